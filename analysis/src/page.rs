@@ -3,7 +3,11 @@
 use allot_common::text::printable;
 use html_escape::encode_text;
 
-use crate::{PolicyStats, Summary, charts::Chart, wording::duration};
+use crate::{
+    charts::Chart,
+    stats::{PolicyStats, Summary},
+    wording::duration,
+};
 
 const HEAD: &str = include_str!("page/head.html");
 const DEFINITIONS: &str = include_str!("page/definitions.html");

@@ -8,7 +8,11 @@ use std::{
 use allot_core::history::History;
 use anyhow::Context;
 
-use crate::{PolicyStats, charts, page, runs, stats, timeline::Timelines};
+use crate::{
+    charts, page, runs,
+    stats::{self, PolicyStats},
+    timeline::Timelines,
+};
 
 /// Statistics and charts that compare policies.
 pub struct Report {

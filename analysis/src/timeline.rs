@@ -28,7 +28,7 @@ pub(crate) struct Timeline {
     pub(crate) policy: PolicyName,
     /// How many bins it lasted. Each of its series has this length.
     pub(crate) bins: usize,
-    /// By place in [`Timelines::workers`]; only those of its own source.
+    /// By index in [`Timelines::workers`]; only those of its own source.
     pub(crate) workers: BTreeMap<usize, WorkerLoad>,
     pub(crate) accounts: BTreeMap<String, AccountUse>,
 }
@@ -54,7 +54,7 @@ impl Timelines {
         let mut workers: Vec<_> = runs.iter().flat_map(|run| &run.history.nodes).map(|node| &*node.name).collect();
         workers.sort_by_cached_key(|name| (natural_key(name), *name));
         workers.dedup();
-        let places = workers.iter().copied().zip(0..).collect();
+        let indexes = workers.iter().copied().zip(0..).collect();
         let timeline = |run: &Run| {
             let binner = Binner { run, span_ms };
             let repeated = runs.iter().filter(|other| other.policy == run.policy).count() > 1;
@@ -66,7 +66,7 @@ impl Timelines {
                 },
                 policy: run.policy,
                 bins: binner.bins(),
-                workers: binner.workers(&places),
+                workers: binner.workers(&indexes),
                 accounts: binner.accounts(),
             }
         };
@@ -86,20 +86,20 @@ struct Binner<'a> {
 
 impl Binner<'_> {
     /// Where a moment falls, in bins from the run's start.
-    fn place(&self, at_ms: u64) -> f64 {
+    fn in_bins(&self, at_ms: u64) -> f64 {
         let Run { start_ms, end_ms, .. } = *self.run;
         (at_ms.clamp(start_ms, end_ms) - start_ms) as f64 * BINS as f64 / self.span_ms as f64
     }
 
     fn bins(&self) -> usize {
-        (self.place(self.run.end_ms).ceil() as usize).clamp(1, BINS)
+        (self.in_bins(self.run.end_ms).ceil() as usize).clamp(1, BINS)
     }
 
     fn extent(&self, attempt: &PastAttempt) -> Range<f64> {
-        self.place(attempt.started_ms)..self.place(attempt.end.map_or(u64::MAX, |(end_ms, _)| end_ms))
+        self.in_bins(attempt.started_ms)..self.in_bins(attempt.end.map_or(u64::MAX, |(end_ms, _)| end_ms))
     }
 
-    fn workers(&self, places: &HashMap<&str, usize>) -> BTreeMap<usize, WorkerLoad> {
+    fn workers(&self, indexes: &HashMap<&str, usize>) -> BTreeMap<usize, WorkerLoad> {
         let nodes = &self.run.history.nodes;
         let mut loads: Vec<_> =
             nodes.iter().map(|_| WorkerLoad { started: 0, running: vec![0.0; self.bins()] }).collect();
@@ -109,7 +109,7 @@ impl Binner<'_> {
                 spread(&mut load.running, self.extent(attempt), 1.0);
             }
         }
-        nodes.iter().map(|node| places[&*node.name]).zip(loads).collect()
+        nodes.iter().map(|node| indexes[&*node.name]).zip(loads).collect()
     }
 
     fn accounts(&self) -> BTreeMap<String, AccountUse> {

@@ -41,18 +41,18 @@ pub(super) fn draw(timelines: &Timelines) -> Result<Option<String>> {
     }
     names.sort_by_cached_key(|name| natural_key(name));
     let legend =
-        Legend::new(runs.iter().enumerate().map(|(place, run)| (run.title.clone(), of_run(runs, place).into())));
+        Legend::new(runs.iter().enumerate().map(|(index, run)| (run.title.clone(), of_run(runs, index).into())));
     let totals: Vec<_> = runs.iter().map(cores_in_use).collect();
     let title = if quota { "Share and balance of each account" } else { "Share of each account" };
     let height = legend.height() + names.len() as i32 * BAND + AXIS_HEIGHT;
     let svg = image(title, &note, height, |canvas| {
         legend.draw(canvas)?;
-        for (place, name) in names.iter().enumerate() {
+        for (index, name) in names.iter().enumerate() {
             let mut time = Axis::time(timelines.span_s, 9);
-            if place + 1 < names.len() {
+            if index + 1 < names.len() {
                 time.title.clear();
             }
-            let top = legend.height() + place as i32 * BAND + TITLE_HEIGHT;
+            let top = legend.height() + index as i32 * BAND + TITLE_HEIGHT;
             let width = WIDTH / if quota { 2 } else { 1 } - AXIS_WIDTH - 4 * MARGIN;
             let row = Row { canvas, timelines, name, time, top, width };
             row.draw_share(&totals)?;
@@ -94,23 +94,23 @@ struct Row<'a, 'b> {
 }
 
 impl Row<'_, '_> {
-    /// The account's part in each run that knows it, with the run's place.
+    /// The account's part in each run that knows it, with the run's index.
     fn uses(&self) -> impl Iterator<Item = (usize, &AccountUse)> {
-        self.timelines.runs.iter().enumerate().filter_map(|(place, run)| Some((place, run.accounts.get(self.name)?)))
+        self.timelines.runs.iter().enumerate().filter_map(|(index, run)| Some((index, run.accounts.get(self.name)?)))
     }
 
     fn draw_share(&self, totals: &[Vec<f64>]) -> Result<()> {
         let at = (MARGIN + AXIS_WIDTH, self.top);
         self.canvas.title(&format!("{}: share of the cores in use", label(self.name)), at)?;
-        let shares: Vec<_> = self.uses().map(|(place, used)| (place, shares(used, &totals[place]))).collect();
+        let shares: Vec<_> = self.uses().map(|(index, used)| (index, shares(used, &totals[index]))).collect();
         let most = largest(shares.iter().flat_map(|(_, shares)| shares).copied());
         let percent =
             Axis::up_to([10.0, 20.0, 40.0].into_iter().find(|top| most <= *top).unwrap_or(100.0), 3, "percent");
         let mut plot = self.canvas.plot(at, (self.width, PLOT_HEIGHT), &self.time, &percent)?;
-        for (place, shares) in shares {
+        for (index, shares) in shares {
             let points: Vec<_> = over_time(&shares, self.time.range.end / BINS as f64).collect();
             for stretch in points.split(|(_, share)| share.is_nan()).filter(|stretch| !stretch.is_empty()) {
-                line(&mut plot, stretch.iter().copied(), of_run(&self.timelines.runs, place))?;
+                line(&mut plot, stretch.iter().copied(), of_run(&self.timelines.runs, index))?;
             }
         }
         Ok(())
@@ -128,9 +128,9 @@ impl Row<'_, '_> {
         let range = -debt / unit.seconds..most * 1.05 / unit.seconds;
         let axis = Axis { range, ticks: 5, title: format!("core-{}", unit.name) };
         let mut plot = self.canvas.plot(at, (self.width, PLOT_HEIGHT), &self.time, &axis)?;
-        self.uses().try_for_each(|(place, used)| {
+        self.uses().try_for_each(|(index, used)| {
             let points = used.balance.iter().map(|(at_s, core_s)| (at_s / time_unit.seconds, core_s / unit.seconds));
-            line(&mut plot, points, of_run(&self.timelines.runs, place))
+            line(&mut plot, points, of_run(&self.timelines.runs, index))
         })
     }
 }

@@ -32,8 +32,8 @@ const fn rgb(hex: u32) -> RGBColor {
     RGBColor((hex >> 16) as u8, (hex >> 8) as u8, hex as u8)
 }
 
-pub(super) fn series(place: usize) -> RGBColor {
-    SERIES[place % SERIES.len()]
+pub(super) fn series(index: usize) -> RGBColor {
+    SERIES[index % SERIES.len()]
 }
 
 /// A policy has the same colour in every report.
@@ -42,8 +42,8 @@ pub(super) fn of_policy(policy: PolicyName) -> RGBColor {
 }
 
 /// A run has its policy's colour, unless that would make two runs alike.
-pub(super) fn of_run(runs: &[Timeline], place: usize) -> RGBColor {
-    if runs.is_sorted_by(|a, b| a.policy < b.policy) { of_policy(runs[place].policy) } else { series(place) }
+pub(super) fn of_run(runs: &[Timeline], index: usize) -> RGBColor {
+    if runs.is_sorted_by(|a, b| a.policy < b.policy) { of_policy(runs[index].policy) } else { series(index) }
 }
 
 /// plotters writes only fixed colours, so the dark theme selects on them.

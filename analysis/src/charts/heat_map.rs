@@ -34,8 +34,8 @@ pub(super) fn draw(timelines: &Timelines) -> Result<String> {
         legend.height() + runs.len() as i32 * band + MARGIN,
         |canvas| {
             legend.draw(canvas)?;
-            for ((place, run), panel) in (0..).zip(runs).zip(&panels) {
-                let at = (rows.left(), legend.height() + place * band + TITLE_HEIGHT);
+            for ((index, run), panel) in (0..).zip(runs).zip(&panels) {
+                let at = (rows.left(), legend.height() + index * band + TITLE_HEIGHT);
                 canvas.title(&run.title, at)?;
                 rows.draw_labels(canvas, at)?;
                 canvas.plot(at, (width, rows.height()), &time, &Axis::blank())?;

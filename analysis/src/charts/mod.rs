@@ -11,7 +11,7 @@ mod tasks_per_worker;
 
 use anyhow::Result;
 
-use crate::{PolicyStats, timeline::Timelines};
+use crate::{stats::PolicyStats, timeline::Timelines};
 
 /// An SVG image that carries its own title, notes and legend.
 pub(crate) struct Chart {

@@ -24,12 +24,12 @@ pub(super) struct Rows {
 impl Rows {
     pub(super) fn new(workers: &[String]) -> Self {
         let workers_each = if workers.len() <= MOST_SINGLE_ROWS { 1 } else { workers.len().div_ceil(MOST_SHARED_ROWS) };
-        let row = |(place, names): (usize, &[String])| {
+        let row = |(index, names): (usize, &[String])| {
             let name = match names {
                 [first, .., last] => format!("{} – {}", worker_label(first), label(last)),
                 _ => worker_label(&names[0]),
             };
-            (name, place * workers_each..(place + 1) * workers_each)
+            (name, index * workers_each..(index + 1) * workers_each)
         };
         let rows: Vec<_> = workers.chunks(workers_each).enumerate().map(row).collect();
         Self { pitch: if rows.len() <= 12 { 26 } else { 15 }, rows, workers_each }
@@ -53,7 +53,7 @@ impl Rows {
     /// The rows in which a run has workers: each row's pixels from the top, and those workers.
     pub(super) fn of<'a>(&self, run: &'a Timeline) -> impl Iterator<Item = (i32, Vec<&'a WorkerLoad>)> {
         let loads =
-            self.rows.iter().map(|(_, places)| run.workers.range(places.clone()).map(|(_, load)| load).collect());
+            self.rows.iter().map(|(_, indexes)| run.workers.range(indexes.clone()).map(|(_, load)| load).collect());
         (0..).map(|row| row * self.pitch).zip(loads).filter(|(_, loads): &(_, Vec<_>)| !loads.is_empty())
     }
 }

@@ -49,8 +49,8 @@ pub(super) fn draw(timelines: &Timelines) -> Result<String> {
     }
     image("Running tasks per worker over time", &note, legend.height() + runs.len() as i32 * BAND + MARGIN, |canvas| {
         legend.draw(canvas)?;
-        for (place, run) in (0..).zip(runs) {
-            let at = (LEFT, legend.height() + place * BAND + TITLE_HEIGHT);
+        for (index, run) in (0..).zip(runs) {
+            let at = (LEFT, legend.height() + index * BAND + TITLE_HEIGHT);
             canvas.title(&run.title, at)?;
             let draw_run = if few { draw_each } else { draw_spread };
             draw_run(&mut canvas.plot(at, SIZE, &x, &y)?, run, x.range.end / BINS as f64)?;
@@ -61,9 +61,9 @@ pub(super) fn draw(timelines: &Timelines) -> Result<String> {
 
 fn draw_each(plot: &mut Plot, run: &Timeline, bin_width: f64) -> Result<()> {
     let middle = (run.workers.len() as f64 - 1.0) / 2.0;
-    run.workers.iter().enumerate().try_for_each(|(rank, (place, load))| {
+    run.workers.iter().enumerate().try_for_each(|(rank, (index, load))| {
         let nudge = (middle - rank as f64) * NUDGE * plot.y_range().end;
-        line(plot, over_time(&load.running, bin_width).map(|(x, y)| (x, y + nudge)), series(*place))
+        line(plot, over_time(&load.running, bin_width).map(|(x, y)| (x, y + nudge)), series(*index))
     })
 }
 

@@ -7,7 +7,7 @@ use super::{
     colors,
 };
 use crate::{
-    PolicyStats, Summary,
+    stats::{PolicyStats, Summary},
     wording::{TimeUnit, duration},
 };
 

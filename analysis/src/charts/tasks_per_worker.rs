@@ -32,9 +32,9 @@ pub(super) fn draw(timelines: &Timelines) -> Result<String> {
     }
     let bands = runs.len().div_ceil(across as usize) as i32;
     image("Tasks per worker", &note, bands * band + MARGIN, |canvas| {
-        for (place, run) in (0..).zip(runs) {
-            let at = (rows.left() + place % across * (width + GAP), place / across * band + TITLE_HEIGHT);
-            if place % across == 0 {
+        for (index, run) in (0..).zip(runs) {
+            let at = (rows.left() + index % across * (width + GAP), index / across * band + TITLE_HEIGHT);
+            if index % across == 0 {
                 rows.draw_labels(canvas, at)?;
             }
             draw_run(canvas, at, width, &axis, &rows, run)?;

@@ -84,10 +84,10 @@ impl Workload {
         let mut warnings = Vec::new();
         for job in &self.jobs {
             cluster.advance_to(job.at_ms);
-            let place = |failure: Failure| failure.at(format!("job `{}`", job.plan.name));
-            let (id, found) = cluster.submit(job.plan.clone()).map_err(place)?;
+            let locate = |failure: Failure| failure.at(format!("job `{}`", job.plan.name));
+            let (id, found) = cluster.submit(job.plan.clone()).map_err(locate)?;
             for selection in &job.cancelled {
-                cluster.ask(Command::Steer(id, Box::new(Steer::Cancel(selection.clone())))).map_err(place)?;
+                cluster.ask(Command::Steer(id, Box::new(Steer::Cancel(selection.clone())))).map_err(locate)?;
             }
             for warning in found {
                 if warnings.len() < MAX_WARNINGS && !warnings.contains(&warning) {
@@ -110,9 +110,9 @@ impl Workload {
             refuse!("there are no nodes to simulate; list some under `workers`, as `allot init` does");
         }
         let mut cluster = Cluster::new(Config { policy, ..config.clone() }, seed);
-        for (place, worker) in config.workers.iter().enumerate() {
+        for (index, worker) in config.workers.iter().enumerate() {
             cluster
-                .join(&worker.worker_id, machine(worker).map_err(|failure| failure.at(format!("workers[{place}]")))?);
+                .join(&worker.worker_id, machine(worker).map_err(|failure| failure.at(format!("workers[{index}]")))?);
         }
         let durations = self.durations.clone();
         cluster.script(move |_, task| {

@@ -34,7 +34,7 @@ impl Workload {
             let new = JobId(workload.jobs.len() as u64);
             if let Some(job) = workload.jobs.last_mut() {
                 let groups = job.plan.groups.iter().zip(0..);
-                job.cancelled = groups.filter_map(|(group, place)| never_ran(group, place, &tasks)).collect();
+                job.cancelled = groups.filter_map(|(group, group_id)| never_ran(group, group_id, &tasks)).collect();
             }
             ids.insert(old, new);
             durations.insert(new, tasks);
@@ -71,8 +71,8 @@ fn renumber(spec: &mut JobSpec, ids: &HashMap<JobId, JobId>) {
 }
 
 /// The tasks of a group that have no measured duration, if there are any.
-fn never_ran(group: &Group, place: u32, measured: &Durations) -> Option<Selection> {
-    let missing = (0..group.layout.count()).filter(|position| !measured.contains_key(&(place, *position)));
+fn never_ran(group: &Group, group_id: u32, measured: &Durations) -> Option<Selection> {
+    let missing = (0..group.layout.count()).filter(|position| !measured.contains_key(&(group_id, *position)));
     let mut indexes: Vec<i64> = missing.map(|position| group.layout.index(position)).collect();
     indexes.sort_unstable();
     let runs: Vec<String> =

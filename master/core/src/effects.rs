@@ -1,29 +1,21 @@
 //! What a machine asks its driver to do.
 
-use std::sync::Arc;
+use std::any::Any;
 
 use allot_common::{
     failure::Failure,
     ids::{JobId, NodeId},
-    plan::Plan,
-    states::TaskState,
-    view::{AccountView, NodeView, WhyView},
     wire::worker::ToWorker,
 };
-use rangemap::RangeMap;
 
+pub use crate::messages::{Answer, LinkId, Message, Ticket};
 use crate::{
-    account::{Account, AccountMessage},
-    job::{JobGroup, JobMessage},
-    node::{Node, NodeMessage},
-    placer::{Placer, PlacerMessage},
+    messages::{AccountMessage, JobMessage, NodeMessage, PlacerMessage},
     record::{Record, Summary},
-    root::RootMessage,
-    settings::AccountId,
 };
 
 /// One actor's state and behaviour.
-pub trait Machine: Send + 'static {
+pub trait Machine: Any + Send {
     /// What its mailbox holds.
     type Message: Send + 'static;
 
@@ -31,31 +23,19 @@ pub trait Machine: Send + 'static {
     fn handle(&mut self, now_ms: u64, message: Self::Message, effects: &mut Effects);
 }
 
-/// A message, and whom it is for. One for a job that has no machine is dropped.
-#[derive(Debug)]
-pub enum Message {
-    /// For the root.
-    Root(RootMessage),
-    /// For a job.
-    Job(JobId, JobMessage),
-    /// For an account.
-    Account(AccountId, AccountMessage),
-    /// For the placer.
-    Placer(PlacerMessage),
-    /// For a node.
-    Node(NodeId, NodeMessage),
-}
+/// A machine, known only by what it hears.
+pub type Spawned<M> = Box<dyn Machine<Message = M>>;
 
 /// A new machine. Accounts and nodes come in the order of their ids.
 pub enum Spawn {
     /// A job's.
-    Job(JobId, Box<JobGroup>),
+    Job(JobId, Spawned<JobMessage>),
     /// The next account's.
-    Account(Box<Account>),
+    Account(Spawned<AccountMessage>),
     /// The placer.
-    Placer(Box<Placer>),
+    Placer(Spawned<PlacerMessage>),
     /// The next node's.
-    Node(Box<Node>),
+    Node(Spawned<NodeMessage>),
 }
 
 /// One thing to do.
@@ -76,14 +56,6 @@ pub enum Effect {
     AfterCommit(Outgoing),
 }
 
-/// Names a request that awaits its [`Answer`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Ticket(pub u64);
-
-/// Names a worker's connection. One that was accepted later has a greater id.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct LinkId(pub u64);
-
 /// Something that leaves the ring.
 #[derive(Debug)]
 pub enum Outgoing {
@@ -97,38 +69,13 @@ pub enum Outgoing {
     Close(LinkId),
     /// A job's standing has changed.
     Progress(JobId, Summary),
-    /// Read a job from the store, and send [`RootMessage::Fetched`].
+    /// Read a job from the store, and send [`Fetched`](crate::root::RootMessage::Fetched).
     Fetch(JobId),
-    /// Find the finished jobs with skipped tasks that refer to this one, and send [`RootMessage::Recheck`].
+    /// Find the finished jobs with skipped tasks that refer to this one, and send
+    /// [`Recheck`](crate::root::RootMessage::Recheck).
     FindSkipped(JobId),
     /// A line for the master's log.
     Notice(String),
-}
-
-/// What a request comes to.
-#[derive(Debug)]
-pub enum Answer {
-    /// It is done.
-    Done,
-    /// A job was accepted or vetted.
-    Accepted {
-        /// Its id, unless it was only vetted.
-        job: Option<JobId>,
-        /// About work that no node could run.
-        warnings: Vec<String>,
-    },
-    /// A job was steered, and this many tasks were concerned.
-    Steered(u32),
-    /// The job has finished: the store has all there is to know.
-    Finished,
-    /// An unfinished job, and the states of each group's tasks.
-    States(Arc<Plan>, Vec<RangeMap<u32, TaskState>>),
-    /// Why a job's tasks wait.
-    Why(Vec<WhyView>),
-    /// The nodes.
-    Nodes(Vec<NodeView>),
-    /// The accounts.
-    Accounts(Vec<AccountView>),
 }
 
 /// The effects of one call, in order.

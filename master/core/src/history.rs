@@ -46,7 +46,7 @@ pub struct PastJob {
 pub struct PastAttempt {
     /// Its job.
     pub job: JobId,
-    /// Its group's place in the job.
+    /// Its group's id in the job.
     pub group: u32,
     /// Its task's position in the group.
     pub position: u32,

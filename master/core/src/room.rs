@@ -67,7 +67,7 @@ impl Room {
     }
 
     /// The largest GPU request that fits: every whole device, or else the largest fraction.
-    pub(crate) fn gpu_offer(&self) -> u64 {
+    pub(crate) fn largest_gpu_fit(&self) -> u64 {
         let whole = self.gpus.iter().filter(|share| **share == WHOLE_GPU).count() as u64;
         Milli::whole(whole).0.max(self.gpus.iter().copied().max().unwrap_or(0).into())
     }
@@ -90,7 +90,7 @@ impl Room {
     pub(crate) fn fits(&self, needs: &Needs, capacity: &Self) -> bool {
         self.cpus >= capacity.cores_for(needs)
             && self.mem >= needs.mem
-            && (needs.gpus.0 == 0 || self.gpu_offer() >= needs.gpus.0)
+            && (needs.gpus.0 == 0 || self.largest_gpu_fit() >= needs.gpus.0)
     }
 
     /// The part of this room that a task gets, if it fits.

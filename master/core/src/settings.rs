@@ -73,7 +73,7 @@ impl Settings {
     }
 
     pub(crate) fn find(&self, name: &str) -> Option<AccountId> {
-        self.accounts.iter().position(|account| &*account.name == name).map(|place| AccountId(place as u32))
+        self.accounts.iter().position(|account| &*account.name == name).map(|index| AccountId(index as u32))
     }
 
     pub(crate) fn account(&self, id: AccountId) -> &AccountSettings {

@@ -5,7 +5,7 @@ use std::{any::Any, sync::Arc, time::Instant};
 use allot_common::ids::JobId;
 use allot_core::{
     account::AccountMessage,
-    effects::{Effects, Machine, Message, Spawn},
+    effects::{Effects, Message, Spawn, Spawned},
     job::JobMessage,
     node::NodeMessage,
     placer::PlacerMessage,
@@ -18,33 +18,29 @@ use tokio::task::JoinHandle;
 
 use super::Ring;
 
+/// The actor of any machine that hears `M`.
 struct Shell<M> {
     ring: Arc<Ring>,
-    machine: std::marker::PhantomData<fn(M)>,
+    hears: std::marker::PhantomData<fn(M)>,
 }
 
-impl<M: Machine> Shell<M> {
+impl<M: ractor::Message> Shell<M> {
     fn new(ring: &Arc<Ring>) -> Self {
-        Self { ring: ring.clone(), machine: std::marker::PhantomData }
+        Self { ring: ring.clone(), hears: std::marker::PhantomData }
     }
 }
 
-impl<M: Machine> Actor for Shell<M> {
-    type Msg = M::Message;
-    type State = Box<M>;
-    type Arguments = Box<M>;
+impl<M: ractor::Message> Actor for Shell<M> {
+    type Msg = M;
+    type State = Spawned<M>;
+    type Arguments = Spawned<M>;
 
-    async fn pre_start(&self, _: ActorRef<M::Message>, machine: Box<M>) -> Result<Box<M>, ActorProcessingErr> {
+    async fn pre_start(&self, _: ActorRef<M>, machine: Spawned<M>) -> Result<Spawned<M>, ActorProcessingErr> {
         Ok(machine)
     }
 
     /// A machine that panics leaves no effects behind.
-    async fn handle(
-        &self,
-        _: ActorRef<M::Message>,
-        message: M::Message,
-        machine: &mut Box<M>,
-    ) -> Result<(), ActorProcessingErr> {
+    async fn handle(&self, _: ActorRef<M>, message: M, machine: &mut Spawned<M>) -> Result<(), ActorProcessingErr> {
         let mut effects = Effects::default();
         let pass = matches!((&message as &dyn Any).downcast_ref(), Some(PlacerMessage::Pass)).then(Instant::now);
         machine.handle(self.ring.clock.now_ms(), message, &mut effects);
@@ -56,9 +52,9 @@ impl<M: Machine> Actor for Shell<M> {
     /// Only the root has children. One that fails takes the whole tree down, to be rebuilt from the store.
     async fn handle_supervisor_evt(
         &self,
-        root: ActorRef<M::Message>,
+        root: ActorRef<M>,
         event: SupervisionEvent,
-        _: &mut Box<M>,
+        _: &mut Spawned<M>,
     ) -> Result<(), ActorProcessingErr> {
         if matches!(event, SupervisionEvent::ActorFailed(..)) {
             root.stop(None);
@@ -79,7 +75,7 @@ pub(super) struct Directory {
 impl Directory {
     /// A directory with only the root in it, and the task that ends when the root does.
     pub(super) async fn with_root(ring: &Arc<Ring>, root: Root) -> Result<(Self, JoinHandle<()>)> {
-        let (root, stopped) = Actor::spawn(None, Shell::<Root>::new(ring), Box::new(root)).await?;
+        let (root, stopped) = Actor::spawn(None, Shell::new(ring), Box::new(root)).await?;
         Ok((Self { root: Some(root), ..Self::default() }, stopped))
     }
 
@@ -107,7 +103,7 @@ impl Directory {
     }
 
     /// Its mailbox takes messages at once. There is none if the tree has stopped.
-    fn child<M: Machine>(&self, ring: &Arc<Ring>, machine: Box<M>) -> Option<ActorRef<M::Message>> {
+    fn child<M: ractor::Message>(&self, ring: &Arc<Ring>, machine: Spawned<M>) -> Option<ActorRef<M>> {
         let spawned =
             ActorRuntime::spawn_linked_instant(None, Shell::<M>::new(ring), machine, self.root.as_ref()?.get_cell());
         Some(spawned.expect("only a name that is taken makes a spawn fail").0)

@@ -7,45 +7,18 @@ use std::{mem, sync::Arc};
 
 use allot_common::{units::Milli, view::AccountView};
 
-pub(crate) use self::running::Move;
 use self::{buckets::Buckets, running::Running};
+pub use crate::messages::{AccountMessage, Standing};
 use crate::{
-    effects::{Alarm, Answer, Effects, Machine, Message, Ticket},
-    placer::PlacerMessage,
+    effects::{Alarm, Effects, Machine},
+    messages::{Answer, Message, Move, PlacerMessage, Ticket, Work},
     record::{Amounts, Attempt, Ledger, Level, Record, Usage, core_seconds},
     settings::{AccountId, Settings},
-    work::Work,
 };
 
 const TICK_MS: u64 = 1000;
 /// Without quota there is nothing to decide, only usage to write down.
 const IDLE_TICK_MS: u64 = 60_000;
-
-/// What an account hears.
-#[derive(Debug)]
-pub enum AccountMessage {
-    /// From a job, on its way to the placer.
-    Work(Work),
-    /// From the placer: the account's side of the transfer with this id.
-    Transfer(u64, Amounts),
-    /// New settings.
-    Configure(Arc<Settings>),
-    /// Write the ledger, add this account to the list, and pass it to the next.
-    List(Ticket, Vec<AccountView>),
-    /// Its timer.
-    Tick,
-}
-
-/// An account's last word, which the placer works from.
-#[derive(Debug, Clone)]
-pub struct Standing {
-    /// The level of its next task, if it may start one.
-    pub(crate) level: Option<Level>,
-    pub(crate) balances: Amounts,
-    /// The last transfer that the balances include.
-    pub(crate) last_transfer: u64,
-    pub(crate) moves: Vec<Move>,
-}
 
 /// One account.
 pub struct Account {

@@ -9,16 +9,10 @@ use allot_common::{
 use rustc_hash::FxHashMap;
 
 use super::buckets::Buckets;
-use crate::record::{Amounts, Attempt, Level};
-
-/// A task that changed level, as the placer hears of it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Move {
-    pub(crate) attempt: AttemptId,
-    pub(crate) node: NodeId,
-    pub(crate) level: Level,
-    pub(crate) cost: i64,
-}
+use crate::{
+    messages::Move,
+    record::{Amounts, Attempt, Level},
+};
 
 #[derive(Debug)]
 struct Task {

@@ -8,10 +8,9 @@ use allot_common::{
 
 use super::JobGroup;
 use crate::{
-    effects::{Effects, Message},
-    node::NodeMessage,
+    effects::Effects,
+    messages::{Ended, Message, NodeMessage, only},
     record::Attempt,
-    work::{Ended, only},
 };
 
 /// This many lost attempts fail a task: it may be what brings its workers down.
@@ -28,7 +27,7 @@ impl JobGroup {
     pub(super) fn mark_running(&mut self, attempt: &Attempt) {
         let AttemptId { group, position, .. } = attempt.id;
         self.shift(group, position..position + 1, self.state(attempt.id), TaskState::Running);
-        self.place_own(group, position, attempt.node);
+        self.note_own_node(group, position, attempt.node);
     }
 
     pub(super) fn on_ended(&mut self, endings: Vec<Ended>, effects: &mut Effects) {
@@ -45,23 +44,23 @@ impl JobGroup {
         self.step.ended = endings;
     }
 
-    pub(super) fn on_withdrawn(&mut self, place: u32, positions: &Positions) {
-        let doomed: Vec<_> = positions.intersection(&self.groups[place as usize].doomed).collect();
+    pub(super) fn on_withdrawn(&mut self, group_id: u32, positions: &Positions) {
+        let doomed: Vec<_> = positions.intersection(&self.groups[group_id as usize].doomed).collect();
         let mut rest = positions.clone();
         for range in doomed {
             rest.remove(range.clone());
-            self.groups[place as usize].doomed.remove(range.clone());
-            self.shift(place, range, TaskState::Waiting, TaskState::Cancelled);
+            self.groups[group_id as usize].doomed.remove(range.clone());
+            self.shift(group_id, range, TaskState::Waiting, TaskState::Cancelled);
         }
         for range in rest {
-            self.requeue(place, range, TaskState::Waiting);
+            self.requeue(group_id, range, TaskState::Waiting);
         }
     }
 
     /// Decides the task's fate. Returns the nodes where it had failed, if it has now succeeded on another.
     pub(super) fn account_for(&mut self, attempt: AttemptId, node: NodeId, outcome: Outcome) -> Vec<NodeId> {
-        let (place, from, range) = (attempt.group, self.state(attempt), attempt.position..attempt.position + 1);
-        let (group, spec) = (&mut self.groups[place as usize], &self.plan.groups[place as usize].spec);
+        let (group_id, from, range) = (attempt.group, self.state(attempt), attempt.position..attempt.position + 1);
+        let (group, spec) = (&mut self.groups[group_id as usize], &self.plan.groups[group_id as usize].spec);
         group.heard.insert(range.clone(), attempt.number);
         let doomed = group.doomed.contains(&attempt.position);
         if doomed {
@@ -69,7 +68,7 @@ impl JobGroup {
         }
         let mut setbacks = group.setbacks.remove(&attempt.position).unwrap_or_default();
         if outcome == Outcome::Succeeded {
-            self.shift(place, range, from, TaskState::Succeeded);
+            self.shift(group_id, range, from, TaskState::Succeeded);
             return if setbacks.nodes.contains(&node) { Vec::new() } else { setbacks.nodes };
         }
         setbacks.losses += u32::from(outcome == Outcome::Lost);
@@ -81,23 +80,27 @@ impl JobGroup {
         }
         if setbacks.failures > spec.retries || setbacks.losses >= MAX_LOSSES {
             let give_up = spec.max_failures.is_some_and(|most| group.track.counts.failed + 1 >= most);
-            self.shift(place, range, from, TaskState::Failed);
+            self.shift(group_id, range, from, TaskState::Failed);
             if give_up {
-                self.step.given_up.insert(place);
+                self.step.given_up.insert(group_id);
             }
         } else if doomed {
-            self.shift(place, range, from, TaskState::Cancelled);
+            self.shift(group_id, range, from, TaskState::Cancelled);
         } else {
             group.setbacks.insert(attempt.position, setbacks);
-            self.requeue(place, range, from);
+            self.requeue(group_id, range, from);
         }
         Vec::new()
     }
 
     /// Cancels the unstarted tasks of the groups that have just reached their `max_failures`.
     pub(super) fn give_up(&mut self) {
-        while let Some(place) = self.step.given_up.pop_first() {
-            self.cancel(place, &self.groups[place as usize].track.all(), &[TaskState::Blocked, TaskState::Waiting]);
+        while let Some(group_id) = self.step.given_up.pop_first() {
+            self.cancel(
+                group_id,
+                &self.groups[group_id as usize].track.all(),
+                &[TaskState::Blocked, TaskState::Waiting],
+            );
         }
     }
 

@@ -2,10 +2,11 @@
 
 use allot_common::states::TaskState;
 
-use super::{JobGroup, Step, track::Verdict};
+use super::{JobGroup, Step};
 use crate::{
     record::{Checkpoint, GroupCheckpoint, StoredJob},
     settings::AccountId,
+    track::Verdict,
 };
 
 impl JobGroup {
@@ -31,7 +32,7 @@ impl JobGroup {
         }
         for (attempt, node, outcome) in &stored.ended {
             let group = &mut job.groups[attempt.group as usize];
-            group.track.place(attempt.position, *node);
+            group.track.note_node(attempt.position, *node);
             if group.heard.get(&attempt.position).is_none_or(|heard| *heard < attempt.number) {
                 job.account_for(*attempt, *node, *outcome);
             }
@@ -41,9 +42,9 @@ impl JobGroup {
         }
         job.step = Step { given_up: job.step.given_up, ..Step::default() };
         // Cancels that were under way are made again: the placer knows nothing of them.
-        for place in 0..job.groups.len() as u32 {
-            let doomed = std::mem::take(&mut job.groups[place as usize].doomed);
-            job.cancel(place, &doomed, &[TaskState::Blocked, TaskState::Running]);
+        for group_id in 0..job.groups.len() as u32 {
+            let doomed = std::mem::take(&mut job.groups[group_id as usize].doomed);
+            job.cancel(group_id, &doomed, &[TaskState::Blocked, TaskState::Running]);
         }
         job.verdict = Verdict::of_all(job.counts);
         job
@@ -52,11 +53,11 @@ impl JobGroup {
     fn adopt(&mut self, checkpoint: &Checkpoint) {
         (self.header.priority, self.header.paused) = (checkpoint.priority, checkpoint.paused);
         (self.revived, self.finished_ms) = (checkpoint.revived, checkpoint.finished_ms);
-        for (saved, place) in checkpoint.groups.iter().zip(0..) {
+        for (saved, group_id) in checkpoint.groups.iter().zip(0..) {
             for (start, end, state) in &saved.ended {
-                self.shift(place, *start..*end, TaskState::Blocked, *state);
+                self.shift(group_id, *start..*end, TaskState::Blocked, *state);
             }
-            let group = &mut self.groups[place as usize];
+            let group = &mut self.groups[group_id as usize];
             group.heard = saved.heard.iter().map(|(start, end, number)| (*start..*end, *number)).collect();
             group.doomed = saved.doomed.iter().map(|(start, end)| *start..*end).collect();
             group.setbacks = saved.setbacks.iter().cloned().collect();

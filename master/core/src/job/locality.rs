@@ -2,14 +2,14 @@
 
 use allot_common::{ids::NodeId, layout::Positions, spec::Upstream, states::TaskState};
 
-use super::{JobGroup, dependencies::LinkKind, upstream::TrackChange};
-use crate::work::{Change, Wish};
+use super::{JobGroup, references::Relation};
+use crate::messages::{Change, TrackChange, Wish};
 
 impl JobGroup {
-    pub(super) fn wish(&self, place: u32, position: u32) -> Wish {
-        let group = &self.groups[place as usize];
+    pub(super) fn wish(&self, group_id: u32, position: u32) -> Wish {
+        let group = &self.groups[group_id as usize];
         let avoid = group.setbacks.get(&position).map(|setbacks| setbacks.nodes.clone()).unwrap_or_default();
-        let home = self.plan.groups[place as usize].spec.near_each.and_then(|upstream| {
+        let home = self.plan.groups[group_id as usize].spec.near_each.and_then(|upstream| {
             let mut frames = group.track.layout.frames(position);
             frames.find_map(|frame| {
                 self.tracks(upstream).iter().rev().find_map(|track| track.ran_on(track.layout.covering(frame)?))
@@ -19,33 +19,33 @@ impl JobGroup {
     }
 
     /// Notes where a task of this job runs.
-    pub(super) fn place_own(&mut self, place: u32, position: u32, node: NodeId) {
-        self.place(Upstream::Group(place), 0, position, node);
-        self.publish(TrackChange::Placed(place, position, node));
+    pub(super) fn note_own_node(&mut self, group_id: u32, position: u32, node: NodeId) {
+        self.note_node(Upstream::Group(group_id), 0, position, node);
+        self.publish(TrackChange::Placed(group_id, position, node));
     }
 
     /// Notes where a task runs, and tells the placer what that changes for the groups that follow it.
-    pub(super) fn place(&mut self, upstream: Upstream, track: usize, position: u32, node: NodeId) {
+    pub(super) fn note_node(&mut self, upstream: Upstream, track: usize, position: u32, node: NodeId) {
         let mut followers = Vec::new();
-        for place in self.linked(upstream, LinkKind::NearEach) {
-            let (own, mut positions) = (&self.groups[place as usize].track, Positions::new());
+        for group_id in self.referrers(upstream, Relation::NearEach) {
+            let (own, mut positions) = (&self.groups[group_id as usize].track, Positions::new());
             self.tracks(upstream)[track].layout.project(position..position + 1, &own.layout, &mut positions);
             let waiting = own.find(&positions, &[TaskState::Waiting]).into_iter().flat_map(|(range, _)| range);
-            followers.extend(waiting.map(|position| (place, position, self.wish(place, position))));
+            followers.extend(waiting.map(|position| (group_id, position, self.wish(group_id, position))));
         }
         let before = match upstream {
-            Upstream::Group(place) => self.groups[place as usize].track.place(position, node),
+            Upstream::Group(group_id) => self.groups[group_id as usize].track.note_node(position, node),
             Upstream::Job(job) => {
-                self.mirrors.get_mut(&job).and_then(|mirror| mirror.tracks[track].place(position, node))
+                self.mirrors.get_mut(&job).and_then(|mirror| mirror.tracks[track].note_node(position, node))
             }
         };
-        for (place, position, from) in followers {
-            if let Some(home) = self.wish(place, position).home.filter(|home| from.home != Some(*home)) {
-                self.step.changes.push(Change::Rehome { place, position, from, home });
+        for (group_id, position, from) in followers {
+            if let Some(home) = self.wish(group_id, position).home.filter(|home| from.home != Some(*home)) {
+                self.step.changes.push(Change::Rehome { group_id, position, from, home });
             }
         }
-        for place in self.linked(upstream, LinkKind::Near) {
-            let group = &mut self.groups[place as usize];
+        for group_id in self.referrers(upstream, Relation::Near) {
+            let group = &mut self.groups[group_id as usize];
             let moves = before.map(|node| (node, -1)).into_iter().chain([(node, 1)]);
             let counts = moves.map(|(node, change)| {
                 let count = group.near.entry(node).or_default();
@@ -53,31 +53,32 @@ impl JobGroup {
                 (node, *count)
             });
             let counts = counts.collect();
-            if group.offered {
-                self.step.changes.push(Change::Near { place, counts });
+            if group.introduced {
+                self.step.changes.push(Change::Near { group_id, counts });
             }
         }
     }
 
     /// Counts where everything that is already known of an upstream ran.
     pub(super) fn count_near(&mut self, upstream: Upstream) {
-        for place in self.linked(upstream, LinkKind::Near) {
+        for group_id in self.referrers(upstream, Relation::Near) {
             let mut near = std::collections::BTreeMap::new();
             self.tracks(upstream)
                 .iter()
-                .flat_map(|track| track.places())
+                .flat_map(|track| track.nodes())
                 .for_each(|node| *near.entry(node).or_default() += 1);
-            self.groups[place as usize].near = near;
+            self.groups[group_id as usize].near = near;
         }
     }
 
-    /// Follows a group's first offer with the nodes that it wants to be near.
-    pub(super) fn introduce(&mut self, place: u32) {
-        let group = &mut self.groups[place as usize];
-        if !std::mem::replace(&mut group.offered, true) && !group.near.is_empty() {
-            self.step
-                .changes
-                .push(Change::Near { place, counts: group.near.iter().map(|(node, count)| (*node, *count)).collect() });
+    /// Follows a group's first ready tasks with the nodes that it wants to be near.
+    pub(super) fn introduce(&mut self, group_id: u32) {
+        let group = &mut self.groups[group_id as usize];
+        if !std::mem::replace(&mut group.introduced, true) && !group.near.is_empty() {
+            self.step.changes.push(Change::Near {
+                group_id,
+                counts: group.near.iter().map(|(node, count)| (*node, *count)).collect(),
+            });
         }
     }
 }

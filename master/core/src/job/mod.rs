@@ -1,11 +1,11 @@
-//! The JobGroup machine: one job's tasks, their dependencies, retries and places.
+//! The JobGroup machine: one job's tasks, their dependencies, retries, and where each ran.
 
 mod attempts;
 mod checkpoint;
 mod dependencies;
 mod locality;
+mod references;
 mod steering;
-mod track;
 mod upstream;
 
 use std::{
@@ -19,56 +19,21 @@ use allot_common::{
     layout::Positions,
     plan::Plan,
     states::{Counts, JobState},
-    wire::client::Steer,
 };
 use rangemap::RangeMap;
 
-pub(crate) use self::upstream::{Interest, News};
-use self::{
-    dependencies::{Gate, Link},
-    track::{Track, Verdict},
-    upstream::{Mirror, TrackChange},
-};
+use self::references::{Gate, Mirror, Referrer};
+pub use crate::messages::{Directive, JobMessage};
 use crate::{
-    account::AccountMessage,
-    effects::{Answer, Effects, Machine, Message, Outgoing, Ticket},
+    effects::{Effects, Machine, Outgoing},
+    messages::{
+        AccountMessage, Answer, Change, Ended, Interest, JobHeader, JobReport, Message, News, RootMessage, Ticket,
+        TrackChange, Work,
+    },
     record::{Attempt, Record, Setbacks, Summary},
-    root::{JobReport, RootMessage},
     settings::AccountId,
-    work::{Change, Ended, JobHeader, Work},
+    track::{Track, Verdict},
 };
-
-/// What a job hears.
-#[derive(Debug)]
-pub enum JobMessage {
-    /// From the root, which keeps the job alive until each order is reported as handled.
-    Order(Order),
-    /// From a node: these attempts are assigned.
-    Started(Vec<Attempt>),
-    /// From a node: these are over.
-    Ended(Vec<Ended>),
-    /// From the placer: these tasks of a group no longer wait there.
-    Withdrawn(u32, Positions),
-    /// From the placer: a command that concerned this many tasks has been round the ring.
-    Echo(Ticket, u32),
-}
-
-/// What the root tells a job.
-#[derive(Debug)]
-pub enum Order {
-    /// Follow the jobs that it refers to and offer what is ready. The ticket is a submit's.
-    Begin(Option<Ticket>),
-    /// A user's command.
-    Steer(Ticket, Box<Steer>),
-    /// Tell the states of the tasks.
-    Inspect(Ticket),
-    /// Tell why tasks wait.
-    Why(Ticket),
-    /// Another job follows this one: send it a snapshot, and publish changes from now on.
-    Watch(JobId, Interest),
-    /// From a job that this one follows.
-    News(JobId, Arc<News>),
-}
 
 /// One job.
 pub struct JobGroup {
@@ -83,8 +48,8 @@ pub struct JobGroup {
     begun: bool,
     /// How many of the mirrors are still empty.
     unheard: usize,
-    /// Orders that wait until every upstream job has been heard from.
-    deferred: Vec<Order>,
+    /// Directives that wait until every upstream job has been heard from.
+    deferred: Vec<Directive>,
     /// How closely other jobs follow this one.
     interest: Option<Interest>,
     revived: bool,
@@ -103,11 +68,11 @@ struct GroupState {
     setbacks: BTreeMap<u32, Setbacks>,
     gate: Gate,
     /// The groups of this job that refer to this one.
-    links: Vec<Link>,
+    referrers: Vec<Referrer>,
     /// How many tasks of its `near` ran on each node.
     near: BTreeMap<NodeId, u32>,
-    /// Whether the placer has been offered any of its tasks.
-    offered: bool,
+    /// Whether the placer has heard of any of its tasks.
+    introduced: bool,
 }
 
 /// What the message at hand has led to so far.
@@ -133,10 +98,10 @@ impl Machine for JobGroup {
 
     fn handle(&mut self, now_ms: u64, message: JobMessage, effects: &mut Effects) {
         match message {
-            JobMessage::Order(order) => self.obey(order, effects),
+            JobMessage::Directive(directive) => self.obey(directive, effects),
             JobMessage::Started(attempts) => self.on_started(attempts),
             JobMessage::Ended(endings) => self.on_ended(endings, effects),
-            JobMessage::Withdrawn(place, positions) => self.on_withdrawn(place, &positions),
+            JobMessage::Withdrawn(group_id, positions) => self.on_withdrawn(group_id, &positions),
             JobMessage::Echo(ticket, tasks) => {
                 self.step.handled += 1;
                 self.step.reply = Some((ticket, Answer::Steered(tasks)));
@@ -144,8 +109,8 @@ impl Machine for JobGroup {
         }
         self.conclude(now_ms, effects);
         while self.is_informed() && !self.deferred.is_empty() {
-            let order = self.deferred.remove(0);
-            self.obey(order, effects);
+            let directive = self.deferred.remove(0);
+            self.obey(directive, effects);
             self.conclude(now_ms, effects);
         }
     }
@@ -163,9 +128,9 @@ impl JobGroup {
                 doomed: Positions::new(),
                 setbacks: BTreeMap::new(),
                 gate: Gate::default(),
-                links: Vec::new(),
+                referrers: Vec::new(),
                 near: BTreeMap::new(),
-                offered: false,
+                introduced: false,
             }
         });
         Self {
@@ -191,27 +156,27 @@ impl JobGroup {
         self.header
     }
 
-    fn obey(&mut self, order: Order, effects: &mut Effects) {
-        if matches!(order, Order::Begin(_) | Order::Steer(..)) {
+    fn obey(&mut self, directive: Directive, effects: &mut Effects) {
+        if matches!(directive, Directive::Begin(_) | Directive::Steer(..)) {
             self.begin(effects);
         }
-        match order {
-            Order::Begin(ticket) => {
+        match directive {
+            Directive::Begin(ticket) => {
                 self.step.changes.extend(ticket.map(|ticket| Change::Vet(ticket, self.plan.clone())))
             }
-            Order::News(upstream, news) => self.on_news(upstream, &news),
-            order if !self.is_informed() => return self.deferred.push(order),
-            Order::Steer(ticket, steer) => match self.steer(*steer, effects) {
-                // The order counts as handled when its echo returns.
+            Directive::News(upstream, news) => self.on_news(upstream, &news),
+            directive if !self.is_informed() => return self.deferred.push(directive),
+            Directive::Steer(ticket, steer) => match self.steer(*steer, effects) {
+                // The directive counts as handled when its echo returns.
                 Ok(tasks) => return self.step.echo = Some((ticket, tasks)),
                 Err(failure) => effects.refuse(ticket, failure),
             },
-            Order::Inspect(ticket) => {
+            Directive::Inspect(ticket) => {
                 let states = self.groups.iter().map(|group| group.track.states.clone()).collect();
                 effects.tell(ticket, Answer::States(self.plan.clone(), states));
             }
-            Order::Why(ticket) => self.step.changes.push(Change::Why(ticket, self.why_blocked())),
-            Order::Watch(watcher, interest) => self.on_watch(watcher, interest, effects),
+            Directive::Why(ticket) => self.step.changes.push(Change::Why(ticket, self.why_blocked())),
+            Directive::Watch(watcher, interest) => self.on_watch(watcher, interest, effects),
         }
         self.step.handled += 1;
     }
@@ -249,7 +214,7 @@ impl JobGroup {
         let mut work = Work { job: self.header, started: step.started, ended: step.ended, changes: step.changes };
         work.changes.extend(step.echo.map(|(ticket, tasks)| Change::Echo(ticket, tasks)));
         if finished && (step.checkpoint || work.concerns_placer()) {
-            self.groups.iter_mut().for_each(|group| group.offered = false);
+            self.groups.iter_mut().for_each(|group| group.introduced = false);
             work.changes.push(Change::Retire);
         }
         if work.concerns_placer() || !work.started.is_empty() {

@@ -14,8 +14,8 @@ use allot_common::{
 use super::JobGroup;
 use crate::{
     effects::Effects,
+    messages::Change,
     record::{Record, Setbacks},
-    work::Change,
 };
 
 impl JobGroup {
@@ -24,12 +24,12 @@ impl JobGroup {
         let finished = self.finished_ms.is_some();
         match steer {
             // Skipped tasks of an unfinished job are cancelled too, so that a retry upstream cannot start them.
-            Steer::Cancel(selection) => self.each(&selection, |job, place, positions| {
-                job.cancel(place, positions, if finished { &[] } else { &[Blocked, Waiting, Running, Skipped] })
+            Steer::Cancel(selection) => self.each(&selection, |job, group_id, positions| {
+                job.cancel(group_id, positions, if finished { &[] } else { &[Blocked, Waiting, Running, Skipped] })
             }),
-            Steer::Retry { selection, succeeded } => self.each(&selection, |job, place, positions| {
+            Steer::Retry { selection, succeeded } => self.each(&selection, |job, group_id, positions| {
                 job.retry(
-                    place,
+                    group_id,
                     positions,
                     if succeeded { &[Failed, Cancelled, Succeeded, Waived] } else { &[Failed, Cancelled] },
                 )
@@ -50,61 +50,63 @@ impl JobGroup {
     }
 
     fn each(&mut self, selection: &Selection, act: impl Fn(&mut Self, u32, &Positions) -> u32) -> Result<u32, Failure> {
-        Ok(self.plan.select(selection)?.iter().map(|(place, positions)| act(self, *place, positions)).sum())
+        Ok(self.plan.select(selection)?.iter().map(|(group_id, positions)| act(self, *group_id, positions)).sum())
     }
 
     /// Cancels those of some tasks that are in one of some states.
-    pub(super) fn cancel(&mut self, place: u32, positions: &Positions, states: &[TaskState]) -> u32 {
+    pub(super) fn cancel(&mut self, group_id: u32, positions: &Positions, states: &[TaskState]) -> u32 {
         let (mut out_in_the_ring, mut tasks) = (Positions::new(), 0);
-        for (range, state) in self.groups[place as usize].track.find(positions, states) {
+        for (range, state) in self.groups[group_id as usize].track.find(positions, states) {
             tasks += range.len() as u32;
             if matches!(state, Waiting | Running) {
-                self.groups[place as usize].doomed.insert(range.clone());
+                self.groups[group_id as usize].doomed.insert(range.clone());
                 out_in_the_ring.insert(range);
             } else {
-                self.shift(place, range, state, Cancelled);
+                self.shift(group_id, range, state, Cancelled);
             }
         }
         if !out_in_the_ring.is_empty() {
-            self.step.changes.push(Change::Withdraw { place, positions: out_in_the_ring, stop: true });
+            self.step.changes.push(Change::Withdraw { group_id, positions: out_in_the_ring, stop: true });
         }
         self.step.checkpoint |= tasks > 0;
         tasks
     }
 
-    fn retry(&mut self, place: u32, positions: &Positions, states: &[TaskState]) -> u32 {
+    fn retry(&mut self, group_id: u32, positions: &Positions, states: &[TaskState]) -> u32 {
         let mut tasks = 0;
-        for (range, state) in self.groups[place as usize].track.find(positions, states) {
+        for (range, state) in self.groups[group_id as usize].track.find(positions, states) {
             tasks += range.len() as u32;
-            let group = &mut self.groups[place as usize];
+            let group = &mut self.groups[group_id as usize];
             group.setbacks.extract_if(range.clone(), |_, _| true).for_each(drop);
             for position in range.clone().take_while(|_| state == Failed) {
                 let nodes = group.track.ran_on(position).into_iter().collect();
                 group.setbacks.insert(position, Setbacks { nodes, ..Setbacks::default() });
             }
-            self.requeue(place, range, state);
+            self.requeue(group_id, range, state);
         }
         self.step.checkpoint |= tasks > 0;
         tasks
     }
 
-    fn waive(&mut self, place: u32, positions: &Positions) -> u32 {
-        let failed = self.groups[place as usize].track.find(positions, &[Failed]);
-        failed.iter().for_each(|(range, _)| self.shift(place, range.clone(), Failed, Waived));
+    fn waive(&mut self, group_id: u32, positions: &Positions) -> u32 {
+        let failed = self.groups[group_id as usize].track.find(positions, &[Failed]);
+        failed.iter().for_each(|(range, _)| self.shift(group_id, range.clone(), Failed, Waived));
         failed.iter().map(|(range, _)| range.len() as u32).sum()
     }
 
     fn edit(&mut self, group: Option<String>, edit: &Edit, effects: &mut Effects) -> Result<u32, Failure> {
         let mut plan = Plan::clone(&self.plan);
         let selected = plan.select(&Selection { group, tasks: None })?;
-        for (place, _) in &selected {
-            plan.groups[*place as usize] = Arc::new(plan.groups[*place as usize].edited(edit)?);
+        for (group_id, _) in &selected {
+            plan.groups[*group_id as usize] = Arc::new(plan.groups[*group_id as usize].edited(edit)?);
         }
         self.plan = Arc::new(plan);
         effects.record(Record::Replan(self.header.id, self.plan.clone()));
-        let replan = |(place, _): &(u32, Positions)| {
-            self.step.changes.push(Change::Replan { place: *place, group: self.plan.groups[*place as usize].clone() });
-            let counts = self.groups[*place as usize].track.counts;
+        let replan = |(group_id, _): &(u32, Positions)| {
+            self.step
+                .changes
+                .push(Change::Replan { group_id: *group_id, group: self.plan.groups[*group_id as usize].clone() });
+            let counts = self.groups[*group_id as usize].track.counts;
             counts.blocked + counts.waiting
         };
         Ok(selected.iter().map(replan).sum())

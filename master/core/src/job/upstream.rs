@@ -1,68 +1,18 @@
 //! Following other jobs, and being followed. The news passes through the root.
 
-use std::{ops::Range, sync::Arc};
+use std::sync::Arc;
 
-use allot_common::{
-    ids::{JobId, NodeId},
-    spec::Upstream,
-    states::TaskState,
-};
+use allot_common::{ids::JobId, spec::Upstream};
 
 use super::{
     JobGroup,
-    dependencies::{Link, LinkKind, references},
-    track::{Track, Verdict},
+    references::{Mirror, Referrer, Relation, references},
 };
 use crate::{
-    effects::{Effects, Message},
-    root::RootMessage,
+    effects::Effects,
+    messages::{Interest, Message, News, RootMessage, TrackChange},
+    track::Verdict,
 };
-
-/// How closely one job follows another.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Interest {
-    /// Only its verdict as a whole.
-    Whole,
-    /// The state and place of every task.
-    Tasks,
-}
-
-/// What a job tells those that follow it.
-#[derive(Debug)]
-pub enum News {
-    /// How things stand. The tracks are there for [`Interest::Tasks`].
-    Snapshot(Verdict, Vec<Track>),
-    /// What has changed since.
-    Update { verdict: Verdict, moved: bool, changes: Vec<TrackChange> },
-    /// The job is no longer in the store.
-    Forgotten,
-}
-
-impl News {
-    pub(crate) fn unreadable() -> Self {
-        Self::Snapshot(Verdict::Broken, Vec::new())
-    }
-
-    pub(crate) fn concerns(&self, interest: Interest) -> bool {
-        interest == Interest::Tasks || !matches!(self, Self::Update { moved: false, .. })
-    }
-}
-
-#[derive(Debug)]
-pub enum TrackChange {
-    /// Tasks of a group came to a state with another verdict.
-    State(u32, Range<u32>, TaskState),
-    /// A task of a group started on a node.
-    Placed(u32, u32, NodeId),
-}
-
-/// What this job knows of another.
-pub(super) struct Mirror {
-    heard: bool,
-    pub(super) verdict: Verdict,
-    pub(super) tracks: Vec<Track>,
-    pub(super) links: Vec<Link>,
-}
 
 impl JobGroup {
     /// Whether every upstream job has been heard from. Until then no task changes on their account.
@@ -75,36 +25,36 @@ impl JobGroup {
         if std::mem::replace(&mut self.begun, true) {
             return;
         }
-        for (group, place) in self.plan.clone().groups.iter().zip(0..) {
-            for (upstream, kind) in references(&group.spec) {
-                let (links, verdict) = match upstream {
+        for (group, group_id) in self.plan.clone().groups.iter().zip(0..) {
+            for (upstream, relation) in references(&group.spec) {
+                let (referrers, verdict) = match upstream {
                     Upstream::Group(parent) => {
                         let parent = &mut self.groups[parent as usize];
-                        (&mut parent.links, Verdict::of_all(parent.track.counts))
+                        (&mut parent.referrers, Verdict::of_all(parent.track.counts))
                     }
                     Upstream::Job(job) => {
                         let unheard = || Mirror {
                             heard: false,
                             verdict: Verdict::Pending,
                             tracks: Vec::new(),
-                            links: Vec::new(),
+                            referrers: Vec::new(),
                         };
-                        (&mut self.mirrors.entry(job).or_insert_with(unheard).links, Verdict::Pending)
+                        (&mut self.mirrors.entry(job).or_insert_with(unheard).referrers, Verdict::Pending)
                     }
                 };
-                links.push(Link { place, kind });
-                if kind == LinkKind::After {
-                    self.groups[place as usize].gate.add(verdict);
+                referrers.push(Referrer { group_id, relation });
+                if relation == Relation::After {
+                    self.groups[group_id as usize].gate.add(verdict);
                 }
             }
-            self.step.dirty.insert(place, self.groups[place as usize].track.all());
+            self.step.dirty.insert(group_id, self.groups[group_id as usize].track.all());
         }
-        for place in 0..self.groups.len() as u32 {
-            self.count_near(Upstream::Group(place));
+        for group_id in 0..self.groups.len() as u32 {
+            self.count_near(Upstream::Group(group_id));
         }
         self.unheard = self.mirrors.len();
         for (upstream, mirror) in &self.mirrors {
-            let whole = mirror.links.iter().all(|link| link.kind == LinkKind::After);
+            let whole = mirror.referrers.iter().all(|referrer| referrer.relation == Relation::After);
             let interest = if whole { Interest::Whole } else { Interest::Tasks };
             effects.send(Message::Root(RootMessage::Follow { job: self.header.id, upstream: *upstream, interest }));
         }
@@ -134,9 +84,11 @@ impl JobGroup {
             }
             News::Update { .. } => {}
             News::Forgotten => {
-                let waiting =
-                    mirror.links.iter().filter(|link| matches!(link.kind, LinkKind::After | LinkKind::AfterEach));
-                waiting.for_each(|link| self.groups[link.place as usize].gate.orphaned = true);
+                let waiting = mirror
+                    .referrers
+                    .iter()
+                    .filter(|referrer| matches!(referrer.relation, Relation::After | Relation::AfterEach));
+                waiting.for_each(|referrer| self.groups[referrer.group_id as usize].gate.orphaned = true);
             }
         }
         self.verdict_moved(upstream, before, after);
@@ -144,17 +96,18 @@ impl JobGroup {
 
     fn mirror(&mut self, job: JobId, change: &TrackChange) {
         match change {
-            TrackChange::Placed(place, position, node) => {
-                self.place(Upstream::Job(job), *place as usize, *position, *node)
+            TrackChange::Placed(group_id, position, node) => {
+                self.note_node(Upstream::Job(job), *group_id as usize, *position, *node)
             }
-            TrackChange::State(place, range, state) => {
-                let Some(track) = self.mirrors.get_mut(&job).map(|mirror| &mut mirror.tracks[*place as usize]) else {
+            TrackChange::State(group_id, range, state) => {
+                let Some(track) = self.mirrors.get_mut(&job).map(|mirror| &mut mirror.tracks[*group_id as usize])
+                else {
                     return;
                 };
                 for (stretch, from) in track.stretches(range.clone()).collect::<Vec<_>>() {
                     track.shift(stretch, from, *state);
                 }
-                self.tasks_moved(Upstream::Job(job), *place as usize, range.clone());
+                self.tasks_moved(Upstream::Job(job), *group_id as usize, range.clone());
             }
         }
     }

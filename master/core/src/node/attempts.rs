@@ -10,42 +10,41 @@ use allot_common::{
     wire::worker::{Assignment, Ending, Output, Report, ToWorker},
 };
 
-use super::{Held, Node, Order};
+use super::{Held, Node};
 use crate::{
-    effects::{Effects, Message},
-    job::JobMessage,
+    effects::Effects,
+    messages::{Dispatch, Ended, JobMessage, Message},
     record::{Amounts, Attempt, Record},
     room::Room,
-    work::Ended,
 };
 
 /// Keeps a frame of assignments within its limit, even with the largest commands.
 const STARTS_PER_FRAME: usize = 32;
 
 impl Node {
-    pub(crate) fn hold(&mut self, order: Arc<Order>) {
-        self.used.add(&order.attempt.grant);
-        self.attempts.insert(order.attempt.id, Held { order, stop: None });
+    pub(crate) fn hold(&mut self, dispatch: Arc<Dispatch>) {
+        self.used.add(&dispatch.attempt.grant);
+        self.attempts.insert(dispatch.attempt.id, Held { dispatch, stop: None });
     }
 
-    pub(super) fn assign(&mut self, mut orders: Vec<Arc<Order>>, effects: &mut Effects) {
-        let returned = self.take_unsuitable(&mut orders);
+    pub(super) fn assign(&mut self, mut dispatches: Vec<Arc<Dispatch>>, effects: &mut Effects) {
+        let returned = self.take_unsuitable(&mut dispatches);
         tell_jobs(returned, effects);
-        orders.iter().for_each(|order| effects.record(Record::Started(order.attempt.clone())));
-        self.send_starts(&orders, effects);
-        for of_one_job in orders.chunk_by(|a, b| a.attempt.id.job == b.attempt.id.job) {
-            let attempts = of_one_job.iter().map(|order| order.attempt.clone()).collect();
+        dispatches.iter().for_each(|dispatch| effects.record(Record::Started(dispatch.attempt.clone())));
+        self.send_starts(&dispatches, effects);
+        for of_one_job in dispatches.chunk_by(|a, b| a.attempt.id.job == b.attempt.id.job) {
+            let attempts = of_one_job.iter().map(|dispatch| dispatch.attempt.clone()).collect();
             effects.send(Message::Job(of_one_job[0].attempt.id.job, JobMessage::Started(attempts)));
         }
-        orders.into_iter().for_each(|order| self.hold(order));
+        dispatches.into_iter().for_each(|dispatch| self.hold(dispatch));
     }
 
     /// The node may have closed, lost a label or come back smaller since the placer last heard of it.
-    fn take_unsuitable(&self, orders: &mut Vec<Arc<Order>>) -> Vec<Ended> {
+    fn take_unsuitable(&self, dispatches: &mut Vec<Arc<Dispatch>>) -> Vec<Ended> {
         let (capacity, labels) = (Room::of(&self.record.machine), LazyCell::new(|| self.labels()));
         let mut free = capacity.minus(&self.used);
-        let unsuitable = orders.extract_if(.., |order| {
-            let (needs, grant) = (&order.group.spec.needs, &order.attempt.grant);
+        let unsuitable = dispatches.extract_if(.., |dispatch| {
+            let (needs, grant) = (&dispatch.group.spec.needs, &dispatch.attempt.grant);
             let suits = self.is_open()
                 && free.covers(grant)
                 && grant.cpus == capacity.cores_for(needs)
@@ -55,7 +54,7 @@ impl Node {
             }
             !suits
         });
-        unsuitable.map(|order| self.ended(order.attempt.id, None, false)).collect()
+        unsuitable.map(|dispatch| self.ended(dispatch.attempt.id, None, false)).collect()
     }
 
     pub(super) fn stop(&mut self, attempt: AttemptId, outcome: Outcome, effects: &mut Effects) {
@@ -68,14 +67,14 @@ impl Node {
     /// Deals with assignments that never reached the worker: they go again, under the same number.
     pub(super) fn resend(&mut self, now_ms: u64, mut attempts: Vec<AttemptId>, effects: &mut Effects) {
         attempts.sort_unstable();
-        let (mut orders, mut ended) = (Vec::new(), Vec::new());
+        let (mut dispatches, mut ended) = (Vec::new(), Vec::new());
         for attempt in attempts {
             match self.attempts[&attempt].stop {
                 Some(outcome) => ended.extend(self.end(now_ms, attempt, Ending::plain(outcome, 0), effects)),
-                None => orders.push(self.attempts[&attempt].order.clone()),
+                None => dispatches.push(self.attempts[&attempt].dispatch.clone()),
             }
         }
-        self.send_starts(&orders, effects);
+        self.send_starts(&dispatches, effects);
         tell_jobs(ended, effects);
     }
 
@@ -129,8 +128,8 @@ impl Node {
     }
 
     fn end(&mut self, now_ms: u64, attempt: AttemptId, ending: Ending, effects: &mut Effects) -> Option<Ended> {
-        let order = self.attempts.remove(&attempt)?.order;
-        let Attempt { started_ms, ref grant, .. } = order.attempt;
+        let dispatch = self.attempts.remove(&attempt)?.dispatch;
+        let Attempt { started_ms, ref grant, .. } = dispatch.attempt;
         self.used.subtract(grant);
         let ended = self.ended(attempt, Some(ending.outcome), ending.setup_failed);
         // The worker measured the duration, so neither a late result nor a jump of the wall clock stretches it.
@@ -144,17 +143,17 @@ impl Node {
         Ended { attempt, node: self.id, outcome, setup_failed, cost: Amounts::default() }
     }
 
-    fn send_starts(&self, orders: &[Arc<Order>], effects: &mut Effects) {
-        for batch in orders.chunks(STARTS_PER_FRAME) {
-            self.to_worker(ToWorker::Start(batch.iter().map(|order| self.assignment(order)).collect()), effects);
+    fn send_starts(&self, dispatches: &[Arc<Dispatch>], effects: &mut Effects) {
+        for batch in dispatches.chunks(STARTS_PER_FRAME) {
+            self.to_worker(ToWorker::Start(batch.iter().map(|dispatch| self.assignment(dispatch)).collect()), effects);
         }
     }
 
-    fn assignment(&self, order: &Order) -> Assignment {
-        let (spec, layout, grant) = (&order.group.spec, &order.group.layout, &order.attempt.grant);
-        let position = order.attempt.id.position;
+    fn assignment(&self, dispatch: &Dispatch) -> Assignment {
+        let (spec, layout, grant) = (&dispatch.group.spec, &dispatch.group.layout, &dispatch.attempt.grant);
+        let position = dispatch.attempt.id.position;
         Assignment {
-            attempt: order.attempt.id,
+            attempt: dispatch.attempt.id,
             group: spec.name.clone(),
             index: layout.index(position),
             launch: spec.launch.clone(),
@@ -174,7 +173,7 @@ impl Node {
             devices: grant.devices(),
             time_limit_ms: spec.needs.time_limit_ms,
             provision: spec.needs.provision.clone(),
-            run_as: self.settings.account(order.account).config.run_as.clone(),
+            run_as: self.settings.account(dispatch.account).config.run_as.clone(),
         }
     }
 }

@@ -10,73 +10,23 @@ use std::sync::Arc;
 use allot_common::{
     failure::Failure,
     ids::{AttemptId, NodeId},
-    plan::Group,
     refuse,
     selector::{Labels, check_label},
     states::{NodeState, Outcome},
     units::Span,
-    wire::{
-        client::NodeAction,
-        worker::{FromWorker, Terms},
-    },
+    wire::{client::NodeAction, worker::Terms},
 };
 use rustc_hash::FxHashMap;
 
 use self::backoff::Backoff;
+pub use crate::messages::{Dispatch, NodeInfo, NodeMessage};
 use crate::{
-    effects::{Alarm, Answer, Effects, LinkId, Machine, Message, Outgoing, Ticket},
-    placer::PlacerMessage,
-    record::{Attempt, NodeRecord, Record},
+    effects::{Alarm, Effects, Machine, Outgoing},
+    messages::{Answer, LinkId, Message, PlacerMessage, RootMessage},
+    record::{NodeRecord, Record},
     room::Room,
-    root::RootMessage,
-    settings::{AccountId, Settings},
+    settings::Settings,
 };
-
-/// What a node hears.
-#[derive(Debug)]
-pub enum NodeMessage {
-    /// From its worker.
-    Worker(LinkId, FromWorker),
-    /// A connection has closed.
-    Closed(LinkId),
-    /// From the placer: start these.
-    Assign(Vec<Arc<Order>>),
-    /// From the placer: stop this one, which then ends in this way.
-    Stop(AttemptId, Outcome),
-    /// From a job: a task that failed here has succeeded elsewhere.
-    Blame,
-    /// An admin's command.
-    Act(Ticket, NodeAction),
-    /// New settings.
-    Configure(Arc<Settings>),
-    /// The master is stopping cleanly.
-    Shutdown,
-    /// Its timer.
-    Tick,
-}
-
-/// An attempt, and what it takes to start it. The placer and the node share one copy.
-#[derive(Debug, Clone)]
-pub struct Order {
-    pub(crate) attempt: Attempt,
-    pub(crate) group: Arc<Group>,
-    pub(crate) account: AccountId,
-}
-
-/// A node as the placer sees it.
-#[derive(Debug, Clone, PartialEq)]
-pub struct NodeInfo {
-    pub(crate) name: String,
-    pub(crate) state: NodeState,
-    /// Whether it takes new tasks.
-    pub(crate) open: bool,
-    pub(crate) listed: bool,
-    pub(crate) flagged: bool,
-    pub(crate) capacity: Room,
-    pub(crate) labels: Labels,
-    /// When its worker will stop by itself.
-    pub(crate) closes_ms: Option<u64>,
-}
 
 /// One node.
 pub struct Node {
@@ -105,7 +55,7 @@ struct Link {
 }
 
 struct Held {
-    order: Arc<Order>,
+    dispatch: Arc<Dispatch>,
     stop: Option<Outcome>,
 }
 
@@ -117,7 +67,7 @@ impl Machine for Node {
             NodeMessage::Worker(link, message) => self.on_worker(now_ms, link, message, effects),
             NodeMessage::Closed(link) if self.is_linked(link) => self.disconnect("its connection closed", effects),
             NodeMessage::Closed(_) => {}
-            NodeMessage::Assign(orders) => self.assign(orders, effects),
+            NodeMessage::Assign(dispatches) => self.assign(dispatches, effects),
             NodeMessage::Stop(attempt, outcome) => self.stop(attempt, outcome, effects),
             NodeMessage::Blame => self.blame(now_ms, effects),
             NodeMessage::Act(ticket, action) => match self.act(now_ms, action, effects) {

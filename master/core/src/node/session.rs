@@ -9,8 +9,8 @@ use rustc_hash::FxHashSet;
 
 use super::{Link, Node, lease};
 use crate::{
-    effects::{Effects, LinkId, Message, Outgoing},
-    placer::PlacerMessage,
+    effects::{Effects, Outgoing},
+    messages::{LinkId, Message, PlacerMessage},
 };
 
 impl Node {

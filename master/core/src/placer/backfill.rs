@@ -62,7 +62,7 @@ impl Outlook {
 fn prospect(needs: &Needs, host: &Host) -> Prospect {
     let free = &host.free;
     let short = [
-        needs.gpus.0.saturating_sub(free.gpu_offer()),
+        needs.gpus.0.saturating_sub(free.largest_gpu_fit()),
         host.info.capacity.cores_for(needs).saturating_sub(free.cpus),
         needs.mem.saturating_sub(free.mem),
         conflicts(needs, host),
@@ -72,7 +72,7 @@ fn prospect(needs: &Needs, host: &Host) -> Prospect {
 
 fn conflicts(needs: &Needs, host: &Host) -> u64 {
     let bookings = host.bookings.values().take_while(|_| !needs.provision.is_empty());
-    bookings.filter(|booking| conflict(needs, &booking.order.group.spec.needs)).count() as u64
+    bookings.filter(|booking| conflict(needs, &booking.dispatch.group.spec.needs)).count() as u64
 }
 
 /// When a task could start on a node, and what will be free then.
@@ -87,7 +87,7 @@ fn soonest(needs: &Needs, host: &Host) -> (u64, Room) {
         for (ends_ms, booking) in ending {
             at_ms = *ends_ms;
             free.add(&booking.taken);
-            in_the_way -= u64::from(conflict(needs, &booking.order.group.spec.needs));
+            in_the_way -= u64::from(conflict(needs, &booking.dispatch.group.spec.needs));
         }
     }
     (at_ms, free)
@@ -124,18 +124,18 @@ impl Reservations {
 
     /// The reservation that a task would outlast on a node, if any.
     fn outlasted(&self, now_ms: u64, needs: &Needs, node: NodeId) -> Option<usize> {
-        let place = self.made.iter().position(|reservation| reservation.node == node)?;
+        let index = self.made.iter().position(|reservation| reservation.node == node)?;
         let in_time =
-            self.backfill && needs.time_limit_ms.is_some_and(|limit_ms| now_ms + limit_ms <= self.made[place].at_ms);
-        (!in_time).then_some(place)
+            self.backfill && needs.time_limit_ms.is_some_and(|limit_ms| now_ms + limit_ms <= self.made[index].at_ms);
+        (!in_time).then_some(index)
     }
 
     /// What a task would get on a node, leaving a reserving task what it will need.
     pub(super) fn grant(&self, now_ms: u64, needs: &Needs, node: NodeId, host: &Host) -> Option<Room> {
-        let Some(place) = self.outlasted(now_ms, needs, node) else {
+        let Some(index) = self.outlasted(now_ms, needs, node) else {
             return host.free.grant(needs, &host.info.capacity);
         };
-        let reservation = Some(&self.made[place])
+        let reservation = Some(&self.made[index])
             .filter(|reservation| self.backfill && !conflict(needs, &reservation.group.spec.needs))?;
         host.free.overlap(&reservation.spare).grant(needs, &host.info.capacity)
     }
@@ -149,8 +149,8 @@ impl Reservations {
 
     /// Notes that a task got this room.
     pub(super) fn take(&mut self, now_ms: u64, needs: &Needs, node: NodeId, grant: &Room) {
-        if let Some(place) = self.outlasted(now_ms, needs, node) {
-            self.made[place].spare.subtract(grant);
+        if let Some(index) = self.outlasted(now_ms, needs, node) {
+            self.made[index].spare.subtract(grant);
         }
     }
 }
@@ -179,7 +179,8 @@ impl Placer {
             let Some(node) = best else { continue };
             let host = &self.fleet[node];
             let (at_ms, free) = soonest(needs, host);
-            let gpus = if free.gpu_offer() >= needs.gpus.0 { free.gpu_grant(needs.gpus) } else { free.gpus.clone() };
+            let gpus =
+                if free.largest_gpu_fit() >= needs.gpus.0 { free.gpu_grant(needs.gpus) } else { free.gpus.clone() };
             let spare = free.minus(&Room { cpus: host.info.capacity.cores_for(needs), mem: needs.mem, gpus });
             self.reservations_made += 1;
             reservations.nodes.set(node, true);

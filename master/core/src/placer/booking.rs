@@ -3,24 +3,22 @@
 use std::sync::Arc;
 
 use allot_common::{
-    config::Order as JobOrder,
+    config::Order,
     ids::{AttemptId, NodeId},
 };
 
 use super::{Placer, fleet::totals, lane::LaneId, thresholds::Totals};
 use crate::{
-    account::Move,
-    effects::{Effects, Message},
-    node::{NodeMessage, Order},
+    effects::Effects,
+    messages::{Dispatch, Message, Move, NodeMessage, Wish},
     record::{Attempt, Level},
     room::Room,
     settings::AccountId,
-    work::Wish,
 };
 
 /// Room that is held on a node.
 pub(super) struct Booking {
-    pub(super) order: Arc<Order>,
+    pub(super) dispatch: Arc<Dispatch>,
     /// The part of its grant that it holds. That is all of it, unless it awaits victims.
     pub(super) taken: Room,
     /// The victims that must end before it starts, and what it gets from each.
@@ -40,15 +38,15 @@ impl Booking {
     }
 
     fn weight(&self) -> Weight {
-        let attempt = &self.order.attempt;
-        Weight { account: self.order.account, node: attempt.node, draw: self.draw, grant: totals(&attempt.grant) }
+        let attempt = &self.dispatch.attempt;
+        Weight { account: self.dispatch.account, node: attempt.node, draw: self.draw, grant: totals(&attempt.grant) }
     }
 
     fn begin(&mut self, now_ms: u64) {
-        let attempt = &mut Arc::make_mut(&mut self.order).attempt;
+        let attempt = &mut Arc::make_mut(&mut self.dispatch).attempt;
         attempt.started_ms = now_ms;
         self.cost = (attempt.paid, now_ms);
-        self.ends_ms = self.order.group.spec.needs.time_limit_ms.map(|limit_ms| now_ms + limit_ms);
+        self.ends_ms = self.dispatch.group.spec.needs.time_limit_ms.map(|limit_ms| now_ms + limit_ms);
     }
 }
 
@@ -73,9 +71,9 @@ pub(super) struct Choice {
 impl Placer {
     /// Takes a task from its lane and books it. It starts at once unless it awaits victims.
     pub(super) fn book(&mut self, now_ms: u64, level: Level, choice: Choice) -> Option<AttemptId> {
-        let Choice { lane: (job, place), wish, node, grant, awaits } = choice;
-        let tied = self.is_tied(self.lanes.get(&(job, place))?);
-        let (lane, account) = (self.lanes.get_mut(&(job, place))?, self.jobs.get(&job)?.header.account);
+        let Choice { lane: (job, group_id), wish, node, grant, awaits } = choice;
+        let tied = self.is_tied(self.lanes.get(&(job, group_id))?);
+        let (lane, account) = (self.lanes.get_mut(&(job, group_id))?, self.jobs.get(&job)?.header.account);
         let piece = lane.take(&wish, None)?;
         if !wish.avoid.is_empty() && !wish.avoid.contains(&node) {
             lane.extras_mut().retried_ms = now_ms;
@@ -83,17 +81,17 @@ impl Placer {
         if !lane.group.spec.needs.provision.is_empty() && lane.extras().is_some() {
             lane.extras_mut().passed_over_ms = None;
         }
-        let id = AttemptId { job, group: place, position: piece.positions.start, number: piece.number };
+        let id = AttemptId { job, group: group_id, position: piece.positions.start, number: piece.number };
         let borrowed = !tied && self.shapes[lane.shape].borrows() && self.fleet.with_gpus.contains(node);
         let attempt =
             Attempt { id, node, grant, level, paid: 0, borrowed, ready_ms: piece.ready_ms, started_ms: now_ms };
-        let order = Arc::new(Order { attempt, group: lane.group.clone(), account });
+        let dispatch = Arc::new(Dispatch { attempt, group: lane.group.clone(), account });
         if awaits.is_empty() {
-            self.orders.push(order.clone());
+            self.unsent.push(dispatch.clone());
         }
         self.placements += 1;
         self.queues[account.0 as usize].served = self.placements;
-        self.enter(now_ms, order, level, 0, awaits);
+        self.enter(now_ms, dispatch, level, 0, awaits);
         Some(id)
     }
 
@@ -101,22 +99,22 @@ impl Placer {
     pub(super) fn enter(
         &mut self,
         now_ms: u64,
-        order: Arc<Order>,
+        dispatch: Arc<Dispatch>,
         level: Level,
         cost: i64,
         awaits: Vec<(AttemptId, Room)>,
     ) {
-        let Attempt { id, node, ref grant, started_ms, .. } = order.attempt;
+        let Attempt { id, node, ref grant, started_ms, .. } = dispatch.attempt;
         let mut taken = grant.clone();
         awaits.iter().for_each(|(_, pledge)| taken.subtract(pledge));
-        let ends_ms = order.group.spec.needs.time_limit_ms.map(|limit_ms| started_ms + limit_ms);
+        let ends_ms = dispatch.group.spec.needs.time_limit_ms.map(|limit_ms| started_ms + limit_ms);
         let booking =
-            Booking { draw: self.settings.draw(grant), order, taken, awaits, ends_ms, level, cost: (cost, now_ms) };
-        self.provisions.book(&booking.order.group.spec.needs, node);
+            Booking { draw: self.settings.draw(grant), dispatch, taken, awaits, ends_ms, level, cost: (cost, now_ms) };
+        self.provisions.book(&booking.dispatch.group.spec.needs, node);
         self.count(now_ms, &booking, true);
         let host = &mut self.fleet[node];
         host.used.add(&booking.taken);
-        host.booked_since_load += booking.order.attempt.grant.cpus;
+        host.booked_since_load += booking.dispatch.attempt.grant.cpus;
         host.bookings.insert(id, booking);
         self.fleet.reindex(node);
     }
@@ -126,7 +124,7 @@ impl Placer {
         let host = &mut self.fleet[node];
         let Some(booking) = host.bookings.remove(&attempt) else { return };
         host.used.subtract(&booking.taken);
-        self.provisions.release(&booking.order.group.spec.needs, node, setup_failed);
+        self.provisions.release(&booking.dispatch.group.spec.needs, node, setup_failed);
         self.count(now_ms, &booking, false);
         self.evictions.unpledge(&booking);
         for claimant in self.evictions.claimants(attempt) {
@@ -145,21 +143,21 @@ impl Placer {
         }
         if booking.awaits.is_empty() {
             booking.begin(now_ms);
-            self.orders.push(booking.order.clone());
+            self.unsent.push(booking.dispatch.clone());
         }
     }
 
     fn count(&mut self, now_ms: u64, booking: &Booking, more: bool) {
-        let Attempt { id, node, ref grant, borrowed, .. } = booking.order.attempt;
+        let Attempt { id, node, ref grant, borrowed, .. } = booking.dispatch.attempt;
         let step = if more { 1 } else { -1 };
         self.count_at_level(booking.weight(), booking.level, more);
-        self.licences.count(&booking.order.group.spec.needs, node, more);
+        self.licences.count(&booking.dispatch.group.spec.needs, node, more);
         if borrowed {
             self.evictions.borrowers.count(node, more);
         }
         let host = &mut self.fleet[node];
         host.limited = host.limited.wrapping_add_signed(step * i32::from(booking.ends_ms.is_some()));
-        let queue = &mut self.queues[booking.order.account.0 as usize];
+        let queue = &mut self.queues[booking.dispatch.account.0 as usize];
         queue.booked = queue.booked.wrapping_add_signed(step);
         let (Some(job), Some(lane)) = (self.jobs.get_mut(&id.job), self.lanes.get_mut(&(id.job, id.group))) else {
             return;
@@ -174,7 +172,7 @@ impl Placer {
         if lane.group.spec.near.is_some() {
             lane.extras_mut().nearness.own.set(node, true);
         }
-        if self.settings.config.order == JobOrder::Fair {
+        if self.settings.config.order == Order::Fair {
             self.requeue_job(now_ms, id.job);
         } else if lane.waiting == 0 || lane.group.spec.max_parallel.is_some() {
             self.requeue(now_ms, (id.job, id.group));
@@ -214,11 +212,11 @@ impl Placer {
 
     /// Sends each node what was booked on it, in one message.
     pub(super) fn dispatch(&mut self, effects: &mut Effects) {
-        self.orders.sort_by_key(|order| order.attempt.node);
-        let mut orders = self.orders.drain(..);
-        while let Some(node) = orders.as_slice().first().map(|order| order.attempt.node) {
-            let count = orders.as_slice().iter().take_while(|order| order.attempt.node == node).count();
-            effects.send(Message::Node(node, NodeMessage::Assign(orders.by_ref().take(count).collect())));
+        self.unsent.sort_by_key(|dispatch| dispatch.attempt.node);
+        let mut unsent = self.unsent.drain(..);
+        while let Some(node) = unsent.as_slice().first().map(|dispatch| dispatch.attempt.node) {
+            let count = unsent.as_slice().iter().take_while(|dispatch| dispatch.attempt.node == node).count();
+            effects.send(Message::Node(node, NodeMessage::Assign(unsent.by_ref().take(count).collect())));
         }
     }
 }

@@ -18,13 +18,11 @@ use super::{
     victims::{Clearance, Grounds},
 };
 use crate::{
-    account::AccountMessage,
-    effects::{Effects, Message},
-    node::NodeMessage,
+    effects::Effects,
+    messages::{AccountMessage, Message, NodeMessage, Wish},
     record::{Amounts, Eviction, Level, Record, Transfer},
     room::Room,
     settings::AccountId,
-    work::Wish,
 };
 
 /// A search for victims that failed is not made again for this long. Costs and balances change as slowly. The
@@ -77,7 +75,7 @@ impl Evictions {
         for (victim, pledge) in &booking.awaits {
             self.change(*victim, |victim| {
                 victim.leftover.add(pledge);
-                victim.claimants.retain(|claimant| *claimant != booking.order.attempt.id);
+                victim.claimants.retain(|claimant| *claimant != booking.dispatch.attempt.id);
             });
         }
     }
@@ -155,7 +153,7 @@ impl Placer {
         let (mut unmet, mut awaits) = (grant.clone(), Vec::new());
         for (attempt, room, price) in victims {
             if let Some(price) = price {
-                let account = self.fleet[node].bookings[&attempt].order.account;
+                let account = self.fleet[node].bookings[&attempt].dispatch.account;
                 let payer = (grounds == Grounds::Preempted).then_some((turn.account, turn.level, price));
                 if payer.is_some() {
                     self.queues[turn.account.0 as usize].promised[turn.level.index()] += price;
@@ -194,7 +192,7 @@ impl Placer {
     pub(super) fn pass_on_cost(&mut self, attempt: AttemptId, node: NodeId, cost: Amounts) {
         let victim = self.evictions.victims.get(&attempt).filter(|victim| victim.payer.is_some());
         if let Some(booking) = victim.and_then(|victim| self.fleet[node].bookings.get_mut(victim.claimants.first()?)) {
-            Arc::make_mut(&mut booking.order).attempt.paid += cost.iter().sum::<i64>();
+            Arc::make_mut(&mut booking.dispatch).attempt.paid += cost.iter().sum::<i64>();
         }
     }
 

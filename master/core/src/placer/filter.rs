@@ -8,13 +8,13 @@ use super::{
     locality::{is_pinned, prefer_local},
     node_set::{Candidates, NodeSet},
 };
-use crate::{settings::AccountId, work::Wish};
+use crate::{messages::Wish, settings::AccountId};
 
 /// The filter that left no node.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Refusal {
     NoRoom,
-    /// The licence at this place in the task's list.
+    /// The licence at this index in the task's list.
     Limit(usize),
     MaxPerNode,
     /// The tasks run only at their homes.
@@ -68,9 +68,9 @@ impl Placer {
     /// The filters that no amount of room would change.
     pub(super) fn restrict(&self, now_ms: u64, lane: &Lane, candidates: &mut Candidates) -> Result<(), Refusal> {
         let needs = &lane.group.spec.needs;
-        for (place, name) in needs.limits.iter().enumerate() {
+        for (index, name) in needs.limits.iter().enumerate() {
             self.licences.filter(&self.settings.config, name, candidates);
-            check(candidates, Refusal::Limit(place))?;
+            check(candidates, Refusal::Limit(index))?;
         }
         if let Some(extras) = lane.extras() {
             candidates.exclude(&extras.capped);

@@ -19,7 +19,7 @@ use super::{
     ranking::Ranking,
     thresholds::{RoomIndex, Totals, least_cores},
 };
-use crate::{node::NodeInfo, record::Level, room::Room};
+use crate::{messages::NodeInfo, record::Level, room::Room};
 
 /// One node.
 pub(super) struct Host {
@@ -120,7 +120,7 @@ impl Fleet {
         let host = &mut self.hosts[node.0 as usize];
         host.free = host.info.capacity.minus(&host.used);
         let cpus = if host.info.open { host.free.cpus } else { 0 };
-        self.free.update(node, [cpus, host.free.mem, host.free.gpu_offer()]);
+        self.free.update(node, [cpus, host.free.mem, host.free.largest_gpu_fit()]);
         self.idle.set(node, host.used.cpus == 0);
         self.reindex_levels(node);
         self.rescore(node);

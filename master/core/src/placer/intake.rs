@@ -17,11 +17,9 @@ use super::{
     shapes::ShapeId,
 };
 use crate::{
-    effects::{Answer, Effects, Message},
-    job::JobMessage,
-    node::{NodeMessage, Order},
+    effects::Effects,
+    messages::{Answer, Change, Dispatch, JobHeader, JobMessage, Message, NodeMessage, Wish, Work, only},
     record::Level,
-    work::{Change, JobHeader, Wish, Work, only},
 };
 
 impl Placer {
@@ -31,10 +29,10 @@ impl Placer {
             self.requeue_job(now_ms, job);
             if work.job.paused {
                 self.jobs[&job]
-                    .places
+                    .group_ids
                     .clone()
                     .into_iter()
-                    .for_each(|place| self.recall_claims(now_ms, (job, place), None, effects));
+                    .for_each(|group_id| self.recall_claims(now_ms, (job, group_id), None, effects));
             }
         }
         for ended in work.ended {
@@ -54,25 +52,25 @@ impl Placer {
     fn on_change(&mut self, now_ms: u64, header: JobHeader, change: Change, effects: &mut Effects) {
         let job = header.id;
         match change {
-            Change::Offer { place, group, pieces } => {
-                let lane = self.open_lane(header, place, group);
+            Change::Ready { group_id, group, pieces } => {
+                let lane = self.open_lane(header, group_id, group);
                 pieces.into_iter().for_each(|(wish, piece)| lane.add(wish, piece));
-                self.requeue(now_ms, (job, place));
+                self.requeue(now_ms, (job, group_id));
             }
-            Change::Withdraw { place, positions, stop } => {
-                self.withdraw(now_ms, (job, place), &positions, stop, effects)
+            Change::Withdraw { group_id, positions, stop } => {
+                self.withdraw(now_ms, (job, group_id), &positions, stop, effects)
             }
-            Change::Replan { place, group } => {
-                self.recall_claims(now_ms, (job, place), None, effects);
-                self.replan(now_ms, (job, place), group);
+            Change::Replan { group_id, group } => {
+                self.recall_claims(now_ms, (job, group_id), None, effects);
+                self.replan(now_ms, (job, group_id), group);
             }
-            Change::Near { place, counts } => {
-                if let Some(lane) = self.lanes.get_mut(&(job, place)) {
+            Change::Near { group_id, counts } => {
+                if let Some(lane) = self.lanes.get_mut(&(job, group_id)) {
                     counts.into_iter().for_each(|(node, count)| lane.extras_mut().nearness.set(node, count));
                 }
             }
-            Change::Rehome { place, position, from, home } => {
-                if let Some(lane) = self.lanes.get_mut(&(job, place))
+            Change::Rehome { group_id, position, from, home } => {
+                if let Some(lane) = self.lanes.get_mut(&(job, group_id))
                     && let Some(piece) = lane.take(&from, Some(position))
                 {
                     lane.add(Wish { home: Some(home), ..from }, piece);
@@ -92,15 +90,26 @@ impl Placer {
     }
 
     /// Takes up a booking from before a restart.
-    pub(crate) fn restore(&mut self, now_ms: u64, header: JobHeader, order: &Arc<Order>, level: Level, cost: i64) {
-        self.open_lane(header, order.attempt.id.group, order.group.clone());
-        self.enter(now_ms, order.clone(), level, cost, Vec::new());
+    pub(crate) fn restore(
+        &mut self,
+        now_ms: u64,
+        header: JobHeader,
+        dispatch: &Arc<Dispatch>,
+        level: Level,
+        cost: i64,
+    ) {
+        self.open_lane(header, dispatch.attempt.id.group, dispatch.group.clone());
+        self.enter(now_ms, dispatch.clone(), level, cost, Vec::new());
     }
 
-    fn open_lane(&mut self, header: JobHeader, place: u32, group: Arc<Group>) -> &mut Lane {
-        let id = (header.id, place);
+    fn open_lane(&mut self, header: JobHeader, group_id: u32, group: Arc<Group>) -> &mut Lane {
+        let id = (header.id, group_id);
         let shape = self.lanes.get(&id).map(|lane| lane.shape).unwrap_or_else(|| {
-            self.jobs.entry(header.id).or_insert(JobEntry { header, places: Vec::new(), cpus: 0 }).places.push(place);
+            self.jobs
+                .entry(header.id)
+                .or_insert(JobEntry { header, group_ids: Vec::new(), cpus: 0 })
+                .group_ids
+                .push(group_id);
             self.shape_for(id, &group)
         });
         self.lanes.entry(id).or_insert_with(|| Lane::new(group, shape))
@@ -150,8 +159,8 @@ impl Placer {
     }
 
     fn retire(&mut self, job: JobId) {
-        for place in self.jobs.remove(&job).map(|job| job.places).unwrap_or_default() {
-            if let Some(lane) = self.lanes.remove(&(job, place)) {
+        for group_id in self.jobs.remove(&job).map(|job| job.group_ids).unwrap_or_default() {
+            if let Some(lane) = self.lanes.remove(&(job, group_id)) {
                 debug_assert!(
                     lane.waiting == 0 && lane.booked.is_empty() && lane.queued.is_none(),
                     "job {job} finished with work left"

@@ -16,9 +16,9 @@ use super::{
     order::Key,
     shapes::ShapeId,
 };
-use crate::work::{Piece, Wish};
+use crate::messages::{Piece, Wish};
 
-/// A job, and a group's place in it.
+/// A job, and a group's id in it.
 pub(super) type LaneId = (JobId, u32);
 
 /// The attempt number and the ready time of each of some tasks.
@@ -27,7 +27,7 @@ pub(super) type Bin = RangeMap<u32, (u32, u64)>;
 pub(super) struct Lane {
     pub(super) group: Arc<Group>,
     pub(super) shape: ShapeId,
-    /// Its place in its account's queue, while it has tasks that may start.
+    /// Its key in its account's queue, while it has tasks that may start.
     pub(super) queued: Option<Key>,
     /// The ready tasks, by wish. No bin is empty.
     pub(super) bins: BTreeMap<Wish, Bin>,

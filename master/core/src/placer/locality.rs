@@ -10,7 +10,7 @@ use super::{
     lane::Lane,
     node_set::{Candidates, NodeSet},
 };
-use crate::{settings::Settings, work::Wish};
+use crate::{messages::Wish, settings::Settings};
 
 /// How long a retry holds out for a node where it has not failed, after the last one got such a node. Without
 /// this, a node that fails everything is always the one with room, and uses up every retry.

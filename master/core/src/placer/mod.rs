@@ -2,10 +2,10 @@
 
 mod backfill;
 mod booking;
+mod chances;
 mod evictions;
 mod filter;
 mod fleet;
-mod hope;
 mod intake;
 mod lane;
 mod licences;
@@ -24,14 +24,10 @@ mod why;
 use std::{collections::BTreeSet, sync::Arc};
 
 use allot_common::{
-    ids::{AttemptId, JobId, NodeId},
-    plan::Plan,
-    selector::Labels,
-    states::Outcome,
+    ids::{JobId, NodeId},
     text::natural_key,
     units::Milli,
     view::NodeView,
-    wire::worker::Load,
 };
 use rustc_hash::FxHashMap;
 
@@ -46,43 +42,12 @@ use self::{
     shapes::Shapes,
     victims::preempting_levels,
 };
+pub use crate::messages::PlacerMessage;
 use crate::{
-    account::Standing,
-    effects::{Alarm, Answer, Effects, Machine, Message, Ticket},
-    node::{NodeInfo, Order},
-    record::Amounts,
+    effects::{Alarm, Effects, Machine},
+    messages::{Answer, Dispatch, Message, NodeInfo, Standing},
     settings::{AccountId, Settings},
-    work::Work,
 };
-
-/// What the placer hears.
-#[derive(Debug)]
-pub enum PlacerMessage {
-    /// From a job, through its account.
-    Work(Work),
-    /// From an account: its level and balances.
-    Standing(AccountId, Box<Standing>),
-    /// From a node: it joined, left or changed.
-    Node(NodeId, Box<NodeInfo>),
-    /// From a node: what its worker measured.
-    Load(NodeId, Load),
-    /// From a node: the provisioned values that its worker came with.
-    Provisioned(NodeId, Labels),
-    /// From recovery: a victim ended in this way, at this cost, and was not settled before the restart.
-    Settle(AttemptId, Outcome, Amounts),
-    /// Tell what a submitter of this job would be warned of.
-    Vet(Ticket, Arc<Plan>),
-    /// List the nodes.
-    ListNodes(Ticket),
-    /// New settings.
-    Configure(Arc<Settings>),
-    /// Book nothing more.
-    Halt,
-    /// From itself, behind whatever else was in its mailbox: place what can be placed.
-    Pass,
-    /// Its timer.
-    Tick,
-}
 
 /// The one placer.
 pub struct Placer {
@@ -101,7 +66,7 @@ pub struct Placer {
     /// Those of the last pass, for `why`.
     reservations: Reservations,
     /// Booked, and not yet sent to their nodes.
-    orders: Vec<Arc<Order>>,
+    unsent: Vec<Arc<Dispatch>>,
     passes: u64,
     placements: u64,
     pub(crate) reservations_made: u64,
@@ -166,7 +131,7 @@ impl Placer {
             provisions: Provisions::default(),
             evictions,
             reservations: Reservations::default(),
-            orders: Vec::new(),
+            unsent: Vec::new(),
             passes: 0,
             placements: 0,
             reservations_made: 0,

@@ -14,15 +14,15 @@ use super::{
     shapes::ShapeId,
 };
 use crate::{
+    messages::JobHeader,
     record::{Amounts, Level},
     settings::AccountId,
-    work::JobHeader,
 };
 
 /// Under `shortest`, work that has waited this long goes first.
 const PATIENCE_MS: u64 = 24 * 3_600_000;
 
-/// A lane's place in its account's queue. The least goes first.
+/// Where a lane stands in its account's queue. The least goes first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Key {
     pub(super) priority: Reverse<i32>,
@@ -33,7 +33,7 @@ pub(super) struct Key {
 /// The first lane of a shape.
 pub(super) type Head = (Key, ShapeId);
 
-/// An account's place among the others. The least goes first.
+/// Where an account stands among the others. The least goes first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Turn {
     pub(super) level: Level,
@@ -45,7 +45,7 @@ pub(super) struct Turn {
 /// A job that has lanes.
 pub(super) struct JobEntry {
     pub(super) header: JobHeader,
-    pub(super) places: Vec<u32>,
+    pub(super) group_ids: Vec<u32>,
     /// Milli-cores booked.
     pub(super) cpus: u64,
 }
@@ -126,8 +126,8 @@ impl Placer {
     }
 
     pub(super) fn requeue_job(&mut self, now_ms: u64, job: JobId) {
-        for place in self.jobs.get(&job).map(|job| job.places.clone()).unwrap_or_default() {
-            self.requeue(now_ms, (job, place));
+        for group_id in self.jobs.get(&job).map(|job| job.group_ids.clone()).unwrap_or_default() {
+            self.requeue(now_ms, (job, group_id));
         }
     }
 

@@ -12,13 +12,13 @@ use super::{
     Placer,
     backfill::Reservations,
     booking::Choice,
-    hope::{Hope, Witnesses},
+    chances::{Chances, Witnesses},
     lane::LaneId,
     node_set::{Candidates, NodeSet},
     order::{Head, Turn},
     shapes::Shape,
 };
-use crate::{effects::Effects, settings::AccountId, work::Wish};
+use crate::{effects::Effects, messages::Wish, settings::AccountId};
 
 /// A pass stops after booking some number of tasks and goes to the back of the mailbox, so that queries get through.
 const BOOKINGS_PER_PASS: RangeInclusive<u32> = 1024..=8192;
@@ -54,11 +54,11 @@ impl Placer {
         let (mut booked, mut witnesses) = (0, Witnesses::default());
         let most = (self.fleet.size() * BOOKINGS_PER_NODE).clamp(*BOOKINGS_PER_PASS.start(), *BOOKINGS_PER_PASS.end());
         while let Some(Reverse((turn, mut passed))) = turns.pop().filter(|_| booked < most) {
-            let hope = self.hope(&mut witnesses, turn);
-            if !hope.room && !hope.victims {
+            let chances = self.chances(&mut witnesses, turn);
+            if !chances.room && !chances.victims {
                 break;
             }
-            if self.serve(&mut pass, turn, hope, &mut passed, effects) {
+            if self.serve(&mut pass, turn, chances, &mut passed, effects) {
                 booked += 1;
                 turns.extend(self.turn(turn.account).map(|turn| Reverse((turn, passed))));
             }
@@ -77,13 +77,13 @@ impl Placer {
         &mut self,
         pass: &mut Pass,
         turn: Turn,
-        hope: Hope,
+        chances: Chances,
         passed: &mut Option<Head>,
         effects: &mut Effects,
     ) -> bool {
         let this = self.passes;
-        let may_evict = |shape: &Shape| hope.victims && shape.no_victims_in != this;
-        let is_open = |shape: &Shape| hope.room && shape.blocked_in != this || may_evict(shape);
+        let may_evict = |shape: &Shape| chances.victims && shape.no_victims_in != this;
+        let is_open = |shape: &Shape| chances.room && shape.blocked_in != this || may_evict(shape);
         loop {
             let queue = &self.queues[turn.account.0 as usize];
             let mut heads = queue.heads.range((passed.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));

@@ -6,16 +6,16 @@ use allot_common::{ids::NodeId, text::natural_key};
 
 use super::node_set::Candidates;
 
-/// A score, and a place in the order of names.
+/// A score, and a rank in the order of names.
 type Key = (u64, u32);
 
 #[derive(Debug, Default)]
 pub(super) struct Ranking {
     names: Vec<Vec<u8>>,
     scores: Vec<Option<u64>>,
-    /// Each node's place in the order of names, and the reverse. They are worked out when next needed.
-    places: Vec<u32>,
-    by_place: Vec<NodeId>,
+    /// Each node's rank in the order of names, and the reverse. They are worked out when next needed.
+    name_ranks: Vec<u32>,
+    by_name: Vec<NodeId>,
     order: BTreeSet<Key>,
     stale: bool,
 }
@@ -34,11 +34,11 @@ impl Ranking {
     pub(super) fn score(&mut self, node: NodeId, score: Option<u64>) {
         let before = std::mem::replace(&mut self.scores[node.0 as usize], score);
         if before != score && !self.stale {
-            let place = self.places[node.0 as usize];
+            let name_rank = self.name_ranks[node.0 as usize];
             if let Some(before) = before {
-                self.order.remove(&(before, place));
+                self.order.remove(&(before, name_rank));
             }
-            self.order.extend(score.map(|score| (score, place)));
+            self.order.extend(score.map(|score| (score, name_rank)));
         }
     }
 
@@ -46,12 +46,16 @@ impl Ranking {
         if !std::mem::take(&mut self.stale) {
             return;
         }
-        self.by_place.extend((self.by_place.len() as u32..self.names.len() as u32).map(NodeId));
-        self.by_place.sort_by_key(|node| &self.names[node.0 as usize]);
-        self.places.resize(self.names.len(), 0);
-        self.by_place.iter().zip(0..).for_each(|(node, place)| self.places[node.0 as usize] = place);
-        self.order =
-            self.scores.iter().zip(&self.places).filter_map(|(score, place)| Some(((*score)?, *place))).collect();
+        self.by_name.extend((self.by_name.len() as u32..self.names.len() as u32).map(NodeId));
+        self.by_name.sort_by_key(|node| &self.names[node.0 as usize]);
+        self.name_ranks.resize(self.names.len(), 0);
+        self.by_name.iter().zip(0..).for_each(|(node, name_rank)| self.name_ranks[node.0 as usize] = name_rank);
+        self.order = self
+            .scores
+            .iter()
+            .zip(&self.name_ranks)
+            .filter_map(|(score, name_rank)| Some(((*score)?, *name_rank)))
+            .collect();
     }
 
     /// The candidate with the lowest score; ties go by name.
@@ -61,18 +65,18 @@ impl Ranking {
 
     /// Under equal scores, the candidate whose name comes next after this node's.
     pub(super) fn first_after(&self, node: NodeId, candidates: &Candidates) -> Option<NodeId> {
-        self.first_from((0, self.places[node.0 as usize] + 1), candidates)
+        self.first_from((0, self.name_ranks[node.0 as usize] + 1), candidates)
     }
 
     /// Walking the order finds one of many candidates quickly, and going through the candidates one of few.
     fn first_from(&self, from: Key, candidates: &Candidates) -> Option<NodeId> {
         let mut walk =
-            self.order.range(from..).take(candidates.len() / 4).map(|(_, place)| self.by_place[*place as usize]);
+            self.order.range(from..).take(candidates.len() / 4).map(|(_, name_rank)| self.by_name[*name_rank as usize]);
         walk.find(|node| candidates.contains(*node)).or_else(|| {
             let keys = candidates
                 .iter()
-                .filter_map(|node| Some((self.scores[node.0 as usize]?, self.places[node.0 as usize])));
-            keys.filter(|key| *key >= from).min().map(|(_, place)| self.by_place[place as usize])
+                .filter_map(|node| Some((self.scores[node.0 as usize]?, self.name_ranks[node.0 as usize])));
+            keys.filter(|key| *key >= from).min().map(|(_, name_rank)| self.by_name[name_rank as usize])
         })
     }
 }

@@ -6,7 +6,7 @@ use allot_common::{ids::NodeId, spec::Needs, states::NodeState};
 use rustc_hash::FxHashMap;
 
 use super::{backfill::Outlook, fleet::Fleet, lane::LaneId, node_set::NodeSet};
-use crate::node::NodeInfo;
+use crate::messages::NodeInfo;
 
 /// Shapes that nothing uses are kept up to about this many, since the next job is often like the last.
 const SPARE_SHAPES: usize = 64;

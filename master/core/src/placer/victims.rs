@@ -111,7 +111,7 @@ impl Placer {
         }
         // Those that are being stopped already come first, since they cost nothing.
         let rank = |booking: &Booking| {
-            let attempt = &booking.order.attempt;
+            let attempt = &booking.dispatch.attempt;
             let youngest = Reverse((attempt.started_ms, attempt.id));
             match grounds {
                 _ if !booking.awaits.is_empty() => None,
@@ -119,7 +119,7 @@ impl Placer {
                 Grounds::Borrowed if attempt.borrowed && booking.level >= turn.level => {
                     Some((Some((Reverse(Level::FREE), 0)), youngest))
                 }
-                Grounds::Preempted if booking.level > turn.level && booking.order.account != turn.account => {
+                Grounds::Preempted if booking.level > turn.level && booking.dispatch.account != turn.account => {
                     Some((Some((Reverse(booking.level), booking.cost(now_ms))), youngest))
                 }
                 _ => None,
@@ -127,8 +127,9 @@ impl Placer {
         };
         let mut ranked: Vec<_> = host.bookings.values().filter_map(|booking| Some((rank(booking)?, booking))).collect();
         ranked.sort_unstable_by_key(|(rank, _)| *rank);
-        let gives =
-            |booking: &'_ Booking| self.evictions.leftover(booking.order.attempt.id).unwrap_or(&booking.taken).clone();
+        let gives = |booking: &'_ Booking| {
+            self.evictions.leftover(booking.dispatch.attempt.id).unwrap_or(&booking.taken).clone()
+        };
 
         let mut room = host.free.clone();
         let enough = ranked.iter().position(|(_, booking)| {
@@ -153,10 +154,10 @@ impl Placer {
             return None;
         }
         let level = prices().map(|(level, _)| level).max().unwrap_or(Reverse(Level::FREE));
-        let oldest_ms = ranked.iter().map(|(_, booking)| booking.order.attempt.started_ms).min().unwrap_or(0);
+        let oldest_ms = ranked.iter().map(|(_, booking)| booking.dispatch.attempt.started_ms).min().unwrap_or(0);
         let victims = ranked
             .iter()
-            .map(|((price, _), booking)| (booking.order.attempt.id, gives(booking), price.map(|(_, cost)| cost)));
+            .map(|((price, _), booking)| (booking.dispatch.attempt.id, gives(booking), price.map(|(_, cost)| cost)));
         let merit = (level, price, prices().count(), Reverse(oldest_ms));
         Some(Clearance {
             node,

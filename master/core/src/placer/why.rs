@@ -25,11 +25,11 @@ impl Placer {
         self.reservations = reservations;
         let Some(job) = self.jobs.get(&id) else { return Vec::new() };
         let mut views = Vec::new();
-        for place in &job.places {
-            let lane = &self.lanes[&(id, *place)];
+        for group_id in &job.group_ids {
+            let lane = &self.lanes[&(id, *group_id)];
             let view = |tasks, (reason, detail)| WhyView { group: lane.group.spec.name.clone(), tasks, reason, detail };
             views.extend((lane.waiting > 0).then(|| view(lane.waiting, self.diagnose(now_ms, job, lane))));
-            let claims = self.claims((id, *place)).count() as u32;
+            let claims = self.claims((id, *group_id)).count() as u32;
             views.extend(
                 (claims > 0).then(|| view(claims, (Reason::Busy, "other tasks are being stopped to make room".into()))),
             );
@@ -108,8 +108,8 @@ impl Placer {
         let (spec, config) = (&lane.group.spec, &self.settings.config);
         match refusal {
             Refusal::NoRoom => (Reason::Busy, self.census(&spec.needs, true)),
-            Refusal::Limit(place) => {
-                let name = &spec.needs.limits[place];
+            Refusal::Limit(index) => {
+                let name = &spec.needs.limits[index];
                 let (taken, most) = self.licences.standing(config, name);
                 let per_node = config.limits.get(name).is_some_and(|limit| limit.per == Per::Node);
                 (
@@ -214,7 +214,7 @@ impl Placer {
 fn shortage(needs: &Needs, room: &Room, capacity: &Room) -> Option<String> {
     let amount =
         |amount: Milli, unit: &str| format!("under {amount} {unit}{}", if amount == Milli::ONE { "" } else { "s" });
-    if room.gpu_offer() < needs.gpus.0 {
+    if room.largest_gpu_fit() < needs.gpus.0 {
         Some(amount(needs.gpus, "GPU"))
     } else if room.cpus < capacity.cores_for(needs) {
         Some(if let Cpus::Cores(cores) = needs.cpus { amount(cores, "core") } else { "too few cores".into() })

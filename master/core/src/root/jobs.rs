@@ -2,34 +2,16 @@
 
 use std::{mem, sync::Arc};
 
-use allot_common::{
-    failure::{Failure, FailureKind},
-    ids::JobId,
-    plan::Plan,
-};
+use allot_common::{failure::Failure, ids::JobId, plan::Plan};
 
-use super::{JobReport, Root};
+use super::{Held, LiveJob, Root, no_such_job};
 use crate::{
-    account::AccountMessage,
-    effects::{Answer, Effect, Effects, Message, Outgoing, Spawn, Ticket},
-    job::{Interest, JobGroup, JobMessage, News, Order},
+    effects::{Effect, Effects, Outgoing, Spawn},
+    job::JobGroup,
+    messages::{AccountMessage, Answer, Directive, Interest, JobMessage, JobReport, Message, News, Ticket},
     record::{NewJob, Record, StoredJob, Submission},
     settings::{AccountId, check_plan},
 };
-
-pub(super) struct LiveJob {
-    pub(super) plan: Arc<Plan>,
-    /// Orders that it has not reported as handled. While there are any, it may come back to life.
-    unhandled: u32,
-}
-
-/// Something that waits until all news has spread, so that a user who retries one job and then looks at the
-/// next finds it revived.
-pub(super) enum Held {
-    Reply(Ticket, Answer),
-    Forget(Ticket, JobId),
-    Shutdown(Ticket),
-}
 
 impl Root {
     pub(super) fn submit(
@@ -49,7 +31,7 @@ impl Root {
         effects.record(Record::Job(Box::new(NewJob { id, submission, submitted_ms: now_ms, policy })));
         let account = self.account_id(now_ms, &plan.account, effects);
         self.spawn(JobGroup::new(id, account, plan.clone(), now_ms), plan, effects);
-        self.order(id, Order::Begin(Some(ticket)), effects);
+        self.direct(id, Directive::Begin(Some(ticket)), effects);
         Ok(())
     }
 
@@ -70,18 +52,18 @@ impl Root {
         effects.push(Effect::Spawn(Spawn::Job(id, Box::new(job))));
     }
 
-    /// Sends a job an order, reloading it first if it has finished.
-    pub(super) fn order(&mut self, id: JobId, order: Order, effects: &mut Effects) {
+    /// Sends a job a directive, reloading it first if it has finished.
+    pub(super) fn direct(&mut self, id: JobId, directive: Directive, effects: &mut Effects) {
         self.in_flight += 1;
         if let Some(job) = self.live.get_mut(&id) {
             job.unhandled += 1;
-            return effects.send(Message::Job(id, JobMessage::Order(order)));
+            return effects.send(Message::Job(id, JobMessage::Directive(directive)));
         }
         let waiting = self.fetching.entry(id).or_default();
         if waiting.is_empty() {
             effects.after_commit(Outgoing::Fetch(id));
         }
-        waiting.push(order);
+        waiting.push(directive);
     }
 
     pub(super) fn on_fetched(
@@ -95,17 +77,17 @@ impl Root {
             let account = self.account_id(now_ms, &stored.plan.account, effects);
             self.spawn(JobGroup::restore(stored, account), stored.plan.clone(), effects);
         }
-        for order in self.fetching.remove(&id).unwrap_or_default() {
+        for directive in self.fetching.remove(&id).unwrap_or_default() {
             self.in_flight -= 1;
-            match (&stored, order) {
-                (Ok(Some(_)), order) => self.order(id, order, effects),
-                (Ok(None), Order::Watch(follower, _)) => {
+            match (&stored, directive) {
+                (Ok(Some(_)), directive) => self.direct(id, directive, effects),
+                (Ok(None), Directive::Watch(follower, _)) => {
                     self.publish(id, Some(follower), &Arc::new(News::Forgotten), effects)
                 }
-                (Ok(None), Order::Steer(ticket, _)) => effects.refuse(ticket, no_such_job(id)),
-                (Err(failure), Order::Steer(ticket, _)) => effects.refuse(ticket, failure.clone()),
+                (Ok(None), Directive::Steer(ticket, _)) => effects.refuse(ticket, no_such_job(id)),
+                (Err(failure), Directive::Steer(ticket, _)) => effects.refuse(ticket, failure.clone()),
                 // A job that cannot be read has not passed: its followers are skipped, not left hanging.
-                (Err(_), Order::Watch(follower, _)) => {
+                (Err(_), Directive::Watch(follower, _)) => {
                     self.publish(id, Some(follower), &Arc::new(News::unreadable()), effects)
                 }
                 _ => {}
@@ -139,7 +121,7 @@ impl Root {
 
     pub(super) fn follow(&mut self, job: JobId, upstream: JobId, interest: Interest, effects: &mut Effects) {
         self.followers.entry(upstream).or_default().insert(job, interest);
-        self.order(upstream, Order::Watch(job, interest), effects);
+        self.direct(upstream, Directive::Watch(job, interest), effects);
     }
 
     pub(super) fn publish(&mut self, job: JobId, to: Option<JobId>, news: &Arc<News>, effects: &mut Effects) {
@@ -148,7 +130,7 @@ impl Root {
         let concerned: Vec<JobId> =
             addressed.filter(|(_, interest)| news.concerns(**interest)).map(|(id, _)| *id).collect();
         for follower in concerned {
-            self.order(follower, Order::News(job, news.clone()), effects);
+            self.direct(follower, Directive::News(job, news.clone()), effects);
         }
     }
 
@@ -185,9 +167,4 @@ impl Root {
             effects.confirm(ticket, Answer::Done);
         }
     }
-}
-
-/// The failure for an id that no job has.
-pub fn no_such_job(job: JobId) -> Failure {
-    Failure::new(FailureKind::NotFound, format!("there is no job {job}; `allot jobs` lists them"))
 }

@@ -14,89 +14,19 @@ use allot_common::{
     refuse,
     text::suggestion,
     units::Milli,
-    wire::{
-        client::{NodeAction, Steer},
-        worker::{FromWorker, Join, ToWorker},
-    },
+    wire::worker::{FromWorker, Join, ToWorker},
 };
 use rustc_hash::FxHashMap;
 
-pub use self::jobs::no_such_job;
-use self::jobs::{Held, LiveJob};
+pub use crate::messages::{Command, JobReport, RootMessage};
 use crate::{
-    account::{Account, AccountMessage},
-    effects::{Answer, Effect, Effects, LinkId, Machine, Message, Outgoing, Spawn, Ticket},
-    job::{Interest, News, Order},
-    node::{Node, NodeMessage},
-    placer::PlacerMessage,
-    record::{Ledger, NodeRecord, Record, StoredJob, Submission},
+    account::Account,
+    effects::{Effect, Effects, Machine, Outgoing, Spawn},
+    messages::{AccountMessage, Answer, Directive, Interest, LinkId, Message, NodeMessage, PlacerMessage, Ticket},
+    node::Node,
+    record::{Ledger, NodeRecord, Record},
     settings::{AccountId, Settings, check_plan},
 };
-
-/// What the root hears.
-#[derive(Debug)]
-pub enum RootMessage {
-    /// From a client.
-    Request(Ticket, Command),
-    /// A worker's first message.
-    Join(LinkId, Box<Join>),
-    /// From the store: the job that was asked for, if it exists.
-    Fetched(JobId, Result<Option<Box<StoredJob>>, Failure>),
-    /// From the store: finished jobs whose skipped tasks may be able to run now.
-    Recheck(Vec<JobId>),
-    /// From a job: how it stands with the root's orders.
-    Report(JobId, Box<JobReport>),
-    /// From a job: it wants news of another.
-    Follow {
-        /// The job that asks.
-        job: JobId,
-        /// The one that it refers to.
-        upstream: JobId,
-        /// How much news it wants.
-        interest: Interest,
-    },
-    /// From a job: news for one of its followers, or for all.
-    Publish(JobId, Option<JobId>, Arc<News>),
-    /// From a node: it has extended its lease for a shutdown.
-    LeaseExtended,
-}
-
-/// What a client can ask of the ring.
-#[derive(Debug)]
-pub enum Command {
-    /// Accept a job. The jobs that it refers to exist.
-    Submit(Submission),
-    /// Check one without accepting it.
-    Vet(Arc<Plan>),
-    /// Change a job.
-    Steer(JobId, Box<Steer>),
-    /// Tell a job's task states.
-    Inspect(JobId),
-    /// Tell why its tasks wait.
-    Why(JobId),
-    /// Delete it, if it has finished and no unfinished job refers to it.
-    Forget(JobId),
-    /// List the nodes.
-    Nodes,
-    /// Change the node of this name.
-    Node(String, NodeAction),
-    /// List the accounts. Each writes its ledger first.
-    Accounts,
-    /// Use another config.
-    Reload(Box<Config>),
-    /// Start nothing more, and extend every lease.
-    Shutdown,
-}
-
-/// A job's account of the orders that it has handled.
-#[derive(Debug)]
-pub struct JobReport {
-    pub(crate) handled: u32,
-    pub(crate) finished: bool,
-    /// Tasks have come back from failed, cancelled or skipped.
-    pub(crate) revived: bool,
-    pub(crate) reply: Option<(Ticket, Answer)>,
-}
 
 /// The root of the tree of machines.
 pub struct Root {
@@ -106,14 +36,28 @@ pub struct Root {
     nodes: BTreeMap<String, NodeId>,
     last_job: u64,
     live: FxHashMap<JobId, LiveJob>,
-    /// Orders for jobs that are being read from the store.
-    fetching: FxHashMap<JobId, Vec<Order>>,
+    /// Directives for jobs that are being read from the store.
+    fetching: FxHashMap<JobId, Vec<Directive>>,
     /// The live jobs that follow each job.
     followers: FxHashMap<JobId, BTreeMap<JobId, Interest>>,
-    /// Orders, store reads and lease extensions under way.
+    /// Directives, store reads and lease extensions under way.
     in_flight: usize,
     /// What waits until there are none.
     held: Vec<Held>,
+}
+
+struct LiveJob {
+    plan: Arc<Plan>,
+    /// Directives that it has not reported as handled. While there are any, it may come back to life.
+    unhandled: u32,
+}
+
+/// Something that waits until all news has spread, so that a user who retries one job and then looks at the
+/// next finds it revived.
+enum Held {
+    Reply(Ticket, Answer),
+    Forget(Ticket, JobId),
+    Shutdown(Ticket),
 }
 
 impl Machine for Root {
@@ -130,7 +74,7 @@ impl Machine for Root {
             RootMessage::Fetched(job, stored) => self.on_fetched(now_ms, job, stored, effects),
             RootMessage::Recheck(jobs) => {
                 self.in_flight -= 1;
-                jobs.into_iter().for_each(|job| self.order(job, Order::Begin(None), effects));
+                jobs.into_iter().for_each(|job| self.direct(job, Directive::Begin(None), effects));
             }
             RootMessage::Report(job, report) => self.on_report(job, *report, effects),
             RootMessage::Follow { job, upstream, interest } => self.follow(job, upstream, interest, effects),
@@ -149,12 +93,12 @@ impl Root {
                 check_plan(&self.settings.config, &plan)?;
                 effects.send(Message::Placer(PlacerMessage::Vet(ticket, plan)));
             }
-            Command::Steer(job, steer) => self.order(job, Order::Steer(ticket, steer), effects),
+            Command::Steer(job, steer) => self.direct(job, Directive::Steer(ticket, steer), effects),
             Command::Inspect(job) | Command::Why(job) if !self.live.contains_key(&job) => {
                 effects.tell(ticket, Answer::Finished)
             }
-            Command::Inspect(job) => self.order(job, Order::Inspect(ticket), effects),
-            Command::Why(job) => self.order(job, Order::Why(ticket), effects),
+            Command::Inspect(job) => self.direct(job, Directive::Inspect(ticket), effects),
+            Command::Why(job) => self.direct(job, Directive::Why(ticket), effects),
             Command::Forget(job) => self.held.push(Held::Forget(ticket, job)),
             Command::Nodes => effects.send(Message::Placer(PlacerMessage::ListNodes(ticket))),
             Command::Node(name, action) => {
@@ -223,6 +167,11 @@ impl Root {
         }
         effects.send(Message::Node(id, NodeMessage::Worker(link, FromWorker::Join(join))));
     }
+}
+
+/// The failure for an id that no job has.
+pub fn no_such_job(job: JobId) -> Failure {
+    Failure::new(FailureKind::NotFound, format!("there is no job {job}; `allot jobs` lists them"))
 }
 
 fn check_in_use(config: &Config, job: JobId, plan: &Plan) -> Result<(), Failure> {

@@ -12,10 +12,11 @@ use rustc_hash::FxHashMap;
 use super::{Root, check_in_use};
 use crate::{
     account::{Account, starting_cost},
-    effects::{Effect, Effects, Message, Outgoing, Spawn},
-    job::{self, JobGroup},
-    node::{Node, NodeMessage, Order},
-    placer::{Placer, PlacerMessage},
+    effects::{Effect, Effects, Outgoing, Spawn},
+    job::JobGroup,
+    messages::{Directive, Dispatch, Message, NodeMessage, PlacerMessage},
+    node::Node,
+    placer::Placer,
     record::{Amounts, Ledger, Level, Stored},
     settings::{AccountId, Settings},
 };
@@ -87,15 +88,15 @@ impl Root {
         for (saved, account) in stored.jobs.iter().zip(owners) {
             let job = JobGroup::restore(saved, account);
             for attempt in &saved.open {
-                let order = Arc::new(Order {
+                let dispatch = Arc::new(Dispatch {
                     attempt: attempt.clone(),
                     group: saved.plan.groups[attempt.id.group as usize].clone(),
                     account,
                 });
                 let (level, cost) = costs.get(&attempt.id).copied().unwrap_or((attempt.level, starting_cost(attempt)));
                 accounts[account.0 as usize].start(now_ms, attempt, level, cost);
-                placer.restore(now_ms, job.header(), &order, level, cost.iter().sum());
-                nodes[attempt.node.0 as usize].hold(order);
+                placer.restore(now_ms, job.header(), &dispatch, level, cost.iter().sum());
+                nodes[attempt.node.0 as usize].hold(dispatch);
             }
             root.spawn(job, saved.plan.clone(), effects);
         }
@@ -116,7 +117,7 @@ impl Root {
             }
         }
         for id in stored.jobs.iter().map(|job| job.id).chain(stored.recheck) {
-            root.order(id, job::Order::Begin(None), effects);
+            root.direct(id, Directive::Begin(None), effects);
         }
         Ok(root)
     }

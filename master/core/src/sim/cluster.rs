@@ -15,14 +15,14 @@ use allot_common::{
 use rustc_hash::FxHashMap;
 
 use super::{
-    Machines, MemoryStore,
+    machines::Machines,
+    memory_store::MemoryStore,
     worker::{Fate, Worker},
 };
 use crate::{
-    effects::{Answer, Effect, Effects, LinkId, Message, Outgoing, Ticket},
-    placer::PlacerMessage,
+    effects::{Effect, Effects, Outgoing},
+    messages::{Answer, Command, LinkId, Message, PlacerMessage, RootMessage, Ticket},
     record::{Record, Stored, Submission, Summary},
-    root::{Command, RootMessage},
     settings::Settings,
 };
 

@@ -1,13 +1,13 @@
 //! Every machine of one master, in one place.
 
+use std::any::Any;
+
 use allot_common::{failure::Failure, ids::JobId};
 use rustc_hash::FxHashMap;
 
 use crate::{
-    account::Account,
-    effects::{Effects, Machine, Message, Spawn},
-    job::JobGroup,
-    node::Node,
+    effects::{Effects, Machine, Spawn, Spawned},
+    messages::{AccountMessage, JobMessage, Message, NodeMessage},
     placer::Placer,
     record::Stored,
     root::Root,
@@ -18,9 +18,9 @@ use crate::{
 pub struct Machines {
     root: Root,
     placer: Option<Box<Placer>>,
-    accounts: Vec<Account>,
-    nodes: Vec<Node>,
-    jobs: FxHashMap<JobId, Box<JobGroup>>,
+    accounts: Vec<Spawned<AccountMessage>>,
+    nodes: Vec<Spawned<NodeMessage>>,
+    jobs: FxHashMap<JobId, Spawned<JobMessage>>,
 }
 
 impl Machines {
@@ -57,9 +57,9 @@ impl Machines {
     pub fn spawn(&mut self, spawn: Spawn) {
         match spawn {
             Spawn::Job(id, job) => drop(self.jobs.insert(id, job)),
-            Spawn::Account(account) => self.accounts.push(*account),
-            Spawn::Placer(placer) => self.placer = Some(placer),
-            Spawn::Node(node) => self.nodes.push(*node),
+            Spawn::Account(account) => self.accounts.push(account),
+            Spawn::Placer(placer) => self.placer = (placer as Box<dyn Any>).downcast().ok(),
+            Spawn::Node(node) => self.nodes.push(node),
         }
     }
 

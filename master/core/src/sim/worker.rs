@@ -8,10 +8,7 @@ use allot_common::{
 };
 use rustc_hash::FxHashMap;
 
-use crate::{
-    effects::{LinkId, Message},
-    node::NodeMessage,
-};
+use crate::messages::{LinkId, Message, NodeMessage};
 
 /// How an attempt goes if nothing stops it. One that would run past its time limit ends there, `timed-out`.
 #[derive(Debug, Clone, Copy)]

@@ -23,9 +23,9 @@ const SELECTORS: &[&str] = &["zone=east", "zone!=east", "rack>2", "rack in (1, 2
 pub(crate) fn job(spice: u64, fleet: &[Machine], earlier: &[JobId], dice: &mut Dice) -> Plan {
     let mut upstreams: Vec<Upstream> = earlier.iter().rev().take(3).copied().map(Upstream::Job).collect();
     let mut groups = Vec::new();
-    for place in 0..dice.pick(&[1, 1, 2, 3]) {
-        groups.push(GroupSpec { name: format!("g{place}"), ..group(spice, fleet, &upstreams, dice) });
-        upstreams.extend([Upstream::Group(place); 2]);
+    for group_id in 0..dice.pick(&[1, 1, 2, 3]) {
+        groups.push(GroupSpec { name: format!("g{group_id}"), ..group(spice, fleet, &upstreams, dice) });
+        upstreams.extend([Upstream::Group(group_id); 2]);
     }
     let (account, priority) = (Some(dice.pick(ACCOUNTS).into()), dice.pick(&[0, 0, 0, 1, -1]));
     Plan::new(JobSpec { name: "job".into(), account, priority, groups }).expect("the workload is valid")

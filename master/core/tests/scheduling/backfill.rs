@@ -53,7 +53,7 @@ fn the_node_that_frees_soonest_is_reserved_and_then_the_closest_to_fitting() {
         farm.start(&format!("sleep = 40; where = 'node=b'; {on_b}"));
         farm.submit("sleep = 1; cpus = 4");
         let small = farm.submit("sleep = 1");
-        assert_eq!(farm.finish().places(small), open, "{on_a} and {on_b}");
+        assert_eq!(farm.finish().ran_on(small), open, "{on_a} and {on_b}");
     }
 }
 

@@ -143,7 +143,7 @@ impl Farm {
     }
 
     /// The nodes of those attempts, with spaces between them.
-    pub(crate) fn places(&self, job: JobId) -> String {
+    pub(crate) fn ran_on(&self, job: JobId) -> String {
         let nodes = self.cluster.store().history().nodes;
         self.attempts(job).iter().map(|attempt| &*nodes[attempt.node as usize].name).collect::<Vec<_>>().join(" ")
     }

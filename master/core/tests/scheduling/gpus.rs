@@ -17,10 +17,10 @@ fn tasks_get_their_own_devices_and_fractions_share_one() {
 
 #[test]
 fn cpu_work_borrows_only_when_no_cpu_node_has_room() {
-    for (borrowing, places) in [("evict", "cpu cpu gpu"), ("keep", "cpu cpu gpu"), ("never", "cpu cpu cpu")] {
+    for (borrowing, ran_on) in [("evict", "cpu cpu gpu"), ("keep", "cpu cpu gpu"), ("never", "cpu cpu cpu")] {
         let mut farm = Farm::new(json!({"gpu_borrowing": borrowing}), &["cpu 2", "gpu 8 gpus=1"]);
         let job = farm.submit("sleep = 1; array = '1-3'; prefer = 'node=gpu'");
-        assert_eq!(farm.finish().places(job), places);
+        assert_eq!(farm.finish().ran_on(job), ran_on);
     }
 }
 
@@ -29,7 +29,7 @@ fn nothing_borrows_a_node_that_a_gpu_task_waits_for() {
     let mut farm = Farm::of(&["cpu 1", "gpu 8 gpus=1"]);
     let job = farm.submit("sleep = 99; array = '1-2'");
     farm.submit("sleep = 10; array = '1-2'; gpus = 1");
-    assert_eq!((farm.finish().places(job), farm.starts(job)), ("cpu gpu".into(), vec![0.0, 10.0]));
+    assert_eq!((farm.finish().ran_on(job), farm.starts(job)), ("cpu gpu".into(), vec![0.0, 10.0]));
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn each_kind_of_term_keeps_its_nodes() {
         for selector in selectors {
             let mut farm = Farm::of(&["absent 1", "listed 1 k=4", "other 1 k=x"]);
             let job = farm.start(&format!("sleep = 1; array = '1-3'; where = '{selector}'"));
-            assert_eq!(farm.places(job), nodes, "{selector}");
+            assert_eq!(farm.ran_on(job), nodes, "{selector}");
         }
     }
 }
@@ -29,14 +29,14 @@ fn each_kind_of_term_keeps_its_nodes() {
 fn repeated_requirements_must_all_hold() {
     let mut farm = Farm::of(&["a 9 ssd=1", "b 1 ssd=1 zone=west", "c 9 zone=west"]);
     let job = farm.submit("sleep = 1; array = '1-2'; where = ['ssd', 'zone=west']");
-    assert_eq!(farm.finish().places(job), "b b");
+    assert_eq!(farm.finish().ran_on(job), "b b");
 }
 
 #[test]
 fn preferences_narrow_in_order_hold_as_a_whole_and_never_delay() {
     let mut farm = Farm::of(&["none 1", "half 1 ssd=1", "second 1 ssd=1 big=1", "first 1 z=w", "z 1 z=w ssd=1 big=1"]);
     let job = farm.submit("sleep = 1; array = '1-5'; prefer = ['z=w', 'ssd,big']");
-    assert_eq!((farm.finish().places(job), farm.starts(job)), ("z first second half none".into(), vec![0.0; 5]));
+    assert_eq!((farm.finish().ran_on(job), farm.starts(job)), ("z first second half none".into(), vec![0.0; 5]));
 }
 
 #[test]

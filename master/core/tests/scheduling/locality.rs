@@ -21,12 +21,12 @@ fn each_task_follows_its_counterpart_within_and_across_jobs() {
          [[groups]]; sleep = 1; array = '1-9'; after_each = 'a'; near_each = 'a'",
     );
     let second = farm.finish().submit("sleep = 1; array = '1-9'; near_each = 1");
-    assert_eq!(farm.finish().places(first), format!("{0} {0}", farm.places(second)));
+    assert_eq!(farm.finish().ran_on(first), format!("{0} {0}", farm.ran_on(second)));
 }
 
 #[test]
 fn a_full_home_is_awaited_for_the_locality_wait() {
-    for (options, place, start) in [
+    for (options, node, start) in [
         ("", "away", 3.0),
         ("locality_wait = 0", "away", 0.0),
         ("locality_wait = '1m'", "home", 10.0),
@@ -36,18 +36,18 @@ fn a_full_home_is_awaited_for_the_locality_wait() {
         let mut farm = with_home();
         farm.start("sleep = 10; where = 'node=home'");
         let job = farm.submit(&format!("sleep = 1; near_each = 1; {options}"));
-        assert_eq!((farm.finish().places(job), farm.starts(job)), (place.into(), vec![start]), "{options}");
+        assert_eq!((farm.finish().ran_on(job), farm.starts(job)), (node.into(), vec![start]), "{options}");
     }
 }
 
 #[test]
 fn a_home_that_is_gone_is_awaited_only_forever() {
-    for (wait, place, start) in [("1m", "away", 0.0), ("forever", "home", 500.0)] {
+    for (wait, node, start) in [("1m", "away", 0.0), ("forever", "home", 500.0)] {
         let mut farm = with_home();
         farm.say("home", FromWorker::Goodbye);
         let job = farm.submit(&format!("sleep = 1; near_each = 1; locality_wait = '{wait}'"));
         farm.at(500).join("home 1");
-        assert_eq!((farm.finish().places(job), farm.starts(job)), (place.into(), vec![start]));
+        assert_eq!((farm.finish().ran_on(job), farm.starts(job)), (node.into(), vec![start]));
     }
 }
 
@@ -74,14 +74,14 @@ fn near_takes_the_upstreams_nodes_by_count_then_its_own_then_any() {
     let mut farm = Farm::of(&["few 1", "most 2", "x 3", "y 3"]);
     farm.submit("sleep = 1; array = '1-3'; where = 'node in (few, most)'");
     let job = farm.finish().submit("sleep = 1; array = '1-7'; near = 1");
-    assert_eq!((farm.finish().places(job), farm.starts(job)), ("most most few x x x y".into(), vec![1.0; 7]));
+    assert_eq!((farm.finish().ran_on(job), farm.starts(job)), ("most most few x x x y".into(), vec![1.0; 7]));
 }
 
 #[test]
 fn locality_outranks_a_preference() {
     let mut farm = with_home();
     let job = farm.submit("sleep = 1; near = 1; prefer = 'ssd'");
-    assert_eq!(farm.finish().places(job), "home");
+    assert_eq!(farm.finish().ran_on(job), "home");
 }
 
 #[test]

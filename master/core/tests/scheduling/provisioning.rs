@@ -22,7 +22,7 @@ fn a_warm_node_is_preferred_and_never_awaited() {
     let mut farm = Farm::of(&["cold 9", "warm 1"]);
     farm.submit(&wanting("a", "sleep = 1; where = 'node=warm'"));
     let job = farm.finish().submit(&wanting("a", "sleep = 1; array = '1-2'"));
-    assert_eq!((farm.finish().places(job), farm.starts(job)), ("warm cold".into(), vec![1.0; 2]));
+    assert_eq!((farm.finish().ran_on(job), farm.starts(job)), ("warm cold".into(), vec![1.0; 2]));
 }
 
 #[test]

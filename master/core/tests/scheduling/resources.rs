@@ -53,7 +53,7 @@ fn a_node_that_holds_a_per_node_licence_outranks_a_preference() {
     let mut farm = Farm::new(json!({"limits": {"arnold": {"max": 2, "per": "node"}}}), &["a 3", "b 2 ssd=1", "c 1"]);
     farm.start("sleep = 9; limit = 'arnold'");
     let job = farm.start("sleep = 1; array = '1-5'; limit = 'arnold'; prefer = 'ssd'");
-    assert_eq!(farm.places(job), "a a b b");
+    assert_eq!(farm.ran_on(job), "a a b b");
     farm.finish();
 }
 

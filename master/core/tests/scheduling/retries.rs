@@ -35,12 +35,12 @@ fn losses_use_no_retries_but_five_fail_the_task() {
 
 #[test]
 fn a_retry_holds_out_for_another_node_for_half_a_minute() {
-    for (busy_s, places, second_start) in [(20, "bad good", 20.0), (99, "bad bad", 31.0)] {
+    for (busy_s, ran_on, second_start) in [(20, "bad good", 20.0), (99, "bad bad", 31.0)] {
         let mut farm = Farm::of(&["bad 1 fast=1", "good 1"]);
         farm.fail_if(|node, _| node == "bad");
         farm.submit(&format!("sleep = {busy_s}; where = 'node=good'"));
         let job = farm.submit("sleep = 1; retries = 1; prefer = 'fast'");
-        assert_eq!((farm.finish().places(job), farm.starts(job)[1]), (places.into(), second_start));
+        assert_eq!((farm.finish().ran_on(job), farm.starts(job)[1]), (ran_on.into(), second_start));
     }
 }
 

@@ -34,7 +34,7 @@ fn an_edit_changes_only_attempts_that_have_not_started() {
     let mut farm = Farm::of(&["a 4", "b 2"]);
     let job = farm.start("sleep = 10; array = '1-3'; cpus = 4");
     farm.steer(job, Steer::Edit(None, Edit { cpus: Some(Cpus::Cores(Milli::ONE)), ..Edit::default() }));
-    assert_eq!(farm.finish().places(job), "a b b");
+    assert_eq!(farm.finish().ran_on(job), "a b b");
     assert_eq!(farm.grants(job).iter().map(|(cpus, _)| cpus.0).collect::<Vec<_>>(), [4000, 1000, 1000]);
 }
 
@@ -66,7 +66,7 @@ fn a_reload_changes_limits_policy_order_and_accounts() {
     let accounts = json!({"new": {"rate": [2], "burst": 5}});
     farm.reload(json!({"limits": {"nuke": {"max": 3}}, "policy": "pack", "order": "shortest", "accounts": accounts}))
         .unwrap();
-    assert_eq!((farm.at(0).places(jobs[1]), farm.account("new").balance), ("b b".into(), vec![10.0]));
+    assert_eq!((farm.at(0).ran_on(jobs[1]), farm.account("new").balance), ("b b".into(), vec![10.0]));
     let paid = farm.submit("sleep = 1; account = 'new'");
     assert_eq!(farm.finish().starts(paid), [0.0]);
 }

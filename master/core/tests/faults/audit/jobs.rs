@@ -45,7 +45,7 @@ impl JobFacts {
 
     fn selected(&self, selection: &Selection) -> Vec<(usize, u32)> {
         let groups = self.plan().select(selection).unwrap_or_default().into_iter();
-        groups.flat_map(|(place, set)| set.into_iter().flatten().map(move |at| (place as usize, at))).collect()
+        groups.flat_map(|(group_id, set)| set.into_iter().flatten().map(move |at| (group_id as usize, at))).collect()
     }
 }
 
@@ -110,9 +110,9 @@ impl Audit {
         assert!(!resumed || job.was_asked(|steer| *steer == Steer::Resume), "job {id} lost its pause");
         job.paused_era = checkpoint.paused.then(|| job.paused_era.unwrap_or(era));
         job.checkpoints.push(checkpoint.clone());
-        for (place, count) in job.tasks.iter().map(Vec::len).enumerate().collect::<Vec<_>>() {
+        for (group_id, count) in job.tasks.iter().map(Vec::len).enumerate().collect::<Vec<_>>() {
             for position in 0..count as u32 {
-                self.follow_task(AttemptId { job: id, group: place as u32, position, number: 0 }, checkpoint);
+                self.follow_task(AttemptId { job: id, group: group_id as u32, position, number: 0 }, checkpoint);
             }
         }
         self.count_many("finished jobs revived", revived.into());
@@ -141,7 +141,8 @@ impl Audit {
         let job = self.job(id);
         let shows = |checkpoint: &Checkpoint| {
             let all = |selection, holds: fn(Option<TaskState>, bool) -> bool| {
-                let mut selected = job.selected(selection).into_iter().map(|(place, at)| read(checkpoint, place, at));
+                let mut selected =
+                    job.selected(selection).into_iter().map(|(group_id, at)| read(checkpoint, group_id, at));
                 selected.all(|(state, doomed, _)| holds(state, doomed))
             };
             match steer {

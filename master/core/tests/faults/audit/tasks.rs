@@ -36,8 +36,8 @@ impl TaskFacts {
 }
 
 /// How a task has ended, whether it is being cancelled, and how many of its attempts are accounted for.
-pub(super) fn read(checkpoint: &Checkpoint, place: usize, position: u32) -> (Option<TaskState>, bool, usize) {
-    let (group, within) = (&checkpoint.groups[place], |start: u32, end: u32| (start..end).contains(&position));
+pub(super) fn read(checkpoint: &Checkpoint, group_id: usize, position: u32) -> (Option<TaskState>, bool, usize) {
+    let (group, within) = (&checkpoint.groups[group_id], |start: u32, end: u32| (start..end).contains(&position));
     (
         group.ended.iter().find(|it| within(it.0, it.1)).map(|it| it.2),
         group.doomed.iter().any(|it| within(it.0, it.1)),
@@ -99,15 +99,16 @@ impl Audit {
         let whole = own.spec.after.iter().map(|upstream| (upstream, true));
         whole.chain(own.spec.after_each.iter().map(|upstream| (upstream, false))).flat_map(move |(upstream, whole)| {
             let (job, only) = match upstream {
-                Upstream::Group(place) => (&self.jobs[&id.job], Some(*place as usize)),
+                Upstream::Group(group_id) => (&self.jobs[&id.job], Some(*group_id as usize)),
                 Upstream::Job(job) => (&self.jobs[job], None),
             };
-            let places = (0..job.tasks.len()).filter(move |place| !job.forgotten && only.is_none_or(|it| it == *place));
-            places.flat_map(move |place| {
-                let layout = &job.plan().groups[place].layout;
+            let group_ids =
+                (0..job.tasks.len()).filter(move |group_id| !job.forgotten && only.is_none_or(|it| it == *group_id));
+            group_ids.flat_map(move |group_id| {
+                let layout = &job.plan().groups[group_id].layout;
                 let shares =
                     move |at: u32| layout.frames(at).any(|it| own.layout.frames(id.position).any(|own| own == it));
-                job.tasks[place].iter().zip(0..).filter(move |(_, at)| whole || shares(*at)).map(|(task, _)| task)
+                job.tasks[group_id].iter().zip(0..).filter(move |(_, at)| whole || shares(*at)).map(|(task, _)| task)
             })
         })
     }
@@ -118,12 +119,12 @@ impl Audit {
         assert_eq!(self.unfinished_jobs(), [], "the master is idle while jobs are unfinished");
         for (id, job) in self.jobs.iter().filter(|(_, job)| !job.forgotten) {
             let orphaned = job.plan().upstream_jobs().iter().any(|upstream| self.jobs[upstream].forgotten);
-            let places = job
+            let group_ids = job
                 .tasks
                 .iter()
                 .zip(0..)
-                .flat_map(|(tasks, place)| tasks.iter().zip(0..).zip(std::iter::repeat(place)));
-            for ((_, position), group) in places.filter(|((task, _), _)| task.state == Some(TaskState::Skipped)) {
+                .flat_map(|(tasks, group_id)| tasks.iter().zip(0..).zip(std::iter::repeat(group_id)));
+            for ((_, position), group) in group_ids.filter(|((task, _), _)| task.state == Some(TaskState::Skipped)) {
                 let task = AttemptId { job: *id, group, position, number: 0 };
                 let broken = self.dependencies(task).any(|dependency| dependency.passed_until != Some(u64::MAX));
                 assert!(broken || orphaned, "task {task} stays skipped, though all that it waits for has passed");

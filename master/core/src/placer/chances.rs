@@ -9,7 +9,7 @@ use crate::record::Level;
 
 /// Which ways of placing a task are still open to some waiting shape.
 #[derive(Clone, Copy)]
-pub(super) struct Hope {
+pub(super) struct Chances {
     pub(super) room: bool,
     pub(super) victims: bool,
 }
@@ -26,7 +26,7 @@ pub(super) struct Witnesses {
 
 impl Placer {
     /// What is open to this turn and those after it.
-    pub(super) fn hope(&mut self, witnesses: &mut Witnesses, turn: Turn) -> Hope {
+    pub(super) fn chances(&mut self, witnesses: &mut Witnesses, turn: Turn) -> Chances {
         let (pass, moment) = (self.passes, (self.placements, turn.level));
         let fresh = witnesses.found_at.replace(moment) == Some(moment);
         let room = self.fleet.has_room()
@@ -40,7 +40,7 @@ impl Placer {
                 shape.no_victims_in != pass && (known && fresh || self.has_victims(shape, turn.level))
             });
         self.shapes.between_mut(first, witnesses.victims).for_each(|shape| shape.no_victims_in = pass);
-        Hope { room, victims }
+        Chances { room, victims }
     }
 }
 

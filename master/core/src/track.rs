@@ -1,5 +1,5 @@
-//! The states and places of one group's tasks. A job keeps one for each of its groups, and copies of those
-//! of the jobs that it follows task by task.
+//! The states of one group's tasks, and where each ran. A job keeps one for each of its groups, and copies of
+//! those of the jobs that it follows task by task.
 
 use std::{ops::Range, sync::Arc};
 
@@ -19,7 +19,7 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    pub(super) fn of(state: TaskState) -> Self {
+    pub(crate) fn of(state: TaskState) -> Self {
         match state {
             TaskState::Succeeded | TaskState::Waived => Self::Passed,
             TaskState::Blocked | TaskState::Waiting | TaskState::Running => Self::Pending,
@@ -27,7 +27,7 @@ impl Verdict {
         }
     }
 
-    pub(super) fn of_all(counts: Counts) -> Self {
+    pub(crate) fn of_all(counts: Counts) -> Self {
         if counts.failed + counts.cancelled + counts.skipped > 0 {
             Self::Broken
         } else if counts.unfinished() > 0 {
@@ -40,26 +40,26 @@ impl Verdict {
 
 #[derive(Debug, Clone)]
 pub struct Track {
-    pub(super) layout: Arc<Layout>,
-    pub(super) states: RangeMap<u32, TaskState>,
-    pub(super) counts: Counts,
+    pub(crate) layout: Arc<Layout>,
+    pub(crate) states: RangeMap<u32, TaskState>,
+    pub(crate) counts: Counts,
     /// Each task's last node plus one, or zero. It reaches only as far as tasks have run.
     ran_on: Vec<u32>,
 }
 
 impl Track {
-    pub(super) fn new(layout: Arc<Layout>) -> Self {
+    pub(crate) fn new(layout: Arc<Layout>) -> Self {
         let count = layout.count();
         let states = (count > 0).then_some((0..count, TaskState::Blocked)).into_iter().collect();
         Self { layout, states, counts: Counts { blocked: count, ..Counts::default() }, ran_on: Vec::new() }
     }
 
-    pub(super) fn all(&self) -> Positions {
+    pub(crate) fn all(&self) -> Positions {
         Some(0..self.layout.count()).filter(|range| !range.is_empty()).into_iter().collect()
     }
 
     /// The states of some tasks, in stretches.
-    pub(super) fn stretches(&self, range: Range<u32>) -> impl Iterator<Item = (Range<u32>, TaskState)> {
+    pub(crate) fn stretches(&self, range: Range<u32>) -> impl Iterator<Item = (Range<u32>, TaskState)> {
         let (start, end) = (range.start, range.end);
         let clip =
             move |(found, state): (&Range<u32>, &TaskState)| (found.start.max(start)..found.end.min(end), *state);
@@ -67,7 +67,7 @@ impl Track {
     }
 
     /// Those of some tasks that are in one of some states.
-    pub(super) fn find(&self, positions: &Positions, states: &[TaskState]) -> Vec<(Range<u32>, TaskState)> {
+    pub(crate) fn find(&self, positions: &Positions, states: &[TaskState]) -> Vec<(Range<u32>, TaskState)> {
         positions
             .iter()
             .flat_map(|range| self.stretches(range.clone()))
@@ -76,21 +76,21 @@ impl Track {
     }
 
     /// Moves tasks that are all in the state `from`.
-    pub(super) fn shift(&mut self, range: Range<u32>, from: TaskState, to: TaskState) {
+    pub(crate) fn shift(&mut self, range: Range<u32>, from: TaskState, to: TaskState) {
         shift_counts(&mut self.counts, &range, from, to);
         self.states.insert(range, to);
     }
 
-    pub(super) fn ran_on(&self, position: u32) -> Option<NodeId> {
+    pub(crate) fn ran_on(&self, position: u32) -> Option<NodeId> {
         self.ran_on.get(position as usize)?.checked_sub(1).map(NodeId)
     }
 
-    pub(super) fn places(&self) -> impl Iterator<Item = NodeId> {
+    pub(crate) fn nodes(&self) -> impl Iterator<Item = NodeId> {
         self.ran_on.iter().filter_map(|node| node.checked_sub(1).map(NodeId))
     }
 
     /// Notes where a task runs, and returns where it ran before.
-    pub(super) fn place(&mut self, position: u32, node: NodeId) -> Option<NodeId> {
+    pub(crate) fn note_node(&mut self, position: u32, node: NodeId) -> Option<NodeId> {
         let before = self.ran_on(position);
         if self.ran_on.len() <= position as usize {
             self.ran_on.resize(position as usize + 1, 0);
@@ -100,7 +100,7 @@ impl Track {
     }
 }
 
-pub(super) fn shift_counts(counts: &mut Counts, range: &Range<u32>, from: TaskState, to: TaskState) {
+pub(crate) fn shift_counts(counts: &mut Counts, range: &Range<u32>, from: TaskState, to: TaskState) {
     *counts.of_mut(from) -= range.len() as u32;
     *counts.of_mut(to) += range.len() as u32;
 }

@@ -10,14 +10,14 @@ use allot_common::{
     view::WhyView,
 };
 
+use super::request::Ticket;
 use crate::{
-    effects::Ticket,
     record::{Amounts, Attempt},
     settings::AccountId,
 };
 
 /// All that one event did to a job. Freed room and new work travel together, so that a dependent can take
-/// the place that its parent just left.
+/// the room that its parent just left.
 #[derive(Debug)]
 pub struct Work {
     pub(crate) job: JobHeader,
@@ -50,15 +50,15 @@ pub struct Ended {
 #[derive(Debug)]
 pub(crate) enum Change {
     /// These tasks of a group are ready.
-    Offer { place: u32, group: Arc<Group>, pieces: Vec<(Wish, Piece)> },
+    Ready { group_id: u32, group: Arc<Group>, pieces: Vec<(Wish, Piece)> },
     /// Give these back if they still wait; with `stop`, cancel those that were booked.
-    Withdraw { place: u32, positions: Positions, stop: bool },
+    Withdraw { group_id: u32, positions: Positions, stop: bool },
     /// The group was edited.
-    Replan { place: u32, group: Arc<Group> },
+    Replan { group_id: u32, group: Arc<Group> },
     /// How many tasks of the group's `near` ran on these nodes.
-    Near { place: u32, counts: Vec<(NodeId, u32)> },
+    Near { group_id: u32, counts: Vec<(NodeId, u32)> },
     /// A waiting task's `near_each` counterpart has been placed.
-    Rehome { place: u32, position: u32, from: Wish, home: NodeId },
+    Rehome { group_id: u32, position: u32, from: Wish, home: NodeId },
     /// Answer the submit, with warnings.
     Vet(Ticket, Arc<Plan>),
     /// Add the waiting tasks' reasons, and answer.

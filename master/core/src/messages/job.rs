@@ -1,0 +1,44 @@
+//! What a job hears.
+
+use std::sync::Arc;
+
+use allot_common::{ids::JobId, layout::Positions, wire::client::Steer};
+
+use super::{
+    news::{Interest, News},
+    request::Ticket,
+    work::Ended,
+};
+use crate::record::Attempt;
+
+/// What a job hears.
+#[derive(Debug)]
+pub enum JobMessage {
+    /// From the root, which keeps the job alive until each directive is reported as handled.
+    Directive(Directive),
+    /// From a node: these attempts are assigned.
+    Started(Vec<Attempt>),
+    /// From a node: these are over.
+    Ended(Vec<Ended>),
+    /// From the placer: these tasks of a group no longer wait there.
+    Withdrawn(u32, Positions),
+    /// From the placer: a command that concerned this many tasks has been round the ring.
+    Echo(Ticket, u32),
+}
+
+/// What the root tells a job.
+#[derive(Debug)]
+pub enum Directive {
+    /// Follow the jobs that it refers to and send on what is ready. The ticket is a submit's.
+    Begin(Option<Ticket>),
+    /// A user's command.
+    Steer(Ticket, Box<Steer>),
+    /// Tell the states of the tasks.
+    Inspect(Ticket),
+    /// Tell why tasks wait.
+    Why(Ticket),
+    /// Another job follows this one: send it a snapshot, and publish changes from now on.
+    Watch(JobId, Interest),
+    /// From a job that this one follows.
+    News(JobId, Arc<News>),
+}

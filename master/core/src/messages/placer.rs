@@ -1,0 +1,82 @@
+//! What the placer hears.
+
+use std::sync::Arc;
+
+use allot_common::{
+    ids::{AttemptId, NodeId},
+    plan::Plan,
+    selector::Labels,
+    states::{NodeState, Outcome},
+    wire::worker::Load,
+};
+
+use super::{request::Ticket, work::Work};
+use crate::{
+    record::{Amounts, Level},
+    room::Room,
+    settings::{AccountId, Settings},
+};
+
+/// What the placer hears.
+#[derive(Debug)]
+pub enum PlacerMessage {
+    /// From a job, through its account.
+    Work(Work),
+    /// From an account: its level and balances.
+    Standing(AccountId, Box<Standing>),
+    /// From a node: it joined, left or changed.
+    Node(NodeId, Box<NodeInfo>),
+    /// From a node: what its worker measured.
+    Load(NodeId, Load),
+    /// From a node: the provisioned values that its worker came with.
+    Provisioned(NodeId, Labels),
+    /// From recovery: a victim ended in this way, at this cost, and was not settled before the restart.
+    Settle(AttemptId, Outcome, Amounts),
+    /// Tell what a submitter of this job would be warned of.
+    Vet(Ticket, Arc<Plan>),
+    /// List the nodes.
+    ListNodes(Ticket),
+    /// New settings.
+    Configure(Arc<Settings>),
+    /// Book nothing more.
+    Halt,
+    /// From itself, behind whatever else was in its mailbox: place what can be placed.
+    Pass,
+    /// Its timer.
+    Tick,
+}
+
+/// A node as the placer sees it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct NodeInfo {
+    pub(crate) name: String,
+    pub(crate) state: NodeState,
+    /// Whether it takes new tasks.
+    pub(crate) open: bool,
+    pub(crate) listed: bool,
+    pub(crate) flagged: bool,
+    pub(crate) capacity: Room,
+    pub(crate) labels: Labels,
+    /// When its worker will stop by itself.
+    pub(crate) closes_ms: Option<u64>,
+}
+
+/// An account's last word, which the placer works from.
+#[derive(Debug, Clone)]
+pub struct Standing {
+    /// The level of its next task, if it may start one.
+    pub(crate) level: Option<Level>,
+    pub(crate) balances: Amounts,
+    /// The last transfer that the balances include.
+    pub(crate) last_transfer: u64,
+    pub(crate) moves: Vec<Move>,
+}
+
+/// A task that changed level, as the placer hears of it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Move {
+    pub(crate) attempt: AttemptId,
+    pub(crate) node: NodeId,
+    pub(crate) level: Level,
+    pub(crate) cost: i64,
+}

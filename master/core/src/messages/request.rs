@@ -1,0 +1,72 @@
+//! What a client can ask of the ring, and what it is answered.
+
+use std::sync::Arc;
+
+use allot_common::{
+    config::Config,
+    ids::JobId,
+    plan::Plan,
+    states::TaskState,
+    view::{AccountView, NodeView, WhyView},
+    wire::client::{NodeAction, Steer},
+};
+use rangemap::RangeMap;
+
+use crate::record::Submission;
+
+/// Names a request that awaits its [`Answer`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Ticket(pub u64);
+
+/// What a client can ask of the ring.
+#[derive(Debug)]
+pub enum Command {
+    /// Accept a job. The jobs that it refers to exist.
+    Submit(Submission),
+    /// Check one without accepting it.
+    Vet(Arc<Plan>),
+    /// Change a job.
+    Steer(JobId, Box<Steer>),
+    /// Tell a job's task states.
+    Inspect(JobId),
+    /// Tell why its tasks wait.
+    Why(JobId),
+    /// Delete it, if it has finished and no unfinished job refers to it.
+    Forget(JobId),
+    /// List the nodes.
+    Nodes,
+    /// Change the node of this name.
+    Node(String, NodeAction),
+    /// List the accounts. Each writes its ledger first.
+    Accounts,
+    /// Use another config.
+    Reload(Box<Config>),
+    /// Start nothing more, and extend every lease.
+    Shutdown,
+}
+
+/// What a request comes to.
+#[derive(Debug)]
+pub enum Answer {
+    /// It is done.
+    Done,
+    /// A job was accepted or vetted.
+    Accepted {
+        /// Its id, unless it was only vetted.
+        job: Option<JobId>,
+        /// About work that no node could run.
+        warnings: Vec<String>,
+    },
+    /// A job was steered, and this many tasks were concerned.
+    Steered(u32),
+    /// The job has finished: the store has all there is to know.
+    Finished,
+    /// An unfinished job, and the states of each group's tasks.
+    States(Arc<Plan>, Vec<RangeMap<u32, TaskState>>),
+    /// Why a job's tasks wait.
+    Why(Vec<WhyView>),
+    /// The nodes.
+    Nodes(Vec<NodeView>),
+    /// The accounts.
+    Accounts(Vec<AccountView>),
+}
