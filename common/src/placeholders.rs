@@ -1,11 +1,11 @@
 //! Replacing `{task}` and its like in an argument or a path.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, ops::Range};
 
 use crate::{ids::JobId, spec::Launch, wire::worker::Assignment};
 
 /// The longest text between braces that can be a placeholder.
-const LONGEST_NAME: usize = 8;
+const LONGEST_NAME: usize = "attempt:099".len();
 
 /// What the placeholders of one attempt stand for.
 #[derive(Debug, Clone, Copy)]
@@ -31,38 +31,146 @@ impl<'a> From<&'a Assignment> for Values<'a> {
     }
 }
 
+/// What a placeholder stands for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Name {
+    Job,
+    Task,
+    Attempt,
+    Line,
+    First,
+    Last,
+    Frames,
+}
+
+/// One placeholder in a text.
+pub(crate) struct Placeholder {
+    /// Where it is, braces included.
+    pub(crate) at: Range<usize>,
+    pub(crate) name: Name,
+    /// Each number is padded with zeros to this width.
+    width: usize,
+}
+
+/// The placeholders in a text. Braces after `$` are the shell's.
+pub(crate) fn find(text: &str) -> impl Iterator<Item = Placeholder> {
+    text.match_indices('{').filter(|(open, _)| !text[..*open].ends_with('$')).filter_map(|(open, _)| {
+        let rest = &text[open + 1..];
+        let inside = &rest[..rest.bytes().take(LONGEST_NAME + 1).position(|byte| byte == b'}')?];
+        let (name, width) = match inside.split_once(":0") {
+            None => (inside, 0),
+            Some((name, width)) if width.len() <= 2 && name != "line" => (name, width.parse().ok()?),
+            Some(_) => return None,
+        };
+        let name = match name {
+            "job" => Name::Job,
+            "task" => Name::Task,
+            "attempt" => Name::Attempt,
+            "line" => Name::Line,
+            "first" => Name::First,
+            "last" => Name::Last,
+            "frames" => Name::Frames,
+            _ => return None,
+        };
+        Some(Placeholder { at: open..open + inside.len() + 2, name, width })
+    })
+}
+
 /// Replaces each placeholder that applies to the task, once. Other braces, and any after `$`, stay.
+///
+/// The result can be far longer than the text: [`expanded_len`] says how long.
 pub fn expand<'a>(text: &'a str, task: Values) -> Cow<'a, str> {
     if task.launch.no_expand || !text.contains('{') {
         return text.into();
     }
     let (mut expanded, mut copied) = (String::new(), 0);
-    for (open, _) in text.match_indices('{').filter(|(open, _)| !text[..*open].ends_with('$')) {
-        let rest = &text[open + 1..];
-        let Some(length) = rest.bytes().take(LONGEST_NAME + 1).position(|byte| byte == b'}') else { continue };
-        if let Some(value) = value_of(&rest[..length], task) {
-            expanded.extend([&text[copied..open], &value]);
-            copied = open + length + 2;
+    for placeholder in find(text) {
+        if let Some(value) = value_of(&placeholder, task) {
+            expanded.extend([&text[copied..placeholder.at.start], &value]);
+            copied = placeholder.at.end;
         }
     }
     (expanded + &text[copied..]).into()
 }
 
-fn value_of(name: &str, task: Values) -> Option<String> {
+fn value_of(&Placeholder { name, width, .. }: &Placeholder, task: Values) -> Option<String> {
+    let padded = |number: &i64| format!("{number:0width$}");
     match name {
-        "job" => task.job.map(|job| job.to_string()),
-        "task" => Some(task.index.to_string()),
-        "attempt" => Some(task.attempt.to_string()),
-        "line" => task.line.map(String::from),
-        "first" => task.frames.first().map(i64::to_string),
-        "last" => task.frames.last().map(i64::to_string),
-        "frames" if !task.frames.is_empty() => {
-            Some(task.frames.iter().map(i64::to_string).collect::<Vec<_>>().join(","))
+        Name::Job => task.job.map(|job| format!("{job:0width$}")),
+        Name::Task => Some(padded(&task.index)),
+        Name::Attempt => Some(padded(&task.attempt.into())),
+        Name::Line => task.line.map(String::from),
+        Name::First => task.frames.first().map(padded),
+        Name::Last => task.frames.last().map(padded),
+        Name::Frames => (!task.frames.is_empty()).then(|| task.frames.iter().map(padded).collect::<Vec<_>>().join(",")),
+    }
+}
+
+/// The length in bytes of what [`expand`] would give, without building it.
+pub fn expanded_len(text: &str, task: Values) -> usize {
+    if task.launch.no_expand || !text.contains('{') { text.len() } else { Lengths::from(task).of(text) }
+}
+
+/// The most characters that an `i64` takes.
+pub(crate) const LONGEST_NUMBER: usize = 20;
+
+/// How long the values of the placeholders are. The default is that none applies.
+#[derive(Debug, Default)]
+pub(crate) struct Lengths {
+    pub(crate) job: Option<usize>,
+    pub(crate) task: Option<usize>,
+    pub(crate) attempt: Option<usize>,
+    pub(crate) line: Option<usize>,
+    pub(crate) first: Option<usize>,
+    pub(crate) last: Option<usize>,
+    /// How many frames there are of each length.
+    pub(crate) frames: [usize; LONGEST_NUMBER + 1],
+}
+
+/// How many characters a number takes.
+pub(crate) fn written_len(number: i64) -> usize {
+    number.unsigned_abs().checked_ilog10().unwrap_or(0) as usize + 1 + usize::from(number < 0)
+}
+
+impl From<Values<'_>> for Lengths {
+    fn from(task: Values) -> Self {
+        let mut frames = [0; LONGEST_NUMBER + 1];
+        task.frames.iter().for_each(|frame| frames[written_len(*frame)] += 1);
+        Self {
+            job: task.job.map(|job| written_len(job.0 as i64)),
+            task: Some(written_len(task.index)),
+            attempt: Some(written_len(task.attempt.into())),
+            line: task.line.map(str::len),
+            first: task.frames.first().copied().map(written_len),
+            last: task.frames.last().copied().map(written_len),
+            frames,
         }
-        _ => {
-            let width: usize = name.strip_prefix("task:0")?.parse().ok()?;
-            Some(format!("{:0width$}", task.index))
-        }
+    }
+}
+
+impl Lengths {
+    /// The length of a text once its placeholders are replaced.
+    pub(crate) fn of(&self, text: &str) -> usize {
+        find(text).fold(text.len(), |length, placeholder| {
+            self.of_value(&placeholder).map_or(length, |value| length - placeholder.at.len() + value)
+        })
+    }
+
+    /// The length of a placeholder's value, if it applies.
+    pub(crate) fn of_value(&self, &Placeholder { name, width, .. }: &Placeholder) -> Option<usize> {
+        let length = match name {
+            Name::Job => self.job,
+            Name::Task => self.task,
+            Name::Attempt => self.attempt,
+            Name::Line => self.line,
+            Name::First => self.first,
+            Name::Last => self.last,
+            Name::Frames => {
+                let with_commas = self.frames.iter().enumerate().map(|(length, count)| (length.max(width) + 1) * count);
+                with_commas.sum::<usize>().checked_sub(1)
+            }
+        };
+        length.map(|length| length.max(width))
     }
 }
 
@@ -72,6 +180,11 @@ mod tests {
 
     fn seventh(launch: &Launch) -> Values<'_> {
         Values { launch, job: Some(JobId(1)), index: 7, attempt: 1, line: None, frames: &[] }
+    }
+
+    #[track_caller]
+    fn check(text: &str, task: Values, expanded: &str) {
+        assert_eq!((&*expand(text, task), expanded_len(text, task)), (expanded, expanded.len()));
     }
 
     #[test]
@@ -84,17 +197,32 @@ mod tests {
             ("{first}..{last} {frames}", "7..9 7,8,9"),
             ("é{line}", "é{task} é"),
             ("${task} {{task}} {print $1} {} {task", "${task} {7} {print $1} {} {task"),
-            ("{task:4} {task:0} {task:0999999}", "{task:4} {task:0} {task:0999999}"),
+            ("{task:4} {task:0} {task:0999999} {line:04}", "{task:4} {task:0} {task:0999999} {line:04}"),
         ] {
-            assert_eq!(expand(text, task), expanded);
+            check(text, task, expanded);
         }
+    }
+
+    #[test]
+    fn every_number_pads() {
+        let launch = Launch::default();
+        let task = Values { frames: &[-3, 0, 12345], ..seventh(&launch) };
+        check("{job:03} {task:02} {attempt:010}", task, "001 07 0000000001");
+        check("{first:04} {last:04} {frames:03}", task, "-003 12345 -03,000,12345");
     }
 
     #[test]
     fn what_does_not_apply_is_left_alone() {
         let mut launch = Launch::default();
-        assert_eq!(expand("{line}{first}{last}{frames}", seventh(&launch)), "{line}{first}{last}{frames}");
+        check("{line}{first}{last:04}{frames}", seventh(&launch), "{line}{first}{last:04}{frames}");
         launch.no_expand = true;
-        assert_eq!(expand("{task}", seventh(&launch)), "{task}");
+        check("{task}", seventh(&launch), "{task}");
+    }
+
+    #[test]
+    fn a_length_of_gigabytes_is_told_without_building_the_text() {
+        let (launch, frames) = (Launch::default(), vec![123_456; 100_000]);
+        let task = Values { frames: &frames, ..seventh(&launch) };
+        assert_eq!(expanded_len(&"{frames}".repeat(16_000), task), 16_000 * 699_999);
     }
 }
