@@ -12,6 +12,7 @@ mod local_cluster;
 mod new_file;
 mod output;
 mod table;
+mod unread_input;
 
 use std::process::ExitCode;
 

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use allot_common::text::printable;
+use allot_common::{net::program::is_under_nohup, text::printable};
 use serde::Serialize;
 
 /// Writes to standard output at once. Unlike `print!`, it survives a closed pipe.
@@ -36,6 +36,11 @@ pub(crate) fn warn(warnings: &[String]) {
 /// Whether an error only says that the reader of our output has left, as `head` does.
 pub(crate) fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// Whether an error says that our terminal has closed. A write can learn that before the hang-up signal comes.
+pub(crate) fn is_hang_up(error: &anyhow::Error) -> bool {
+    error.downcast_ref().and_then(io::Error::raw_os_error) == Some(nix::libc::EIO) && !is_under_nohup()
 }
 
 /// Lets a command go on when its reader has left, because its exit code has still to say how a job ended.

@@ -22,7 +22,8 @@ use crate::{
     context::{Context, Exit},
     describe,
     interrupts::Interrupts,
-    output::{is_closed_pipe, note, print},
+    output::{is_closed_pipe, is_hang_up, note, print},
+    unread_input,
 };
 
 #[derive(clap::Args)]
@@ -55,14 +56,18 @@ async fn attend(
 ) -> Exit {
     let job = submission.send(&mut client).await?;
     tell_job.send(job).ok();
+    let warned = unread_input::warn();
     if let Err(error) = stream(&mut client, job, output, cx).await {
-        // A local program would die of SIGPIPE here.
-        if is_closed_pipe(&error) {
+        // A local program would die of SIGPIPE or SIGHUP here.
+        if is_closed_pipe(&error) || is_hang_up(&error) {
             cancel(&mut client, job).await?;
         }
         return Err(error);
     }
     let view = client.wait(job, |_| {}).await?;
+    if !warned {
+        unread_input::warn();
+    }
     if cx.json {
         print(format!(",\"state\":\"{}\"}}\n", view.state))?;
     }

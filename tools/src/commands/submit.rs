@@ -30,6 +30,7 @@ use crate::{
     context::{Context, Exit, JobRef},
     describe,
     output::{even_if_unread, note, print, print_json, warn},
+    unread_input,
 };
 
 /// How long a submit that will not wait for its job tries to learn whether the job was accepted.
@@ -80,11 +81,14 @@ struct Finished<'a> {
 pub(crate) fn run(args: Args, cx: &Context) -> Exit {
     let waits = args.wait;
     args.carry_out(cx, async |mut client, submission| {
+        let job = if waits { submission.send(&mut client).await } else { submission.send_in_time(&mut client).await }?;
+        // Submits are mostly made in loops, and seldom expected to pass input on.
+        if !unread_input::is_inherited_pipe() {
+            unread_input::warn();
+        }
         if !waits {
-            let job = submission.send_in_time(&mut client).await?;
             return cx.show(&json!({"job": job}), || format!("{job}\n"));
         }
-        let job = submission.send(&mut client).await?;
         if !cx.json {
             even_if_unread(print(format!("{job}\n")))?;
         }

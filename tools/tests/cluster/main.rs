@@ -25,5 +25,6 @@ mod rights;
 mod steering;
 mod store_faults;
 mod submitting;
+mod terminals;
 mod watching;
 mod worker_faults;

@@ -1,7 +1,8 @@
 //! The signals that ask a worker to stop.
 
-use std::{fs, io};
+use std::io;
 
+use allot_common::net::program::is_under_nohup;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 pub(crate) struct StopSignals {
@@ -27,10 +28,4 @@ impl StopSignals {
             Some(()) = async { self.hangup.as_mut()?.recv().await } => {}
         }
     }
-}
-
-fn is_under_nohup() -> bool {
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let ignored = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    ignored.is_some_and(|mask| mask & 1 != 0)
 }
