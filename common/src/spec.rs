@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, fmt, str::FromStr, sync::Arc};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{failure::Failure, ids::JobId, lines::Lines, selector::Selector, units::Milli};
 
@@ -196,6 +196,7 @@ impl fmt::Display for Cpus {
 
 /// Changes to a group, for attempts not yet started. What is `None` stays as it is.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 #[expect(missing_docs, reason = "each field replaces the one of that name in `Needs` or `GroupSpec`")]
 pub struct Edit {
     pub cpus: Option<Cpus>,
@@ -203,9 +204,17 @@ pub struct Edit {
     pub gpus: Option<Milli>,
     pub required: Option<Vec<Selector>>,
     pub preferred: Option<Vec<Selector>>,
+    #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub time_limit_ms: Option<Option<u64>>,
+    #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub max_parallel: Option<Option<u32>>,
+    #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub max_per_node: Option<Option<u32>>,
+}
+
+/// A null that is there lifts the setting, and so differs from a field that is left out.
+fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(deserializer).map(Some)
 }
 
 impl Edit {

@@ -3,7 +3,7 @@
 use std::{future::Future, sync::Arc, time::Duration};
 
 use allot_common::{
-    codec::MAX_FRAME_BYTES,
+    codec::{Growing, MAX_FRAME_BYTES},
     failure::{Failure, FailureKind},
     net::connection::{Connection, Writer},
     text::printable,
@@ -108,23 +108,23 @@ async fn serve_client(service: &Arc<Service>, who: &Principal, connection: Conne
     let Connection { mut reader, mut writer } = connection;
     reader.allow(MAX_FRAME_BYTES);
     loop {
-        let request = match reader.receive::<Request>().await {
-            Ok(request) => request,
-            Err(failure) => return writer.send(&Response::Failed(failure.clone())).await.and(Err(failure)),
+        let request = match reader.receive::<Growing<Request>>().await {
+            Ok(Growing(request)) => request,
+            Err(failure) => return writer.send(&Growing(Response::Failed(failure.clone()))).await.and(Err(failure)),
         };
         let endless = matches!(request, Request::Wait(_) | Request::Logs(..) | Request::Tail(..));
         let result = tokio::select! {
             result = service.serve(who, request, &mut writer) => result,
             // A client says nothing while it waits, so this is its hanging up.
-            _ = reader.receive::<Request>(), if endless => return Ok(()),
+            _ = reader.receive::<Growing<Request>>(), if endless => return Ok(()),
         };
-        writer.send(&result.map_or_else(Response::Failed, |()| Response::Done)).await?;
+        writer.send(&Growing(result.map_or_else(Response::Failed, |()| Response::Done))).await?;
     }
 }
 
 impl Sink for Writer {
     async fn push(&mut self, response: Response) -> Result<(), Failure> {
-        self.queue(&response).await
+        self.queue(&Growing(response)).await
     }
 
     async fn flush(&mut self) -> Result<(), Failure> {

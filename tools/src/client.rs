@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use allot_common::{
+    codec::Growing,
     failure::{Failure, FailureKind},
     ids::JobId,
     net::{
@@ -59,7 +60,7 @@ impl Answer<'_> {
     /// The next frame, or `None` once the answer is complete.
     pub(crate) async fn next(&mut self) -> Result<Option<Response>, Failure> {
         let Some(connection) = &mut self.connection else { return Ok(None) };
-        let response = match connection.reader.receive().await? {
+        let response = match connection.reader.receive::<Growing<_>>().await?.0 {
             Response::Failed(failure) => return Err(failure),
             Response::Done => {
                 self.client.idle = self.connection.take();
@@ -91,7 +92,7 @@ impl Client {
             Some(connection) => connection,
             None => self.redial().await?,
         };
-        connection.writer.send(request).await?;
+        connection.writer.send(&Growing(request)).await?;
         Ok(Answer { client: self, connection: Some(connection) })
     }
 

@@ -3,7 +3,7 @@
 #![no_main]
 
 use allot_common::{
-    codec::{decode, encode},
+    codec::{Growing, decode, encode},
     wire::{
         Hello, Welcome,
         client::{Request, Response},
@@ -21,8 +21,8 @@ fn check<T: Serialize + DeserializeOwned>(bytes: &[u8]) {
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     check::<Hello>(bytes);
     check::<Welcome>(bytes);
-    check::<Request>(bytes);
-    check::<Response>(bytes);
+    check::<Growing<Request>>(bytes);
+    check::<Growing<Response>>(bytes);
     check::<FromWorker>(bytes);
     check::<ToWorker>(bytes);
 });

@@ -1,7 +1,8 @@
 //! What clients ask and the master answers.
 //!
 //! A connection carries one request at a time. Its answer is any number of [`Response`] frames, then
-//! [`Response::Done`] or [`Response::Failed`].
+//! [`Response::Done`] or [`Response::Failed`]. Each travels as [`Growing`](crate::codec::Growing), so a new field
+//! needs a default, and nothing may be renamed.
 
 use serde::{Deserialize, Serialize};
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::failure::Failure;
 
 /// Both ends must have the same one.
-pub const PROTOCOL_VERSION: u32 = 1;
+pub const PROTOCOL_VERSION: u32 = 2;
 /// The largest frame before authentication.
 pub const MAX_HELLO_BYTES: usize = 4 << 10;
 /// How long a peer has to authenticate.

@@ -1,7 +1,7 @@
 //! The frame decoder takes exactly one whole message, and no bytes trip it.
 
 use allot_common::{
-    codec::{decode, encode},
+    codec::{Growing, decode, encode},
     wire::{
         Hello, Welcome,
         client::{Request, Response},
@@ -29,8 +29,8 @@ fn check<T: Serialize + DeserializeOwned>(bytes: &[u8]) {
 fn check_as_every_frame(bytes: &[u8]) {
     check::<Hello>(bytes);
     check::<Welcome>(bytes);
-    check::<Request>(bytes);
-    check::<Response>(bytes);
+    check::<Growing<Request>>(bytes);
+    check::<Growing<Response>>(bytes);
     check::<FromWorker>(bytes);
     check::<ToWorker>(bytes);
 }

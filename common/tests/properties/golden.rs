@@ -1,12 +1,11 @@
 //! A sample of every wire message, against the bytes in `golden.txt`.
 //!
-//! Fields and variants are positional, so a change to an existing line needs a new protocol version.
+//! A released line never changes: peers of that release still send those bytes.
 
 use std::fmt::Debug;
 
 use allot_common::{
-    codec::{decode, encode},
-    failure::Failure,
+    codec::{Growing, decode, encode},
     wire::{
         Hello, PROTOCOL_VERSION, Welcome,
         client::{Request, Response},
@@ -27,29 +26,29 @@ pub(crate) fn samples() -> Vec<(&'static str, Vec<u8>)> {
     lines().map(|[kind, _, bytes]| (kind, hex::decode(bytes).expect("the bytes are hex"))).collect()
 }
 
-fn bytes_of<T: Serialize + DeserializeOwned + PartialEq + Debug>(json: &str) -> Result<Vec<u8>, Failure> {
+/// The bytes that the message has now, unless the recorded ones still read as it.
+fn misread<T: Serialize + DeserializeOwned + PartialEq + Debug>(json: &str, recorded: &str) -> Option<String> {
     let message: T = serde_json::from_str(json).unwrap_or_else(|error| panic!("{json}: {error}"));
-    let bytes = encode(&message)?;
-    assert_eq!(decode::<T>(&bytes)?, message);
-    Ok(bytes)
+    let bytes = encode(&message).expect("it encodes");
+    assert_eq!(decode::<T>(&bytes).expect("it decodes"), message);
+    (decode::<T>(&hex::decode(recorded).expect("the bytes are hex")) != Ok(message)).then(|| hex::encode(bytes))
 }
 
 #[test]
-fn messages_keep_their_bytes() {
-    assert_eq!(PROTOCOL_VERSION, 1, "golden.txt belongs to this version");
-    let changed = lines().filter_map(|[kind, json, golden]| {
+fn recorded_messages_keep_their_meaning() {
+    assert_eq!(PROTOCOL_VERSION, 2, "golden.txt belongs to this version");
+    let changed = lines().filter_map(|[kind, json, recorded]| {
         let bytes = match kind {
-            "Hello" => bytes_of::<Hello>(json),
-            "Welcome" => bytes_of::<Welcome>(json),
-            "Request" => bytes_of::<Request>(json),
-            "Response" => bytes_of::<Response>(json),
-            "FromWorker" => bytes_of::<FromWorker>(json),
-            "ToWorker" => bytes_of::<ToWorker>(json),
+            "Hello" => misread::<Hello>(json, recorded),
+            "Welcome" => misread::<Welcome>(json, recorded),
+            "Request" => misread::<Growing<Request>>(json, recorded),
+            "Response" => misread::<Growing<Response>>(json, recorded),
+            "FromWorker" => misread::<FromWorker>(json, recorded),
+            "ToWorker" => misread::<ToWorker>(json, recorded),
             _ => panic!("{kind} is no message"),
         };
-        let bytes = hex::encode(bytes.unwrap());
-        (bytes != golden).then(|| format!("{kind} => {json} => {bytes}\n"))
+        Some(format!("{kind} => {json} => {}\n", bytes?))
     });
     let changed: String = changed.collect();
-    assert!(changed.is_empty(), "these messages now have other bytes:\n{changed}");
+    assert!(changed.is_empty(), "the recorded bytes no longer read as these messages:\n{changed}");
 }

@@ -1,6 +1,7 @@
 //! Supervision, with a real store and real connections. Only a message from inside can make an actor panic.
 
 use allot_common::{
+    codec::Growing,
     ids::{AttemptId, JobId, NodeId},
     net::{access::ADMIN_ACCESS, connection::Connection},
     states::{JobState, Outcome},
@@ -83,9 +84,9 @@ async fn a_panic_in_an_actor_loses_nothing_and_runs_nothing_twice() {
         succeed(&mut worker, reduce).await;
 
         let mut client = dial(dir.path(), false).await;
-        client.writer.send(&Request::Wait(JobId(1))).await.unwrap();
+        client.writer.send(&Growing(Request::Wait(JobId(1)))).await.unwrap();
         let mut state = None;
-        while let Response::Job(job) = client.reader.receive().await.unwrap() {
+        while let Growing(Response::Job(job)) = client.reader.receive().await.unwrap() {
             state = Some(job.state);
         }
         assert_eq!(state, Some(JobState::Succeeded));

@@ -6,7 +6,7 @@ use super::database::{Database, params};
 
 /// Each takes a store from the version before it to its own. A released one never changes. They are
 /// written for SQLite, in the few types that `postgres::values::migration` translates.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
 
 /// The row of `meta` that a leader leaves for its standbys. It holds tokens, so it stays out of backups.
 pub(crate) const FOR_STANDBYS: &str = "for_standbys";

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use allot_common::{
+    codec::Growing,
     ids::JobId,
     job_file,
     net::{access::Access, connection::Connection},
@@ -29,13 +30,13 @@ impl Wire {
 
     /// Sends a request, and reads nothing.
     pub(crate) fn send(&mut self, request: &Request) {
-        self.runtime.block_on(self.connection.writer.send(request)).unwrap();
+        self.runtime.block_on(self.connection.writer.send(&Growing(request))).unwrap();
     }
 
     /// The frames that answer a request, which must succeed.
     pub(crate) fn ask(&mut self, request: &Request) -> Vec<Response> {
         self.send(request);
-        let next = || match self.runtime.block_on(self.connection.reader.receive()).unwrap() {
+        let next = || match self.runtime.block_on(self.connection.reader.receive::<Growing<_>>()).unwrap().0 {
             Response::Done => None,
             Response::Failed(failure) => panic!("{failure}"),
             frame => Some(frame),
