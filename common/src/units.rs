@@ -60,7 +60,7 @@ impl<'de> Deserialize<'de> for Milli {
     }
 }
 
-/// A duration as people write it: `90s`, `5m`, `1h30m` or bare seconds.
+/// A duration as people write it: `90s`, `5m`, `1h30m`, `01:30:00`, `2-12:00:00` or bare seconds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Span {
     /// Its length in milliseconds.
@@ -91,13 +91,34 @@ impl FromStr for Span {
             text => match text.parse::<f64>() {
                 Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
                 // To humantime `5M` is five months, which nobody means.
-                Err(_) => humantime::parse_duration(&text.to_lowercase()).ok(),
+                Err(_) => clock_seconds(text)?
+                    .map(Duration::from_secs)
+                    .or_else(|| humantime::parse_duration(&text.to_lowercase()).ok()),
             },
         };
         match duration.filter(|duration| *duration <= Self::FOREVER.duration()) {
             Some(duration) => Ok(Self { ms: duration.as_micros().div_ceil(1000) as u64 }),
-            None => refuse!("`{}` is not a duration; write 90s, 5m, 1h30m or bare seconds", excerpt(text)),
+            None => refuse!(
+                "`{}` is not a duration; write 90s, 5m, 1h30m, 01:30:00, 2-00:00:00 or bare seconds",
+                excerpt(text)
+            ),
         }
+    }
+}
+
+/// Reads `H:M:S`, and after days `D-H`, `D-H:M` or `D-H:M:S`, as Slurm does. Any other text gives `None`.
+fn clock_seconds(text: &str) -> Result<Option<u64>, Failure> {
+    let (days, clock) = text.split_once('-').map_or((None, text), |(days, clock)| (Some(days), clock));
+    let fields = [days.unwrap_or("0")].into_iter().chain(clock.split(':')).take(5);
+    let Ok(fields) = fields.map(str::parse).collect::<Result<Vec<u32>, _>>() else { return Ok(None) };
+    let seconds = fields.iter().zip([86_400, 3600, 60, 1]).map(|(field, unit)| u64::from(*field) * unit).sum();
+    match (days, &fields[1..]) {
+        (None, [first, second]) => refuse!(
+            "`{}` is ambiguous: write {first}h{second}m for hours and minutes, or {first}m{second}s for minutes and seconds",
+            excerpt(text)
+        ),
+        (Some(_), [_] | [_, _]) | (_, [_, _, _]) => Ok(Some(seconds)),
+        _ => Ok(None),
     }
 }
 
@@ -201,6 +222,19 @@ mod tests {
         }
         for text in ["", "-1", "NaN", "1e30", "5 parsecs"] {
             assert!(text.parse::<Span>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn durations_as_slurm_writes_them() {
+        let cases =
+            [("01:30:00", "90m"), ("100:0:5", "100h5s"), ("2-00:00:00", "2d"), ("1-12", "36h"), ("1-0:30", "24h30m")];
+        for (text, same) in cases {
+            assert_eq!(text.parse::<Span>().unwrap(), same.parse().unwrap(), "{text}");
+        }
+        assert!("01:30".parse::<Span>().unwrap_err().message.contains("ambiguous: write 1h30m"));
+        for text in ["1:2:3:4", "1-2:3:4:5", "1-", "-1:00:00", "1::", "1-2-3", "99999999-00"] {
+            assert!(text.parse::<Span>().unwrap_err().message.contains("not a duration"), "{text}");
         }
     }
 
