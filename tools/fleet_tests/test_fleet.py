@@ -48,7 +48,7 @@ class Fleet(unittest.TestCase):
 
     def start(self, *command, stdin=subprocess.DEVNULL):
         with open(self.log, "a") as log:
-            process = subprocess.Popen(command, stdin=stdin, stdout=log, stderr=log)
+            process = subprocess.Popen(command, stdin=stdin, stdout=log, stderr=log, start_new_session=True)
         self.addCleanup(process.wait)
         self.addCleanup(process.kill)
         return process
@@ -128,6 +128,19 @@ class Fleet(unittest.TestCase):
 
     def test_killing_start_workers_stops_the_remote_workers(self):
         self.check_stop_by(signal.SIGKILL, -signal.SIGKILL)
+
+    def test_ctrl_c_waits_for_the_remote_workers(self):
+        self.start_fleet(grace="5m")
+        job = self.hold_a_task_on(self.a, "trap '' TERM\n")
+        self.allot("pause", job)
+        # A terminal signals the whole foreground group, and so ssh too.
+        os.killpg(self.start_workers.pid, signal.SIGINT)
+        said = "waiting for worker a to stop"
+        wait_for("a word about the delay", lambda: said in self.log.read_text() or self.start_workers.poll() is not None)
+        self.assertIsNone(self.start_workers.poll())
+        self.a.release()
+        self.assertEqual(self.start_workers.wait(PATIENCE_S), 0)
+        self.assertEqual({node["state"] for node in self.allot("nodes")}, {"gone"})
 
     def test_a_stop_during_a_partition_arrives_when_it_heals(self):
         self.start_fleet()

@@ -11,7 +11,7 @@ use allot_common::{config::WorkerConfig, net::access::Location};
 use nix::{
     sys::{
         prctl::set_pdeathsig,
-        signal::{Signal, kill},
+        signal::{SigHandler, Signal, kill, signal},
     },
     unistd::{Pid, gethostname, getpid, getppid},
 };
@@ -43,6 +43,20 @@ pub(crate) fn tie_to_parent(command: &mut Command) {
     };
     // SAFETY: `tie` makes two system calls, and neither allocates nor takes a lock.
     unsafe { command.pre_exec(tie) };
+}
+
+/// Has the child ignore Ctrl-C and a hang-up. In a process group of its own it would miss them too, but could not
+/// ask for a password.
+#[expect(unsafe_code, reason = "only an ignored signal stays so across exec, and the parent must not ignore these")]
+pub(crate) fn shield_from_terminal(command: &mut Command) {
+    // SAFETY: ignoring a signal installs no handler, and is one system call that neither allocates nor takes a lock.
+    unsafe {
+        command.pre_exec(|| {
+            Ok([Signal::SIGINT, Signal::SIGHUP]
+                .into_iter()
+                .try_for_each(|one| signal(one, SigHandler::SigIgn).map(drop))?)
+        })
+    };
 }
 
 /// Asks a child that has not been waited for to stop cleanly.

@@ -27,7 +27,7 @@ use tokio::{
 };
 
 use crate::{
-    children::{allot, is_loopback, remote_host, terminate, tie_to_parent, worker_arguments},
+    children::{allot, is_loopback, remote_host, shield_from_terminal, terminate, tie_to_parent, worker_arguments},
     context::{Context, Exit},
     interrupts::Interrupts,
     output::{line, note},
@@ -150,6 +150,8 @@ impl Supervised {
         let remote = format!("allot {} --access - --stop-on-stdin-eof", shell_words::join(arguments));
         ssh.args(SSH_OPTIONS).args(["--", host, &remote]).stdin(Stdio::piped()).stdout(Stdio::null());
         tie_to_parent(&mut ssh);
+        // ssh must outlive a Ctrl-C, because its end is how we learn that the worker has stopped.
+        shield_from_terminal(&mut ssh);
         Ok(Self { name, command: ssh.into(), access: Some(serde_json::to_string(&access)? + "\n") })
     }
 
