@@ -12,7 +12,7 @@ use crate::{
     failure::Failure,
     limits::{LEVELS, MAX_GPUS},
     refuse,
-    selector::{Labels, check_label},
+    selector::{Labels, check_label, check_label_count},
     states::named,
     units::{Milli, Size, Span},
 };
@@ -247,6 +247,7 @@ impl WorkerConfig {
         if self.gpus.is_some_and(|gpus| gpus > MAX_GPUS) {
             refuse!("gpus is past the limit of {MAX_GPUS}");
         }
+        check_label_count(self.labels.len())?;
         self.labels.iter().try_for_each(|(key, value)| check_label(key, value))
     }
 }

@@ -9,21 +9,43 @@ use serde::{
 use serde_json::Value;
 
 use crate::{
+    census,
     failure::Failure,
+    limits::MAX_TOML_BYTES,
+    refuse,
     text::{suggestion, without_bom},
 };
 
 /// Reads JSON.
 pub fn from_json(text: &str) -> Result<Value, Failure> {
+    census::check(&mut serde_json::Deserializer::from_str(without_bom(text)))?;
     serde_json::from_str(without_bom(text)).map_err(|error| Failure::bad_input(format!("not valid JSON: {error}")))
 }
 
 pub(crate) fn from_toml(text: &str) -> Result<Value, Failure> {
-    toml::from_str(without_bom(text)).map_err(|error| {
+    if text.len() > MAX_TOML_BYTES {
+        refuse!("the job file is past the limit of 16 MiB for TOML; write it in JSON, or move lines to each_line");
+    }
+    let table = toml::from_str(without_bom(text)).map_err(|error| {
         let before = error.span().and_then(|span| without_bom(text).get(..span.start)).unwrap_or("");
         let line = before.matches('\n').count() + 1;
         Failure::bad_input(format!("not valid TOML: {} at line {line}", error.message()))
-    })
+    })?;
+    let document = as_json(toml::Value::Table(table));
+    census::check(&document).map(|()| document)
+}
+
+/// A date or a time, such as `01:30:00` without quotes, becomes its text.
+fn as_json(value: toml::Value) -> Value {
+    match value {
+        toml::Value::String(text) => text.into(),
+        toml::Value::Integer(number) => number.into(),
+        toml::Value::Float(number) => number.into(),
+        toml::Value::Boolean(truth) => truth.into(),
+        toml::Value::Datetime(time) => time.to_string().into(),
+        toml::Value::Array(items) => items.into_iter().map(as_json).collect(),
+        toml::Value::Table(entries) => entries.into_iter().map(|(key, value)| (key, as_json(value))).collect(),
+    }
 }
 
 /// Gives a document its type.

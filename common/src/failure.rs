@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+/// A message may quote input of any size.
+const MAX_MESSAGE_BYTES: usize = 16 << 10;
+
 /// Why a request could not be carried out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FailureKind {
@@ -28,9 +31,14 @@ pub struct Failure {
 }
 
 impl Failure {
-    /// A failure of any kind.
+    /// A failure of any kind. A very long message loses its middle.
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        let mut message: String = message.into();
+        if message.len() > MAX_MESSAGE_BYTES {
+            let [head, tail] = [500, message.len() - 500].map(|at| message.floor_char_boundary(at));
+            message = format!("{}...{}", &message[..head], &message[tail..]);
+        }
+        Self { kind, message }
     }
 
     /// A failure of kind [`FailureKind::BadInput`].

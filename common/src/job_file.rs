@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
+    admission::Tally,
     document::{from_json, from_toml, interpret, optional_scalar},
     failure::Failure,
     ids::JobId,
@@ -17,6 +18,9 @@ use crate::{
     yacs,
 };
 
+/// The keys that belong to the job, when its one group's keys stand beside them.
+pub(crate) const JOB_KEYS: [&str; 3] = ["name", "account", "priority"];
+
 /// A job as people write it, in a file or with flags.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -24,6 +28,7 @@ use crate::{
 pub struct JobOptions {
     /// What listings call it; the first program's name by default.
     #[serde(default, deserialize_with = "optional_scalar")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<crate::openapi::Scalar>))]
     pub name: Option<String>,
     /// Who pays.
     pub account: Option<String>,
@@ -55,7 +60,7 @@ pub fn from_document(mut document: Value, submitter: &dyn Submitter) -> Result<J
         .as_object_mut()
         .filter(|keys| !keys.contains_key("groups") && (keys.contains_key("command") || keys.contains_key("sleep")))
     {
-        let job = ["name", "account", "priority"].iter().filter_map(|key| keys.remove_entry(*key)).collect();
+        let job = JOB_KEYS.iter().filter_map(|key| keys.remove_entry(*key)).collect();
         lone = Some(interpret(std::mem::replace(&mut document, Value::Object(job)))?);
     }
     let mut options: JobOptions = interpret(document)?;
@@ -92,9 +97,11 @@ impl JobOptions {
             }
             _ => refuse!("`{reference}` is not a job: give its id, or `last`"),
         };
+        let mut tally = Tally::default();
         let groups = self.groups.into_iter().zip(&names).map(|(group, name)| {
             let place = |failure: Failure| if several { failure.at(format!("group `{name}`")) } else { failure };
-            group.resolve(name.clone(), submitter, &find).map_err(place)
+            let group = group.resolve(name.clone(), submitter, &find).map_err(place)?;
+            tally.add(&group).map(|()| group).map_err(place)
         });
         Ok(JobSpec { name, account: self.account, priority: self.priority, groups: groups.collect::<Result<_, _>>()? })
     }
@@ -127,6 +134,13 @@ mod tests {
     fn one_group_needs_no_list() {
         let spec = parse("name = 'n'\ncommand = ['x']\narray = '1-9%2'", &Remote).unwrap();
         assert_eq!((spec.name.as_str(), spec.groups[0].max_parallel), ("n", Some(2)));
+    }
+
+    #[test]
+    fn times_and_dates_in_toml_need_no_quotes() {
+        let spec = parse("name = 2031-05-17\nsleep = 1\ntime_limit = 01:30:00", &Remote).unwrap();
+        assert_eq!((spec.name.as_str(), spec.groups[0].needs.time_limit_ms), ("2031-05-17", Some(5_400_000)));
+        assert!(error("sleep = 1\ntime_limit = 01:30").contains("ambiguous"));
     }
 
     #[test]

@@ -6,10 +6,10 @@ use rangemap::RangeSet;
 
 use crate::{
     failure::Failure,
-    limits::MAX_CHUNK,
-    ranges::{parse_array, parse_frames},
+    limits::{MAX_CHUNK, MAX_SELECTION_BYTES},
+    ranges::{Allowance, parse_array, parse_frames},
     refuse,
-    sequence::{Run, Sequence},
+    sequence::Sequence,
     spec::TaskSet,
 };
 
@@ -27,13 +27,16 @@ pub struct Layout {
 impl Layout {
     /// The layout of a task set, or what is wrong with its range.
     pub fn new(tasks: &TaskSet) -> Result<Self, Failure> {
-        let counted = |first, count: usize| Sequence::new(&[Run { first, step: 1, count: count as u32 }]);
+        Self::within(tasks, &mut { Allowance::NEW })
+    }
+
+    pub(crate) fn within(tasks: &TaskSet, allowance: &mut Allowance) -> Result<Self, Failure> {
         let (frames, chunk) = match tasks {
-            TaskSet::Single => (counted(0, 1), 1),
-            TaskSet::Array(range) => (parse_array(range)?.0, 1),
-            TaskSet::Frames { range, chunk } => (parse_frames(range)?, *chunk),
-            TaskSet::Lines(lines) => (counted(1, lines.count()), 1),
-            TaskSet::Sleeps { ms } => (counted(0, ms.len()), 1),
+            TaskSet::Single => (Sequence::counted(0, 1), 1),
+            TaskSet::Array(range) => (parse_array(range, allowance)?, 1),
+            TaskSet::Frames { range, chunk } => (parse_frames(range, allowance)?, *chunk),
+            TaskSet::Lines(lines) => (Sequence::counted(1, lines.count() as u32), 1),
+            TaskSet::Sleeps { ms } => (Sequence::counted(0, ms.len() as u32), 1),
         };
         if !(1..=MAX_CHUNK).contains(&chunk) {
             refuse!("chunk must be from 1 to {MAX_CHUNK}");
@@ -44,6 +47,16 @@ impl Layout {
     /// How many tasks there are.
     pub fn count(&self) -> u32 {
         self.frames.len().div_ceil(self.chunk)
+    }
+
+    /// How many frames all the tasks cover.
+    pub(crate) fn frame_count(&self) -> u32 {
+        self.frames.len()
+    }
+
+    /// The least and the greatest frame.
+    pub(crate) fn extremes(&self) -> Option<(i64, i64)> {
+        self.frames.extremes()
     }
 
     /// The index that people know the task by.
@@ -76,6 +89,12 @@ impl Layout {
             }
         } else if frames.len() > 1000 && self.frames == other.frames {
             add(frames.start, frames.end - 1);
+        } else if frames.len() > other.frames.len() as usize {
+            // Walking the shorter side keeps a long selection cheap for each of many small groups.
+            let own = |at: &u32| self.frames.position(other.frames.value(*at)?);
+            (0..other.frames.len())
+                .filter(|at| own(at).is_some_and(|own| frames.contains(&own)))
+                .for_each(|at| add(at, at));
         } else {
             frames.filter_map(|at| other.frames.position(self.frames.value(at)?)).for_each(|at| add(at, at));
         }
@@ -83,7 +102,11 @@ impl Layout {
 
     /// The layout of a `--tasks` range, to [`project`](Self::project) onto groups. `:` is a step, as in `--array`.
     pub fn of_selection(range: &str) -> Result<Self, Failure> {
-        let frames = parse_array(range).map(|(frames, _)| frames).or_else(|_| parse_frames(range))?;
+        if range.len() > MAX_SELECTION_BYTES {
+            refuse!("the range of tasks is past the limit of 1 MiB");
+        }
+        let frames =
+            parse_array(range, &mut { Allowance::NEW }).or_else(|_| parse_frames(range, &mut { Allowance::NEW }))?;
         Ok(Self { frames, chunk: 1 })
     }
 }
@@ -106,8 +129,14 @@ mod tests {
 
     #[test]
     fn projection_finds_every_task_that_shares_a_frame() {
-        let layouts =
-            [frames("1-10", 4), frames("3-20", 3), frames("12-1", 2), frames("1-10:5", 1), frames("40-50", 1)];
+        let layouts = [
+            frames("1-10", 4),
+            frames("3-20", 3),
+            frames("12-1", 2),
+            frames("1-10:5", 1),
+            frames("40-50", 1),
+            frames("9,2", 1),
+        ];
         for (from, to) in layouts.iter().flat_map(|from| layouts.iter().map(move |to| (from, to))) {
             for position in 0..from.count() {
                 let mut found = Positions::new();

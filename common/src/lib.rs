@@ -1,5 +1,8 @@
 //! What Allot's programs share: ids, job specifications, file formats and the wire protocol.
 
+mod admission;
+mod advice;
+pub mod census;
 pub mod codec;
 pub mod config;
 pub mod document;

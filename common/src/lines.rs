@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use crate::{
     failure::Failure,
-    limits::{MAX_FILE_BYTES, MAX_LINE_BYTES},
+    limits::{MAX_FILE_BYTES, MAX_LINE_BYTES, MAX_TASKS},
     refuse,
     text::without_bom,
 };
@@ -38,6 +38,9 @@ impl Lines {
             if line.len() > MAX_LINE_BYTES {
                 refuse!("line {number} is past the limit of 127 KiB");
             }
+            if starts.len() as u64 > MAX_TASKS {
+                refuse!("the line list is past the limit of 10 million tasks; split it into several jobs");
+            }
             text.push_str(line);
             text.push('\n');
             starts.push(text.len() as u32);
@@ -48,6 +51,16 @@ impl Lines {
     /// How many lines there are.
     pub fn count(&self) -> usize {
         self.starts.len() - 1
+    }
+
+    /// The bytes in all lines, with their ends.
+    pub(crate) fn bytes(&self) -> usize {
+        self.text.len()
+    }
+
+    /// The bytes in the longest line.
+    pub(crate) fn longest(&self) -> usize {
+        self.starts.windows(2).map(|bounds| (bounds[1] - bounds[0] - 1) as usize).max().unwrap_or(0)
     }
 
     /// The line at a position, from 0.

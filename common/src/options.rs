@@ -9,7 +9,7 @@ use crate::{
     failure::Failure,
     ids::JobId,
     lines::Lines,
-    ranges::parse_array,
+    ranges::array_cap,
     refuse,
     selector::{Selector, parse_label},
     spec::{Cpus, Destination, GroupSpec, Launch, Needs, TaskSet, Upstream},
@@ -62,15 +62,18 @@ pub struct GroupOptions {
     /// The group's name, in a job file
     #[arg(skip)]
     #[serde(deserialize_with = "optional_scalar")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<crate::openapi::Scalar>))]
     pub name: Option<String>,
 
     /// A task per index: 1-100, 1,5,9-12, 0-100:5 (step), 1-100%4 (four at a time)
     #[arg(long, value_name = "RANGE", allow_hyphen_values = true, help_heading = "Tasks")]
     #[serde(deserialize_with = "optional_scalar")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<crate::openapi::Scalar>))]
     pub array: Option<String>,
     /// A task per frame: 1-100, 1-100x2 (step), 1-100y3 (all but every third), 1-100:8 (interleaved)
     #[arg(long, value_name = "RANGE", allow_hyphen_values = true, help_heading = "Tasks")]
     #[serde(deserialize_with = "optional_scalar")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<crate::openapi::Scalar>))]
     pub frames: Option<String>,
     /// Frames to a task
     #[arg(long, value_name = "N", help_heading = "Tasks")]
@@ -95,6 +98,7 @@ pub struct GroupOptions {
     pub mem: Option<Size>,
     /// Whole GPUs, or a fraction of one
     #[arg(long, value_name = "N", help_heading = "Resources")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<crate::openapi::Scalar>))]
     pub gpus: Option<Milli>,
     /// Run only on nodes with these labels, such as 'gpu_type in (a100, h100)'
     #[arg(long = "where", value_name = "SELECTOR", help_heading = "Resources")]
@@ -153,14 +157,14 @@ pub struct GroupOptions {
     /// Try a failed task again, up to this many times
     #[arg(long, value_name = "N", help_heading = "Failures")]
     pub retries: Option<u32>,
-    /// Stop an attempt that runs longer than this
+    /// Stop an attempt that runs longer than this, such as 90m or 01:30:00
     #[arg(long, value_name = "DURATION", help_heading = "Failures")]
     pub time_limit: Option<Span>,
     /// This many failed tasks cancel the unstarted ones
     #[arg(long, value_name = "N", help_heading = "Failures")]
     pub max_failures: Option<u32>,
 
-    /// Run in this folder [default: the current one]
+    /// Run in this folder, which may hold placeholders [default: the current one]
     #[arg(long, value_name = "DIR", help_heading = "Folder, environment and output")]
     pub cwd: Option<String>,
     /// Run in a fresh folder, removed afterwards
@@ -185,9 +189,10 @@ pub struct GroupOptions {
     pub no_expand: bool,
 
     /// The program and its arguments, passed as given, with no shell. Placeholders: {job}, {task},
-    /// {task:04}, {attempt}, {line}, {first}, {last}, {frames}
+    /// {attempt}, {line}, {first}, {last}, {frames}; numbers pad as in {task:04}
     #[arg(value_name = "PROGRAM", last = true)]
     #[serde(deserialize_with = "command")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Vec<crate::openapi::Scalar>))]
     pub command: Vec<String>,
 }
 
@@ -202,7 +207,7 @@ impl GroupOptions {
         if self.locality_wait.is_some() && self.near_each.is_none() {
             refuse!("--locality-wait needs --near-each");
         }
-        let array_cap = self.array.as_deref().map(parse_array).transpose()?.and_then(|(_, cap)| cap);
+        let array_cap = self.array.as_deref().map(array_cap).transpose()?.flatten();
         let find_all =
             |references: &[String]| references.iter().map(|reference| find(reference)).collect::<Result<_, _>>();
         Ok(GroupSpec {

@@ -2,7 +2,12 @@
 
 use std::{borrow::Cow, ops::Range};
 
-use crate::{ids::JobId, spec::Launch, wire::worker::Assignment};
+use crate::{
+    ids::JobId,
+    layout::Layout,
+    spec::{GroupSpec, Launch, TaskSet},
+    wire::worker::Assignment,
+};
 
 /// The longest text between braces that can be a placeholder.
 const LONGEST_NAME: usize = "attempt:099".len();
@@ -112,24 +117,31 @@ pub fn expanded_len(text: &str, task: Values) -> usize {
 }
 
 /// The most characters that an `i64` takes.
-pub(crate) const LONGEST_NUMBER: usize = 20;
+const LONGEST_NUMBER: usize = 20;
 
 /// How long the values of the placeholders are. The default is that none applies.
 #[derive(Debug, Default)]
 pub(crate) struct Lengths {
-    pub(crate) job: Option<usize>,
-    pub(crate) task: Option<usize>,
-    pub(crate) attempt: Option<usize>,
-    pub(crate) line: Option<usize>,
-    pub(crate) first: Option<usize>,
-    pub(crate) last: Option<usize>,
+    job: Option<usize>,
+    task: Option<usize>,
+    attempt: Option<usize>,
+    line: Option<usize>,
+    first: Option<usize>,
+    last: Option<usize>,
     /// How many frames there are of each length.
-    pub(crate) frames: [usize; LONGEST_NUMBER + 1],
+    frames: [usize; LONGEST_NUMBER + 1],
 }
 
 /// How many characters a number takes.
-pub(crate) fn written_len(number: i64) -> usize {
+fn written_len(number: i64) -> usize {
     number.unsigned_abs().checked_ilog10().unwrap_or(0) as usize + 1 + usize::from(number < 0)
+}
+
+/// How many numbers from `low` to `high` take at most so many characters.
+fn numbers_within(length: usize, low: i64, high: i64) -> usize {
+    let Some(digits) = (length as u32).checked_sub(1) else { return 0 };
+    let (least, greatest) = (1 - 10_i64.pow(digits), 10_i64.pow(digits + 1) - 1);
+    (high.min(greatest) - low.max(least) + 1).max(0) as usize
 }
 
 impl From<Values<'_>> for Lengths {
@@ -149,6 +161,31 @@ impl From<Values<'_>> for Lengths {
 }
 
 impl Lengths {
+    /// Lengths that no task of a group exceeds.
+    pub(crate) fn longest(group: &GroupSpec, layout: &Layout) -> Self {
+        if group.launch.no_expand {
+            return Self::default();
+        }
+        let (low, high) = layout.extremes().unwrap_or_default();
+        let (index, count) = (Some(written_len(low).max(written_len(high))), Some(written_len(u32::MAX.into())));
+        let mut lengths = Self { job: count, task: index, attempt: count, ..Self::default() };
+        match &group.tasks {
+            TaskSet::Lines(lines) => lengths.line = Some(lines.longest()),
+            TaskSet::Frames { chunk, .. } => {
+                (lengths.first, lengths.last) = (index, index);
+                // A chunk's frames differ, so at worst they are the longest numbers between the extremes.
+                let mut left = layout.frame_count().min(*chunk) as usize;
+                for length in (1..=index.unwrap_or(0)).rev() {
+                    lengths.frames[length] =
+                        left.min(numbers_within(length, low, high) - numbers_within(length - 1, low, high));
+                    left -= lengths.frames[length];
+                }
+            }
+            _ => {}
+        }
+        lengths
+    }
+
     /// The length of a text once its placeholders are replaced.
     pub(crate) fn of(&self, text: &str) -> usize {
         find(text).fold(text.len(), |length, placeholder| {

@@ -8,10 +8,13 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    admission::{Tally, check_expanded},
+    advice,
     failure::{Failure, FailureKind},
     ids::JobId,
     layout::{Layout, Positions},
-    limits::{MAX_GPUS, MAX_GROUPS, MAX_LAUNCH_BYTES, MAX_NAME_BYTES, MAX_TASKS},
+    limits::{MAX_FRAMES, MAX_GPUS, MAX_GROUPS, MAX_LAUNCH_BYTES, MAX_NAME_BYTES, MAX_TASKS},
+    ranges::Allowance,
     refuse,
     selector::check_label,
     spec::{Cpus, DEFAULT_ACCOUNT, Edit, GroupSpec, JobSpec, Launch, Needs, TaskSet, Upstream},
@@ -53,8 +56,31 @@ pub struct Selection {
 }
 
 impl Plan {
-    /// Checks everything that can be checked without a cluster.
+    /// Checks everything about a new job that can be checked without a cluster.
     pub fn new(spec: JobSpec) -> Result<Self, Failure> {
+        check_name("the account's name", spec.account.as_deref().unwrap_or_default())?;
+        let (mut tally, mut allowance, mut frames) = (Tally::default(), Allowance::NEW, 0);
+        Self::laid_out(spec, |group| {
+            tally.add(group)?;
+            group.needs.limits.iter().try_for_each(|name| check_name("a licence's name", name))?;
+            let layout = Layout::within(&group.tasks, &mut allowance)?;
+            frames += u64::from(layout.frame_count());
+            if frames > MAX_FRAMES {
+                refuse!("the job is past the limit of 100 million frames; split it into several jobs");
+            }
+            check_expanded(group, &layout).map(|()| layout)
+        })
+    }
+
+    /// The plan of a job that has been accepted, perhaps under wider limits than today's.
+    pub fn stored(spec: JobSpec) -> Result<Self, Failure> {
+        Self::laid_out(spec, |group| Layout::within(&group.tasks, &mut { Allowance::UNLIMITED }))
+    }
+
+    fn laid_out(
+        spec: JobSpec,
+        mut lay_out: impl FnMut(&GroupSpec) -> Result<Layout, Failure>,
+    ) -> Result<Self, Failure> {
         if spec.groups.is_empty() || spec.groups.len() > MAX_GROUPS {
             refuse!("a job has from 1 to 100,000 groups, and this one has {}", spec.groups.len());
         }
@@ -69,7 +95,7 @@ impl Plan {
             }
             let place =
                 |failure: Failure| if several { failure.at(format!("group `{}`", group.name)) } else { failure };
-            let layout = check_group(&group).and_then(|()| Layout::new(&group.tasks)).map_err(place)?;
+            let layout = check_group(&group).and_then(|()| lay_out(&group)).map_err(place)?;
             total += u64::from(layout.count());
             if total > MAX_TASKS {
                 refuse!("the job is past the limit of 10 million tasks; split it into several jobs");
@@ -85,6 +111,26 @@ impl Plan {
     pub fn to_spec(&self) -> JobSpec {
         let groups = self.groups.iter().map(|group| group.spec.clone()).collect();
         JobSpec { name: self.name.clone(), account: Some(self.account.clone()), priority: self.priority, groups }
+    }
+
+    /// What the job will do that its submitter is unlikely to mean.
+    pub fn warnings(&self) -> Vec<String> {
+        advice::warnings(self.groups.iter().map(|group| (&group.spec, &*group.layout)))
+    }
+
+    /// Refuses an edit of one group, or of all, whose selectors would take the job past a limit.
+    pub fn check_edit(&self, group: Option<&str>, edit: &Edit) -> Result<(), Failure> {
+        if edit.required.iter().chain(&edit.preferred).all(Vec::is_empty) {
+            return Ok(());
+        }
+        let mut tally = Tally::default();
+        self.groups.iter().try_for_each(|other| {
+            let (needs, edit) = (&other.spec.needs, group.is_none_or(|name| name == other.spec.name).then_some(edit));
+            tally.add_selectors(
+                edit.and_then(|edit| edit.required.as_ref()).unwrap_or(&needs.required),
+                edit.and_then(|edit| edit.preferred.as_ref()).unwrap_or(&needs.preferred),
+            )
+        })
     }
 
     /// The other jobs that this one refers to.

@@ -4,12 +4,16 @@ use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{failure::Failure, limits::MAX_SELECTOR_BYTES, refuse};
+use crate::{
+    failure::Failure,
+    limits::{MAX_LABELS, MAX_SELECTOR_BYTES},
+    refuse,
+};
 
 /// A node's labels.
 pub type Labels = BTreeMap<String, String>;
 
-/// Alternatives, each a list of terms that must all hold.
+/// Alternatives, each a list of terms that must all hold. The empty selector selects every node.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Selector {
@@ -37,6 +41,11 @@ impl Selector {
     /// Whether a node with these labels is selected.
     pub fn matches(&self, labels: &Labels) -> bool {
         self.alternatives.iter().any(|terms| terms.iter().all(|term| term.holds(labels)))
+    }
+
+    /// The length of its text.
+    pub(crate) fn bytes(&self) -> usize {
+        self.text.len()
     }
 }
 
@@ -80,6 +89,14 @@ pub fn check_label(key: &str, value: &str) -> Result<(), Failure> {
     }
     if !value.is_empty() && !is_name(value) {
         refuse!("`{value}` cannot be the value of label `{key}`: use {NAME_RULE}");
+    }
+    Ok(())
+}
+
+/// Refuses more labels than a node may be given.
+pub fn check_label_count(count: usize) -> Result<(), Failure> {
+    if count > MAX_LABELS {
+        refuse!("{count} labels are past the limit of {MAX_LABELS} for a node");
     }
     Ok(())
 }
@@ -140,8 +157,8 @@ impl<'a> Parser<'a> {
         self.word(&format!("a label key ({NAME_RULE})"), |word| is_key(word).then(|| word.into()))
     }
 
-    fn value(&mut self, may_be_empty: bool) -> Result<String, Failure> {
-        let read = |word: &str| (is_name(word) || (may_be_empty && word.is_empty())).then(|| word.into());
+    fn value(&mut self) -> Result<String, Failure> {
+        let read = |word: &str| (is_name(word) || word.is_empty()).then(|| word.into());
         self.word(&format!("a value ({NAME_RULE})"), read)
     }
 
@@ -153,9 +170,9 @@ impl<'a> Parser<'a> {
         if !self.eat("(") {
             return Err(self.expected("`(`"));
         }
-        let mut values = vec![self.value(false)?];
+        let mut values = vec![self.value()?];
         while self.eat(",") {
-            values.push(self.value(false)?);
+            values.push(self.value()?);
         }
         if self.eat(")") { Ok(values) } else { Err(self.expected("`,` or `)`")) }
     }
@@ -166,9 +183,9 @@ impl<'a> Parser<'a> {
         }
         let key = self.key()?;
         let test = if self.eat("!=") {
-            Test::NotIn(vec![self.value(true)?])
+            Test::NotIn(vec![self.value()?])
         } else if self.eat("==") || self.eat("=") {
-            Test::In(vec![self.value(true)?])
+            Test::In(vec![self.value()?])
         } else if self.eat(">") {
             Test::Above(self.integer()?)
         } else if self.eat("<") {
@@ -195,6 +212,9 @@ impl FromStr for Selector {
     fn from_str(text: &str) -> Result<Self, Failure> {
         if text.len() > MAX_SELECTOR_BYTES {
             refuse!("the selector is past the limit of 4 KiB");
+        }
+        if text.trim().is_empty() {
+            return Ok(Self { text: String::new(), alternatives: vec![Vec::new()] });
         }
         let mut parser = Parser { text, at: 0 };
         let mut alternatives = Vec::new();
@@ -271,9 +291,19 @@ mod tests {
     }
 
     #[test]
+    fn the_empty_selector_and_the_empty_value_mean_what_they_do_in_kubernetes() {
+        assert!(holds("", &[]) && holds(" ", &["k=a"]));
+        for set in ["()", "(,a)", "(a,)", "(a,,b)"] {
+            let nodes = [&[][..], &["k="], &["k=z"]];
+            assert_eq!(nodes.map(|labels| holds(&format!("k in {set}"), labels)), [false, true, false], "{set}");
+            assert_eq!(nodes.map(|labels| holds(&format!("k notin {set}"), labels)), [true, false, true], "{set}");
+        }
+    }
+
+    #[test]
     fn errors_point_at_the_character() {
         for (text, column) in
-            [("k in ()", 7), ("", 1), ("a=b c", 5), ("k>x", 3), ("a,", 3), ("k in (a", 8), ("a | b", 3), ("é", 1)]
+            [("k in (-)", 7), ("a ||", 5), ("a=b c", 5), ("k>x", 3), ("a,", 3), ("k in (a", 8), ("a | b", 3), ("é", 1)]
         {
             let message = text.parse::<Selector>().unwrap_err().message;
             assert!(message.contains(&format!("character {column}:")), "{text}: {message}");

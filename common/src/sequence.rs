@@ -82,8 +82,9 @@ pub(crate) struct Sequence {
 }
 
 impl Sequence {
-    /// The values of `runs` in order. A value that comes again is dropped.
-    pub(crate) fn new(runs: &[Run]) -> Self {
+    /// The values of `runs` in order, at a cost that ignores their lengths. A value that comes again is dropped.
+    /// Runs that have steps and overlap can only be [`listed`](Self::listed).
+    pub(crate) fn compact(runs: &[Run]) -> Option<Self> {
         let (mut values, mut positions, mut len) = (Table::default(), Table::default(), 0);
         for run in runs.iter().filter(|run| run.count > 0) {
             let (start, count) = (i64::from(len), run.count);
@@ -95,16 +96,26 @@ impl Sequence {
         }
         positions.0.sort_by_key(|stretch| stretch.keys.first);
         if positions.0.windows(2).all(|pair| pair[0].keys.last() < pair[1].keys.first) {
-            return Self { values, positions, len };
+            return Some(Self { values, positions, len });
         }
         if runs.iter().all(|run| run.count == 1 || run.step.abs() == 1) {
-            return Self::new(&without_repeats(runs));
+            return Self::compact(&without_repeats(runs));
         }
-        Self::from_values(runs.iter().flat_map(|run| run.values()))
+        None
     }
 
-    fn from_values(all: impl Iterator<Item = i64>) -> Self {
-        let mut pairs: Vec<(i64, u32)> = all.zip(0..).collect();
+    /// `len` consecutive values.
+    pub(crate) fn counted(first: i64, len: u32) -> Self {
+        let table = |from, to| {
+            let stretch = Stretch { keys: Run { first: from, step: 1, count: len }, first: to, step: 1 };
+            Table((len > 0).then_some(stretch).into_iter().collect())
+        };
+        Self { values: table(0, first), positions: table(first, 0), len }
+    }
+
+    /// The values of any runs, in order and once, at a cost for each value.
+    pub(crate) fn listed(runs: &[Run]) -> Self {
+        let mut pairs: Vec<(i64, u32)> = runs.iter().flat_map(|run| run.values()).zip(0..).collect();
         pairs.sort();
         pairs.dedup_by_key(|pair| pair.0);
         pairs.sort_by_key(|pair| pair.1);
@@ -130,6 +141,11 @@ impl Sequence {
 
     pub(crate) fn position(&self, value: i64) -> Option<u32> {
         self.positions.get(value).map(|position| position as u32)
+    }
+
+    /// The least and the greatest value.
+    pub(crate) fn extremes(&self) -> Option<(i64, i64)> {
+        Some((self.positions.0.first()?.keys.first, self.positions.0.last()?.keys.last()))
     }
 
     /// The first and last value, if the values are consecutive and ascend.

@@ -114,6 +114,21 @@ pub struct Launch {
     pub setup: Option<String>,
 }
 
+impl Launch {
+    /// The paths that it names, each with its option.
+    pub(crate) fn paths(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        self.cwd.iter().map(|cwd| ("--cwd", cwd.as_str())).chain(self.output_files())
+    }
+
+    /// Those that output goes to.
+    pub(crate) fn output_files(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        [("--stdout", &self.stdout), ("--stderr", &self.stderr)].into_iter().filter_map(|(option, to)| match to {
+            Destination::File(path) => Some((option, path.as_str())),
+            Destination::Kept | Destination::Discarded => None,
+        })
+    }
+}
+
 /// Where an output stream goes.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -10,9 +10,12 @@ use crate::{
     units::Span,
 };
 
+/// A YACS request.
 #[derive(Deserialize)]
-struct Request {
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub(crate) struct Request {
     #[serde(default, deserialize_with = "optional_scalar")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<crate::openapi::Scalar>))]
     job_id: Option<String>,
     map_tasks: Vec<Task>,
     reduce_tasks: Vec<Task>,
@@ -20,6 +23,7 @@ struct Request {
 
 /// Its `task_id` is only a name, and tasks are known by their place in the list.
 #[derive(Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = YacsTask))]
 struct Task {
     duration: Span,
 }

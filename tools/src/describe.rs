@@ -61,8 +61,10 @@ pub(crate) fn needs(needs: &Needs) -> String {
     let mut flags = vec![format!("cpus {}", needs.cpus)];
     flags.extend((needs.mem > 0).then(|| format!("mem {}", Size { bytes: needs.mem })));
     flags.extend((needs.gpus.0 > 0).then(|| format!("gpus {}", needs.gpus)));
-    flags.extend(needs.required.iter().map(|selector| format!("where {selector}")));
-    flags.extend(needs.preferred.iter().map(|selector| format!("prefer {selector}")));
+    for (flag, selectors) in [("where", &needs.required), ("prefer", &needs.preferred)] {
+        let texts = selectors.iter().map(ToString::to_string).filter(|text| !text.is_empty());
+        flags.extend(texts.map(|text| format!("{flag} {text}")));
+    }
     flags.extend(needs.limits.iter().map(|limit| format!("limit {limit}")));
     flags.extend(needs.provision.iter().map(|(name, value)| format!("provision {name}={value}")));
     flags.extend(needs.time_limit_ms.map(|ms| format!("time-limit {}", Span { ms })));

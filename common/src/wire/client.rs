@@ -33,7 +33,7 @@ pub enum Request {
     },
     /// Checks a job against the cluster without submitting it. Answered by `Warnings`.
     Vet(JobSpec),
-    /// The newest job; for an account token, that account's. Answered by `Job`.
+    /// The newest job that this token submitted. Answered by `Job`.
     LastJob,
     /// Answered by pages of `Jobs`, newest first.
     Jobs(JobFilter),

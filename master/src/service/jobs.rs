@@ -9,7 +9,7 @@ use allot_common::{
     spec::Upstream,
     states::Counts,
     units::Moment,
-    view::{GroupView, JobView, Role},
+    view::{GroupView, JobView},
     wire::client::{JobFilter, Response, Steer},
 };
 use allot_core::{
@@ -35,10 +35,14 @@ impl Service {
     }
 
     pub(super) async fn last_job(&self, who: &Principal) -> Result<JobView, Failure> {
-        let account = if let Role::Account(account) = &who.token.role { Some(account.clone()) } else { None };
-        let newest = self.ring.store.read(move |db| listings::jobs(db, u64::MAX, account.as_deref(), &[], 1)).await?;
-        let none = || Failure::new(FailureKind::NotFound, "there is no last job: none has been submitted");
-        self.job(newest.first().ok_or_else(none)?.id).await
+        let token = who.token.clone();
+        let newest = self.ring.store.read(move |db| listings::last_job_of(db, &token)).await?;
+        let none = || {
+            let name = &who.token.name;
+            let message = format!("there is no last job: this token, `{name}`, has submitted none; give a job's id");
+            Failure::new(FailureKind::NotFound, message)
+        };
+        self.job(newest.ok_or_else(none)?).await
     }
 
     pub(super) async fn list_jobs(&self, filter: JobFilter, sink: &mut impl Sink) -> Result<(), Failure> {
@@ -115,6 +119,9 @@ impl Service {
     }
 
     pub(super) async fn steer(&self, by: &str, job: JobId, steer: Steer) -> Result<Response, Failure> {
+        if let Steer::Edit(group, edit) = &steer {
+            self.states(job).await?.0.check_edit(group.as_deref(), edit)?;
+        }
         match self.change(by, Some(job), describe(&steer), Command::Steer(job, Box::new(steer))).await? {
             Answer::Steered(tasks) => Ok(Response::Steered { tasks }),
             other => Err(unexpected(&other)),

@@ -70,7 +70,7 @@ impl Service {
                 known_key.map(|key| listings::job_with_key(db, account, &key)).transpose()?.flatten();
             earlier.map_or_else(|| checked_plan(db, spec).map(Ok), |job| Ok(Err(job)))
         };
-        let plan = match self.ring.store.read(look).await? {
+        let (plan, advice) = match self.ring.store.read(look).await? {
             Ok(plan) => plan,
             Err(job) => {
                 return Ok(Response::Submitted {
@@ -80,25 +80,30 @@ impl Service {
             }
         };
         match self.ring.ask(Command::Submit(Submission { plan, key, by })).await? {
-            Answer::Accepted { job: Some(job), warnings } => Ok(Response::Submitted { job, warnings }),
+            Answer::Accepted { job: Some(job), warnings } => {
+                Ok(Response::Submitted { job, warnings: [advice, warnings].concat() })
+            }
             other => Err(unexpected(&other)),
         }
     }
 
     pub(super) async fn vet(&self, spec: JobSpec) -> Result<Response, Failure> {
-        let plan = self.ring.store.read(|db| checked_plan(db, spec)).await?;
+        let (plan, advice) = self.ring.store.read(|db| checked_plan(db, spec)).await?;
         match self.ring.ask(Command::Vet(plan)).await? {
-            Answer::Accepted { warnings, .. } => Ok(Response::Warnings(warnings)),
+            Answer::Accepted { warnings, .. } => Ok(Response::Warnings([advice, warnings].concat())),
             other => Err(unexpected(&other)),
         }
     }
 }
 
+/// A new job's plan, and the warnings that depend on nothing else.
+///
 /// Laying out a large job takes a while, so this runs with the store's readers, away from the ring.
-fn checked_plan(db: &mut dyn Database, spec: JobSpec) -> anyhow::Result<Arc<Plan>> {
+fn checked_plan(db: &mut dyn Database, spec: JobSpec) -> anyhow::Result<(Arc<Plan>, Vec<String>)> {
     let plan = Plan::new(spec)?;
     for upstream in plan.upstream_jobs() {
         listings::job(db, upstream)?.ok_or_else(|| no_such_job(upstream))?;
     }
-    Ok(Arc::new(plan))
+    let warnings = plan.warnings();
+    Ok((Arc::new(plan), warnings))
 }

@@ -56,8 +56,8 @@ pub(super) fn nodes(db: &mut dyn Database) -> Result<Vec<NodeRecord>> {
 }
 
 pub(crate) fn plan(db: &mut dyn Database, id: JobId) -> Result<Option<Arc<Plan>>> {
-    let plan =
-        db.first("SELECT spec FROM specs WHERE job = ?1", params![id.0], |row| Ok(Arc::new(Plan::new(row.json(0)?)?)));
+    let plan = db
+        .first("SELECT spec FROM specs WHERE job = ?1", params![id.0], |row| Ok(Arc::new(Plan::stored(row.json(0)?)?)));
     plan.with_context(|| format!("the specification of job {id}"))
 }
 

@@ -14,6 +14,7 @@ from allot.selectors import Selector, selector_texts
     ("selector", "texts"),
     [
         ({"region": In("west"), "taint": DoesNotExist()}, ["region in (west), !taint"]),
+        ({"a": "", "b": NotIn("x", "")}, ["a in (), b notin (x, )"]),
         ([{"a": Exists(), "b": "x"}, {"example.com/c": NotIn("x", 2)}], ["a, b in (x) || example.com/c notin (x, 2)"]),
         ({"cores": [Gt(-1), Lt(8)]}, ["cores>-1, cores<8"]),
         ("a=b", ["a=b"]),

@@ -24,6 +24,14 @@ def test_groups_run_in_order_and_their_output_is_read(cluster: Cluster, capsys: 
     assert [(account.name, account.rate) for account in Client().accounts() if account.rate] == [("lighting", [2])]
 
 
+def test_a_likely_mistake_is_a_python_warning(cluster: Cluster) -> None:
+    cluster.start_worker("a")
+    job = Job()
+    job.group("all", ["true"], array="1-3", stdout=cluster.folder / "out", time_limit="01:30:00", where="")
+    with pytest.warns(UserWarning, match="all 3 tasks append to"):
+        Client().submit(job)
+
+
 def test_selectors_pick_nodes(cluster: Cluster) -> None:
     cluster.start_worker("a", "region=west", "taint=old", "rank=1")
     cluster.start_worker("b", "region=west", "rank=5")

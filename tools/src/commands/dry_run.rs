@@ -4,7 +4,7 @@ use allot_common::{
     failure::{Failure, FailureKind},
     placeholders::{Values, expand},
     plan::{Group, Plan},
-    spec::{JobSpec, Needs, TaskSet, Upstream},
+    spec::{Destination, JobSpec, Needs, TaskSet, Upstream},
     units::Span,
     wire::client::Request,
 };
@@ -39,11 +39,15 @@ struct TaskPreview {
     command: Vec<String>,
     /// In seconds, for a task without a command.
     sleep: Option<f64>,
+    cwd: Option<String>,
+    /// The files that output goes to, if any.
+    stdout: Option<String>,
+    stderr: Option<String>,
 }
 
-pub(super) async fn show(spec: JobSpec, plan: &Plan, cx: &Context) -> Exit {
+pub(super) async fn show(spec: JobSpec, plan: &Plan, hints: Vec<String>, cx: &Context) -> Exit {
     let account = spec.account.clone();
-    let warnings = vet(spec, cx).await?;
+    let warnings = [hints, vet(spec, plan, cx).await?].concat();
     warn(&warnings);
     let groups: Vec<GroupPreview> = plan.groups.iter().map(|group| preview(group, plan)).collect();
     let tasks: u32 = groups.iter().map(|group| group.tasks).sum();
@@ -58,13 +62,13 @@ pub(super) async fn show(spec: JobSpec, plan: &Plan, cx: &Context) -> Exit {
     })
 }
 
-/// The master's warnings, if there is a master to ask.
-async fn vet(spec: JobSpec, cx: &Context) -> Result<Vec<String>, Failure> {
+/// The master's warnings, or without a master those that need none.
+async fn vet(spec: JobSpec, plan: &Plan, cx: &Context) -> Result<Vec<String>, Failure> {
     match cx.connect().await {
         Ok(mut client) => client.list(&Request::Vet(spec), pick!(Warnings)).await,
         Err(failure) if failure.kind == FailureKind::Unreachable => {
             note("no master answers, so accounts, licences, other jobs and nodes are not checked");
-            Ok(Vec::new())
+            Ok(plan.warnings())
         }
         Err(failure) => Err(failure),
     }
@@ -92,8 +96,13 @@ fn task(group: &Group, position: u32) -> TaskPreview {
     let line = if let TaskSet::Lines(lines) = tasks { lines.get(position) } else { None };
     let frames = if let TaskSet::Frames { .. } = tasks { group.layout.frames(position).collect() } else { Vec::new() };
     let values = Values { launch, job: None, index, attempt: 1, line, frames: &frames };
+    let file =
+        |to: &Destination| if let Destination::File(path) = to { Some(expand(path, values).into()) } else { None };
     TaskPreview {
         index,
+        cwd: launch.cwd.as_ref().map(|cwd| expand(cwd, values).into()),
+        stdout: file(&launch.stdout),
+        stderr: file(&launch.stderr),
         command: launch.command.iter().map(|word| expand(word, values).into()).collect(),
         sleep: launch.command.is_empty().then(|| sleep_ms as f64 / 1000.0),
     }
@@ -109,7 +118,12 @@ fn group_text(group: &GroupPreview) -> String {
     for task in &group.first_tasks {
         let sleep =
             task.sleep.map(|seconds| format!("(sleeps for {})", Span { ms: (seconds * 1000.0).round() as u64 }));
-        text += &line(format!("  [{}] {}", task.index, sleep.unwrap_or_else(|| shell_words::join(&task.command))));
+        let mut shown = sleep.unwrap_or_else(|| shell_words::join(&task.command));
+        let own_folder = task.cwd.as_ref().filter(|cwd| Some(cwd.as_str()) != group.cwd);
+        for (mark, path) in [(">", task.stdout.as_ref()), ("2>", task.stderr.as_ref()), ("# in", own_folder)] {
+            shown.extend(path.map(|path| format!(" {mark} {}", shell_words::quote(path))));
+        }
+        text += &line(format!("  [{}] {shown}", task.index));
     }
     if group.tasks > SHOWN {
         text += &format!("  and {} more\n", group.tasks - SHOWN);

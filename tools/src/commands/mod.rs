@@ -11,6 +11,7 @@ mod demo_farm;
 mod dry_run;
 pub(crate) mod edit;
 pub(crate) mod generate;
+mod hints;
 pub(crate) mod init;
 pub(crate) mod jobs;
 pub(crate) mod logs;

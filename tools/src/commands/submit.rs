@@ -3,8 +3,9 @@
 use std::{
     cell::OnceCell,
     collections::BTreeMap,
-    env,
-    path::{Path, PathBuf},
+    env, fs, io,
+    os::unix::fs::MetadataExt,
+    path::{Component, Path, PathBuf},
     time::Duration,
 };
 
@@ -24,7 +25,7 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::time::timeout;
 
-use super::{dry_run, wait};
+use super::{dry_run, hints, wait};
 use crate::{
     client::{Client, block_on, random_key},
     context::{Context, Exit, JobRef},
@@ -113,10 +114,12 @@ impl Args {
         }
         let spec = self.into_spec(&Here { cx, last_job: OnceCell::new() })?;
         let plan = Plan::new(spec.clone())?;
+        let hints = hints::about(&spec);
         block_on(async {
             if dry_run {
-                dry_run::show(spec, &plan, cx).await
+                dry_run::show(spec, &plan, hints, cx).await
             } else {
+                warn(&hints);
                 submit(cx.connect().await?, Submission { spec, key }).await
             }
         })
@@ -158,6 +161,19 @@ impl Submission {
     }
 }
 
+/// The current folder as the shell names it. Where a link leads is often particular to this machine.
+fn current_folder() -> io::Result<PathBuf> {
+    let identity = |folder: &Path| fs::metadata(folder).ok().map(|folder| (folder.dev(), folder.ino()));
+    let is_plain = |path: &PathBuf| {
+        path.is_absolute() && path.to_str().is_some() && path.components().all(|part| part != Component::ParentDir)
+    };
+    let resolved = env::current_dir()?;
+    let named = env::var_os("PWD").map(PathBuf::from).filter(is_plain);
+    Ok(named
+        .filter(|named| identity(named).is_some_and(|named| Some(named) == identity(&resolved)))
+        .unwrap_or(resolved))
+}
+
 /// This process's folder, environment and files.
 struct Here<'a> {
     cx: &'a Context,
@@ -167,7 +183,7 @@ struct Here<'a> {
 
 impl Submitter for Here<'_> {
     fn cwd(&self) -> Result<Option<String>, Failure> {
-        match env::current_dir().map(|folder| folder.into_os_string().into_string()) {
+        match current_folder().map(|folder| folder.into_os_string().into_string()) {
             Ok(Ok(folder)) => Ok(Some(folder)),
             Ok(Err(_)) => refuse!("the current folder's path is not UTF-8; give an absolute --cwd, or --scratch"),
             Err(error) => refuse!("cannot tell the current folder: {error}; give an absolute --cwd, or --scratch"),

@@ -32,7 +32,7 @@ fn bad_jobs_are_refused() {
         ("submit --cpus 0 -- true", "cpus"),
         ("submit --mem lots -- true", "lots"),
         ("submit --time-limit soon -- true", "soon"),
-        ("submit --where 'zone in ()' -- true", "zone in ()"),
+        ("submit --where 'zone in (a' -- true", "zone in (a"),
         ("submit --after 99 -- true", "no job 99"),
         ("submit --account nobody -- true", "nobody"),
         ("submit --limit nothing -- true", "nothing"),

@@ -11,7 +11,7 @@ use allot_common::{
     failure::Failure,
     ids::{AttemptId, NodeId},
     refuse,
-    selector::{Labels, check_label},
+    selector::{Labels, check_label, check_label_count},
     states::{NodeState, Outcome},
     units::Span,
     wire::{client::NodeAction, worker::Terms},
@@ -207,6 +207,10 @@ impl Node {
             }
             NodeAction::Label(changes) => {
                 changes.iter().try_for_each(|(key, value)| check_label(key, value.as_deref().unwrap_or("")))?;
+                let added = changes.iter().filter(|(key, _)| !self.record.overrides.contains_key(key)).count();
+                if added > 0 {
+                    check_label_count(self.record.overrides.len() + added)?;
+                }
                 self.record.overrides.extend(changes);
             }
         }

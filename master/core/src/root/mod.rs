@@ -12,6 +12,7 @@ use allot_common::{
     limits::MAX_GPUS,
     plan::Plan,
     refuse,
+    selector::check_label_count,
     text::suggestion,
     units::Milli,
     wire::worker::{FromWorker, Join, ToWorker},
@@ -187,5 +188,6 @@ fn check_join(join: &Join) -> Result<(), Failure> {
     {
         refuse!("a worker offers from 0.001 to 1000000 cores, up to {MAX_GPUS} GPUs and up to 64 PiB of memory");
     }
+    check_label_count(machine.labels.len())?;
     check_node_name(&join.name)
 }

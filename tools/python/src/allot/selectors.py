@@ -99,7 +99,7 @@ def _listed(values: Sequence[str | int]) -> str:
     if not values:
         raise BadInput("give at least one value")
     for value in values:
-        if isinstance(value, bool) or not re.fullmatch(_NAME, str(value)):
+        if isinstance(value, bool) or not re.fullmatch(f"(?:{_NAME})?", str(value)):
             raise BadInput(f"{value!r} cannot be the value of a label: {_RULE}")
     return ", ".join(map(str, values))
 

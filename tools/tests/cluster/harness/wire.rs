@@ -44,6 +44,15 @@ impl Wire {
         std::iter::from_fn(next).collect()
     }
 
+    /// The message with which a request is refused.
+    pub(crate) fn refusal(&mut self, request: &Request) -> String {
+        self.send(request);
+        match self.runtime.block_on(self.connection.reader.receive()).unwrap() {
+            Response::Failed(failure) => failure.message,
+            other => panic!("{other:?}"),
+        }
+    }
+
     /// Submits a job file.
     pub(crate) fn submit(&mut self, file: &Value) -> JobId {
         let spec = job_file::parse(&file.to_string(), &Remote).unwrap();

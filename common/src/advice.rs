@@ -1,0 +1,111 @@
+//! Warnings about a job that is valid, but will do something that its submitter is unlikely to mean.
+
+use std::collections::HashMap;
+
+use crate::{
+    layout::Layout,
+    placeholders::{Lengths, Name, Placeholder, find},
+    spec::GroupSpec,
+    text::excerpt,
+};
+
+const MAX_WARNINGS: usize = 10;
+
+/// The group that first writes to each path, by the path and the folder that it starts from.
+type Writers<'a> = HashMap<(Option<&'a str>, &'a str), &'a str>;
+
+pub(crate) fn warnings<'a>(groups: impl ExactSizeIterator<Item = (&'a GroupSpec, &'a Layout)>) -> Vec<String> {
+    let (several, mut writers) = (groups.len() > 1, Writers::new());
+    let found = groups.filter(|(group, _)| !group.launch.command.is_empty()).flat_map(|(group, layout)| {
+        let lengths = Lengths::longest(group, layout);
+        let mut found = shared_files(group, layout.count(), &lengths, &mut writers);
+        found.extend(literal_placeholders(group, &lengths).take(MAX_WARNINGS));
+        found.into_iter().map(move |text| if several { format!("group `{}`: {text}", group.name) } else { text })
+    });
+    found.take(MAX_WARNINGS).collect()
+}
+
+/// The placeholders in a text that have a value in this group.
+fn applying(text: &str, lengths: &Lengths) -> impl Iterator<Item = Placeholder> {
+    find(text).filter(|placeholder| lengths.of_value(placeholder).is_some())
+}
+
+fn shared_files<'a>(group: &'a GroupSpec, tasks: u32, lengths: &Lengths, writers: &mut Writers<'a>) -> Vec<String> {
+    let differs = |text: &str| applying(text, lengths).any(|found| !matches!(found.name, Name::Job | Name::Attempt));
+    let is_device = |path: &str| path.starts_with("/dev/") && !path.starts_with("/dev/shm/");
+    let mut files: Vec<_> = group.launch.output_files().filter(|(_, path)| !is_device(path)).collect();
+    files.dedup_by_key(|(_, path)| *path);
+    let warning = |(option, path): (&str, &'a str)| {
+        let folder = group.launch.cwd.as_deref().filter(|_| !path.starts_with('/'));
+        let (first, shown) = (*writers.entry((folder, path)).or_insert(&group.name), excerpt(path));
+        if tasks > 1 && !differs(path) && !folder.is_some_and(differs) {
+            let also = if group.launch.no_expand { ", and drop --no-expand," } else { "" };
+            Some(format!(
+                "all {tasks} tasks append to {option} `{shown}`; put {{task}} in the path{also} to give each its own file"
+            ))
+        } else {
+            (first != group.name)
+                .then(|| format!("group `{first}` writes to {option} `{shown}` too; give each group its own path"))
+        }
+    };
+    files.into_iter().filter_map(warning).collect()
+}
+
+fn literal_placeholders(group: &GroupSpec, lengths: &Lengths) -> impl Iterator<Item = String> {
+    let variables = group.launch.env.iter().filter_map(|(name, value)| {
+        let found = &value[applying(value, lengths).next()?.at];
+        let name = excerpt(name);
+        Some(format!(
+            "--env {name} keeps {found} as it is written; to have it replaced, start the command with `env {name}=...`"
+        ))
+    });
+    let setup = group.launch.setup.iter().filter_map(|setup| {
+        let found = &setup[applying(setup, lengths).next()?.at];
+        Some(format!("--setup keeps {found} as it is written, because it runs for a node and not for each task"))
+    });
+    variables.chain(setup)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{job_file, options::Remote, plan::Plan};
+
+    fn warnings(keys: &str) -> Vec<String> {
+        let text = keys.replace("; ", "\n").replace("RUN", "command = ['x']");
+        job_file::parse(&text, &Remote).and_then(Plan::new).unwrap().warnings()
+    }
+
+    #[test]
+    fn likely_mistakes_draw_one_warning_each() {
+        for (keys, expected) in [
+            ("RUN; array = '1-3'; stdout = '/o'; stderr = '/o'", "all 3 tasks append to --stdout `/o`; put {task} in"),
+            ("RUN; array = '1-3'; stderr = '/{job}.{attempt}.{line}'", "append to --stderr"),
+            ("RUN; array = '1-3'; cwd = '/{task}'; stdout = '/o'", "append to --stdout"),
+            ("RUN; array = '1-3'; stdout = '/{task}'; no_expand = true", "drop --no-expand"),
+            (
+                "[[groups]]; RUN; stdout = '/o'; [[groups]]; RUN; stderr = '/o'",
+                "group `group-2`: group `group-1` writes",
+            ),
+            ("RUN; env = { SEED = 'x{task:04}' }", "--env SEED keeps {task:04} as it is written"),
+            ("RUN; provision = 'v=1'; setup = 'get {job}'", "--setup keeps {job}"),
+        ] {
+            let found = warnings(keys);
+            assert!(found.len() == 1 && found[0].contains(expected), "{keys}: {found:?}");
+        }
+    }
+
+    #[test]
+    fn what_is_plainly_meant_draws_none() {
+        for keys in [
+            "RUN; stdout = '/o'; stderr = '/o'",
+            "RUN; array = '1-3'; stdout = '/dev/null'",
+            "RUN; array = '1-3'; cwd = '/run-{task}'; stdout = 'o'",
+            "RUN; frames = '1-9'; chunk = 3; stdout = '/{first:04}'",
+            "RUN; lines = ['a', 'b']; stdout = '/{line}.log'",
+            "RUN; env = { A = '${task}', B = '{line}', C = '{print $1}' }",
+            "RUN; env = { A = '{task}' }; no_expand = true",
+        ] {
+            assert_eq!(warnings(keys), [""; 0], "{keys}");
+        }
+    }
+}
