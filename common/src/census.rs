@@ -14,12 +14,16 @@ use crate::{
 
 /// Refuses a document that holds too much. One that is malformed passes, for its reader to say where.
 pub(crate) fn check<'de>(document: impl Deserializer<'de>) -> Result<(), Failure> {
-    Room::times(1).fill(document)
-}
-
-/// The same for a request in JSON, which spells out what a job file leaves to defaults.
-pub fn check_request(json: &[u8]) -> Result<(), Failure> {
-    Room::times(5).fill(&mut serde_json::Deserializer::from_slice(json))
+    let mut room = Room {
+        values: MAX_VALUES,
+        tables: MAX_TABLES,
+        groups: MAX_GROUPS as u64,
+        tasks: MAX_TASKS,
+        selector_bytes: MAX_JOB_SELECTOR_BYTES as u64,
+        passed: None,
+    };
+    Counter { room: &mut room, kind: Kind::Other }.deserialize(document).ok();
+    room.passed.map_or(Ok(()), |limit| Err(Failure::bad_input(format!("the input is past the limit of {limit}"))))
 }
 
 /// What a count is of. A key in the document says which its value's items belong to.
@@ -27,9 +31,9 @@ pub fn check_request(json: &[u8]) -> Result<(), Failure> {
 #[serde(field_identifier, rename_all = "snake_case")]
 enum Kind {
     Groups,
-    #[serde(rename = "lines", alias = "ms")]
+    #[serde(rename = "lines")]
     Tasks,
-    #[serde(rename = "where", alias = "prefer", alias = "required", alias = "preferred")]
+    #[serde(rename = "where", alias = "prefer")]
     Selectors,
     #[serde(other)]
     Other,
@@ -47,22 +51,6 @@ struct Room {
 }
 
 impl Room {
-    fn times(factor: u64) -> Self {
-        Self {
-            values: MAX_VALUES * factor,
-            tables: MAX_TABLES * factor,
-            groups: MAX_GROUPS as u64,
-            tasks: MAX_TASKS,
-            selector_bytes: MAX_JOB_SELECTOR_BYTES as u64,
-            passed: None,
-        }
-    }
-
-    fn fill<'de>(mut self, document: impl Deserializer<'de>) -> Result<(), Failure> {
-        Counter { room: &mut self, kind: Kind::Other }.deserialize(document).ok();
-        self.passed.map_or(Ok(()), |limit| Err(Failure::bad_input(format!("the input is past the limit of {limit}"))))
-    }
-
     fn take<E: Error>(&mut self, left: fn(&mut Self) -> &mut u64, count: usize, limit: &'static str) -> Result<(), E> {
         match left(self).checked_sub(count as u64) {
             Some(rest) => {

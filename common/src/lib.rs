@@ -2,7 +2,7 @@
 
 mod admission;
 mod advice;
-pub mod census;
+mod census;
 pub mod codec;
 pub mod config;
 pub mod document;

@@ -136,7 +136,9 @@ class Fleet(unittest.TestCase):
         # A terminal signals the whole foreground group, and so ssh too.
         os.killpg(self.start_workers.pid, signal.SIGINT)
         said = "waiting for worker a to stop"
-        wait_for("a word about the delay", lambda: said in self.log.read_text() or self.start_workers.poll() is not None)
+        wait_for(
+            "a word about the delay", lambda: said in self.log.read_text() or self.start_workers.poll() is not None
+        )
         self.assertIsNone(self.start_workers.poll())
         self.a.release()
         self.assertEqual(self.start_workers.wait(PATIENCE_S), 0)
