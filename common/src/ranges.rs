@@ -25,8 +25,8 @@ impl Allowance {
     fn spend(&mut self, pieces: u64) -> Result<(), Failure> {
         let Some(left) = self.0.checked_sub(pieces) else {
             refuse!(
-                "it is past the limit of 1 million pieces to a job, where each part between commas is one, each \
-                 stretch that `y` leaves, and each frame if steps overlap or interleave; split it into several jobs"
+                "it is past the limit of 1 million pieces to a job, where each part between commas is one, and \
+                 each frame if parts with gaps overlap or interleave; split it into several jobs"
             )
         };
         self.0 = left;
@@ -100,16 +100,12 @@ fn add_frames(runs: &mut Runs, part: &str) -> Result<(), Failure> {
     match kind {
         "x" => runs.add(first, last, step),
         "y" if step.abs() == 1 => refuse!("`y1` leaves out every frame"),
-        "y" if step.abs() == 2 && first != last => runs.add(first + direction, last, step),
+        "y" if first == last => Ok(()),
         "y" => {
-            within_limit(first.abs_diff(last) - first.abs_diff(last) / step.unsigned_abs())?;
-            let mut left_out = first;
-            while (last - left_out) * direction > 0 {
-                let kept = (step.abs() - 1).min((last - left_out).abs());
-                runs.add(left_out + direction, left_out + kept * direction, direction)?;
-                left_out += step;
-            }
-            Ok(())
+            let count = first.abs_diff(last) - first.abs_diff(last) / step.unsigned_abs();
+            within_limit(count)?;
+            let stretch = u32::try_from(step.abs() - 1).unwrap_or(u32::MAX);
+            runs.count_in(Run { first: first + direction, step: direction, count: count as u32, stretch })
         }
         _ => {
             // The passes repeat frames, so only the last, which has them all, counts towards the total.
@@ -131,7 +127,10 @@ struct Runs<'a> {
 
 impl Runs<'_> {
     fn add(&mut self, first: i64, last: i64, step: i64) -> Result<(), Failure> {
-        let run = run(first, last, step)?;
+        self.count_in(run(first, last, step)?)
+    }
+
+    fn count_in(&mut self, run: Run) -> Result<(), Failure> {
         self.total += u64::from(run.count);
         within_limit(self.total)?;
         self.push(run)
@@ -145,7 +144,7 @@ impl Runs<'_> {
 fn run(first: i64, last: i64, step: i64) -> Result<Run, Failure> {
     let count = ((last - first) / step + 1) as u64;
     within_limit(count)?;
-    Ok(Run { first, step, count: count as u32 })
+    Ok(Run::unbroken(first, step, count as u32))
 }
 
 fn within_limit(count: u64) -> Result<(), Failure> {
@@ -220,7 +219,8 @@ mod tests {
             ("1-20000000y2", 1),
             ("1,3,7", 3),
             ("1-5000000,7-20", 2),
-            ("1-30y3", 10),
+            ("15000000-1y-3", 1),
+            ("1-30y3,5", 21),
             ("1-40:8", 40),
             ("1-20x2,2-20x2", 20),
         ];

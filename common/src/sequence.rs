@@ -1,22 +1,43 @@
 //! An ordered list of distinct integers, kept as arithmetic runs so that its length costs nothing.
 
+use std::ops::Range;
+
 use rangemap::RangeSet;
 
-/// `count` values from `first`, `step` apart.
+/// `count` values from `first`, `step` apart, with one step left out after each `stretch` of them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Run {
     pub(crate) first: i64,
     pub(crate) step: i64,
     pub(crate) count: u32,
+    pub(crate) stretch: u32,
 }
 
 impl Run {
-    fn last(self) -> i64 {
-        self.first + self.step * i64::from(self.count - 1)
+    /// A run that leaves nothing out.
+    pub(crate) fn unbroken(first: i64, step: i64, count: u32) -> Self {
+        Self { first, step, count, stretch: u32::MAX }
     }
 
-    pub(crate) fn values(self) -> impl Iterator<Item = i64> {
-        (0..i64::from(self.count)).map(move |n| self.first + self.step * n)
+    fn nth(self, n: u32) -> i64 {
+        self.first + self.step * i64::from(n + n / self.stretch)
+    }
+
+    /// Which of its values this is, for one within its [`span`](Self::span).
+    fn place_of(self, value: i64) -> Option<u32> {
+        let (steps, period) = ((value - self.first) / self.step, i64::from(self.stretch) + 1);
+        let n = (steps - steps / period) as u32;
+        (self.nth(n) == value).then_some(n)
+    }
+
+    /// From its least value to past its greatest.
+    fn span(self) -> Range<i64> {
+        let last = self.nth(self.count - 1);
+        self.first.min(last)..self.first.max(last) + 1
+    }
+
+    fn is_consecutive(self) -> bool {
+        self.span().end - self.span().start == i64::from(self.count)
     }
 }
 
@@ -24,11 +45,11 @@ impl Run {
 fn without_repeats(runs: &[Run]) -> Vec<Run> {
     let (mut seen, mut kept) = (RangeSet::new(), Vec::new());
     for run in runs {
-        let (span, step) = (run.first.min(run.last())..run.first.max(run.last()) + 1, run.step.signum());
+        let (span, step) = (run.span(), run.step.signum());
         let start = kept.len();
         kept.extend(seen.gaps(&span).map(|gap| {
             let first = if step > 0 { gap.start } else { gap.end - 1 };
-            Run { first, step, count: (gap.end - gap.start) as u32 }
+            Run::unbroken(first, step, (gap.end - gap.start) as u32)
         }));
         if step < 0 {
             kept[start..].reverse();
@@ -38,97 +59,68 @@ fn without_repeats(runs: &[Run]) -> Vec<Run> {
     kept
 }
 
-/// A run of keys, and the run of values that they map to.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-struct Stretch {
-    keys: Run,
-    first: i64,
-    step: i64,
-}
-
-/// A map between integers, as stretches whose keys ascend and do not overlap.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-struct Table(Vec<Stretch>);
-
-impl Table {
-    /// Adds a key that is greater than all before it.
-    fn push(&mut self, key: i64, value: i64) {
-        if let Some(last) = self.0.last_mut() {
-            if last.keys.count == 1 {
-                (last.keys.step, last.step) = (key - last.keys.first, value - last.first);
-            }
-            if key == last.keys.last() + last.keys.step && value == last.first + last.step * i64::from(last.keys.count)
-            {
-                last.keys.count += 1;
-                return;
-            }
-        }
-        self.0.push(Stretch { keys: Run { first: key, step: 1, count: 1 }, first: value, step: 1 });
-    }
-
-    fn get(&self, key: i64) -> Option<i64> {
-        let after = self.0.partition_point(|stretch| stretch.keys.first <= key);
-        let stretch = self.0[..after].last().filter(|stretch| key <= stretch.keys.last())?;
-        let offset = key - stretch.keys.first;
-        (offset % stretch.keys.step == 0).then(|| stretch.first + offset / stretch.keys.step * stretch.step)
-    }
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Sequence {
+    pieces: Pieces,
+    /// The places of the pieces, in the order of their values.
+    ascending: Vec<u32>,
+    len: u32,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Sequence {
-    values: Table,
-    positions: Table,
-    len: u32,
+enum Pieces {
+    /// Runs whose spans do not overlap, each with the position of its first value.
+    Runs(Vec<(u32, Run)>),
+    Values(Vec<i64>),
 }
 
 impl Sequence {
     /// The values of `runs` in order, at a cost that ignores their lengths. A value that comes again is dropped.
-    /// Runs that have steps and overlap can only be [`listed`](Self::listed).
+    /// Runs that have gaps and overlap can only be [`listed`](Self::listed).
     pub(crate) fn compact(runs: &[Run]) -> Option<Self> {
-        let (mut values, mut positions, mut len) = (Table::default(), Table::default(), 0);
-        for run in runs.iter().filter(|run| run.count > 0) {
-            let (start, count) = (i64::from(len), run.count);
-            values.0.push(Stretch { keys: Run { first: start, step: 1, count }, first: run.first, step: run.step });
-            let keys = Run { first: run.first.min(run.last()), step: run.step.abs(), count };
-            let first = if run.step > 0 { start } else { start + i64::from(count) - 1 };
-            positions.0.push(Stretch { keys, first, step: run.step.signum() });
-            len += count;
+        let sequence = Self::of_runs(runs);
+        let spans = sequence.ascending.iter().map(|place| sequence.piece(*place).1.span());
+        if spans.is_sorted_by(|lower, upper| lower.end <= upper.start) {
+            return Some(sequence);
         }
-        positions.0.sort_by_key(|stretch| stretch.keys.first);
-        if positions.0.windows(2).all(|pair| pair[0].keys.last() < pair[1].keys.first) {
-            return Some(Self { values, positions, len });
-        }
-        if runs.iter().all(|run| run.count == 1 || run.step.abs() == 1) {
-            return Self::compact(&without_repeats(runs));
-        }
-        None
+        runs.iter().all(|run| run.is_consecutive()).then(|| Self::of_runs(&without_repeats(runs)))
     }
 
     /// `len` consecutive values.
     pub(crate) fn counted(first: i64, len: u32) -> Self {
-        let table = |from, to| {
-            let stretch = Stretch { keys: Run { first: from, step: 1, count: len }, first: to, step: 1 };
-            Table((len > 0).then_some(stretch).into_iter().collect())
-        };
-        Self { values: table(0, first), positions: table(first, 0), len }
+        Self::of_runs((len > 0).then(|| Run::unbroken(first, 1, len)).as_slice())
+    }
+
+    fn of_runs(runs: &[Run]) -> Self {
+        let (mut placed, mut len) = (Vec::with_capacity(runs.len()), 0);
+        for run in runs {
+            placed.push((len, *run));
+            len += run.count;
+        }
+        let mut ascending = Vec::from_iter(0..runs.len() as u32);
+        ascending.sort_by_key(|place| runs[*place as usize].span().start);
+        Self { pieces: Pieces::Runs(placed), ascending, len }
     }
 
     /// The values of any runs, in order and once, at a cost for each value.
     pub(crate) fn listed(runs: &[Run]) -> Self {
-        let mut pairs: Vec<(i64, u32)> = runs.iter().flat_map(|run| run.values()).zip(0..).collect();
+        let mut pairs: Vec<(i64, u32)> =
+            runs.iter().flat_map(|run| (0..run.count).map(|n| run.nth(n))).zip(0..).collect();
         pairs.sort();
         pairs.dedup_by_key(|pair| pair.0);
         pairs.sort_by_key(|pair| pair.1);
-        let (mut values, mut positions) = (Table::default(), Table::default());
-        for (pair, position) in pairs.iter_mut().zip(0..) {
-            pair.1 = position;
-            values.push(position.into(), pair.0);
+        let values: Vec<i64> = pairs.iter().map(|pair| pair.0).collect();
+        let mut ascending = Vec::from_iter(0..values.len() as u32);
+        ascending.sort_by_key(|place| values[*place as usize]);
+        Self { len: values.len() as u32, pieces: Pieces::Values(values), ascending }
+    }
+
+    /// A piece as a run, with the position of its first value.
+    fn piece(&self, place: u32) -> (u32, Run) {
+        match &self.pieces {
+            Pieces::Runs(runs) => runs[place as usize],
+            Pieces::Values(values) => (place, Run::unbroken(values[place as usize], 1, 1)),
         }
-        pairs.sort();
-        for (value, position) in &pairs {
-            positions.push(*value, (*position).into());
-        }
-        Self { values, positions, len: pairs.len() as u32 }
     }
 
     pub(crate) fn len(&self) -> u32 {
@@ -136,23 +128,31 @@ impl Sequence {
     }
 
     pub(crate) fn value(&self, position: u32) -> Option<i64> {
-        self.values.get(position.into())
+        match &self.pieces {
+            Pieces::Values(values) => values.get(position as usize).copied(),
+            Pieces::Runs(runs) => {
+                let (start, run) = runs[..runs.partition_point(|(start, _)| *start <= position)].last()?;
+                (position < self.len).then(|| run.nth(position - start))
+            }
+        }
     }
 
     pub(crate) fn position(&self, value: i64) -> Option<u32> {
-        self.positions.get(value).map(|position| position as u32)
+        let below = self.ascending.partition_point(|place| self.piece(*place).1.span().end <= value);
+        let (start, run) = self.piece(*self.ascending.get(below)?);
+        run.span().contains(&value).then(|| Some(start + run.place_of(value)?))?
     }
 
     /// The least and the greatest value.
     pub(crate) fn extremes(&self) -> Option<(i64, i64)> {
-        Some((self.positions.0.first()?.keys.first, self.positions.0.last()?.keys.last()))
+        let span = |place: &u32| self.piece(*place).1.span();
+        Some((span(self.ascending.first()?).start, span(self.ascending.last()?).end - 1))
     }
 
-    /// The first and last value, if the values are consecutive and ascend.
+    /// The first and last value, if the values are one run that ascends without gaps.
     pub(crate) fn as_interval(&self) -> Option<(i64, i64)> {
-        match self.values.0[..] {
-            [only] if only.step == 1 => Some((only.first, only.first + i64::from(self.len) - 1)),
-            _ => None,
-        }
+        let [only] = self.ascending[..] else { return None };
+        let (_, run) = self.piece(only);
+        (run.step == 1 && run.is_consecutive()).then(|| (run.first, run.nth(run.count - 1)))
     }
 }

@@ -58,7 +58,7 @@ fn past_limits() -> Vec<(String, &'static str)> {
         (json!({"command": ["x"], "provision": "v=1", "setup": long(131_072)}), "128 KiB"),
         (json!({"command": vec!["{line}"; 30], "lines": [long(100_000)]}), "2 MiB"),
         (json!({"command": vec!["x"; 300_000]}), "2 MiB"),
-        (json!({"sleep": 0, "frames": "1-15000000y3"}), "pieces"),
+        (json!({"sleep": 0, "frames": "1-9000000y3,5"}), "pieces"),
         (json!({"sleep": 0, "frames": "1-10000000:1024"}), "pieces"),
         (json!({"sleep": 0, "array": "1-9000000:2,2-9000000:2"}), "pieces"),
         (json!({"groups": [{"sleep": 0, "frames": "1-9:2"}, {"sleep": 0, "frames": "1-1000000:2"}]}), "pieces"),
@@ -131,7 +131,7 @@ fn changes_past_a_limit_are_refused() {
     cluster.ok(&format!("edit 2 --group group-1 --where {selector}"));
     http.post("jobs/1/edit", json!({"prefer": vec!["a"; 101]})).fails(400, "bad-input", "100 selectors");
     for command in ["cancel", "retry", "waive", "tasks", "logs"] {
-        cluster.allot(&format!("{command} 1 --tasks 0-15000000y3")).exits(2).says("pieces");
+        cluster.allot(&format!("{command} 1 --tasks 0-9000000y3,5")).exits(2).says("pieces");
     }
     assert_eq!(cluster.json("cancel 2 --tasks 0-19999998:2")["tasks"], 5000);
 
@@ -146,8 +146,8 @@ fn changes_past_a_limit_are_refused() {
 #[test]
 fn long_plain_ranges_cost_nothing() {
     let cluster = capped_cluster();
-    for _ in 0..3 {
-        capped_allot(&cluster, "submit --frames 1-20000000y2 --cpus 99 -- true").exits(0);
+    for range in ["1-15000000y3", "1-20000000y2"].repeat(10) {
+        capped_allot(&cluster, &format!("submit --frames {range} --cpus 99 -- true")).exits(0);
     }
     assert_eq!(column(&cluster.json("tasks last --limit 2"), "index"), json!([2, 4]));
     assert_eq!(cluster.count(4, "waiting"), 10_000_000);

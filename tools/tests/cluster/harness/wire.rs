@@ -48,7 +48,7 @@ impl Wire {
     pub(crate) fn refusal(&mut self, request: &Request) -> String {
         self.send(request);
         match self.runtime.block_on(self.connection.reader.receive()).unwrap() {
-            Response::Failed(failure) => failure.message,
+            Growing(Response::Failed(failure)) => failure.message,
             other => panic!("{other:?}"),
         }
     }
