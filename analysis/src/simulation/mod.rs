@@ -101,7 +101,7 @@ impl Workload {
     }
 
     fn add(&mut self, at_ms: u64, spec: JobSpec) -> Result<(), Failure> {
-        self.jobs.push(Arrival { at_ms, plan: Arc::new(Plan::new(spec)?), cancelled: Vec::new() });
+        self.jobs.push(Arrival { at_ms, plan: Arc::new(Plan::stored(spec)?), cancelled: Vec::new() });
         Ok(())
     }
 

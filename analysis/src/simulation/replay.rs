@@ -34,7 +34,7 @@ impl Workload {
             let new = JobId(workload.jobs.len() as u64);
             if let Some(job) = workload.jobs.last_mut() {
                 let groups = job.plan.groups.iter().zip(0..);
-                job.cancelled = groups.filter_map(|(group, group_id)| never_ran(group, group_id, &tasks)).collect();
+                job.cancelled = groups.flat_map(|(group, group_id)| never_ran(group, group_id, &tasks)).collect();
             }
             ids.insert(old, new);
             durations.insert(new, tasks);
@@ -70,12 +70,14 @@ fn renumber(spec: &mut JobSpec, ids: &HashMap<JobId, JobId>) {
     }
 }
 
-/// The tasks of a group that have no measured duration, if there are any.
-fn never_ran(group: &Group, group_id: u32, measured: &Durations) -> Option<Selection> {
+/// The tasks of a group that have no measured duration, in selections that are short enough to be taken.
+fn never_ran(group: &Group, group_id: u32, measured: &Durations) -> Vec<Selection> {
     let missing = (0..group.layout.count()).filter(|position| !measured.contains_key(&(group_id, *position)));
     let mut indexes: Vec<i64> = missing.map(|position| group.layout.index(position)).collect();
     indexes.sort_unstable();
     let runs: Vec<String> =
         indexes.chunk_by(|a, b| a + 1 == *b).map(|run| format!("{}-{}", run[0], run[run.len() - 1])).collect();
-    (!runs.is_empty()).then(|| Selection { group: Some(group.spec.name.clone()), tasks: Some(runs.join(",")) })
+    runs.chunks(10_000)
+        .map(|runs| Selection { group: Some(group.spec.name.clone()), tasks: Some(runs.join(",")) })
+        .collect()
 }
