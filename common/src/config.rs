@@ -8,7 +8,7 @@ use std::{
 use serde::Deserialize;
 
 use crate::{
-    document::{from_json, interpret, scalar, scalar_map, scalars},
+    document::{from_json, interpret, optional_whole, scalar, scalar_map, scalars, whole},
     failure::Failure,
     limits::{LEVELS, MAX_GPUS},
     refuse,
@@ -151,6 +151,7 @@ pub struct WorkerConfig {
     /// Its memory.
     pub mem: Option<Size>,
     /// Its GPUs.
+    #[serde(deserialize_with = "optional_whole")]
     pub gpus: Option<u32>,
     /// The machine that it runs on, if not this one.
     #[serde(alias = "ip")]
@@ -172,6 +173,7 @@ pub struct AccountConfig {
     /// A full bucket holds this much time at its rate.
     pub burst: Span,
     /// A cap on running tasks.
+    #[serde(deserialize_with = "optional_whole")]
     pub max_parallel: Option<u32>,
     /// Whether it may run at the free level.
     pub free: bool,
@@ -190,6 +192,7 @@ impl Default for AccountConfig {
 #[serde(deny_unknown_fields)]
 pub struct LimitConfig {
     /// How many there are.
+    #[serde(deserialize_with = "whole")]
     pub max: u32,
     /// What takes one.
     #[serde(default = "per_task")]
@@ -285,6 +288,14 @@ mod tests {
             (worker.worker_id.as_str(), worker.slots, worker.host.as_deref()),
             ("1", Some(Milli(5000)), Some("localhost"))
         );
+    }
+
+    #[test]
+    fn whole_numbers_may_be_quoted_or_have_a_point() {
+        let text = r#"{"workers": [{"gpus": N}], "accounts": {"a": {"max_parallel": N}}, "limits": {"b": {"max": N}}}"#;
+        let with = |number| Config::parse(&text.replace('N', number));
+        assert_eq!([with("2.0").unwrap(), with("\"2\"").unwrap()], [with("2").unwrap(), with("2").unwrap()]);
+        assert!(with("2.5").unwrap_err().message.contains("`2.5` is not a whole number"));
     }
 
     #[test]

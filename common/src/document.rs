@@ -13,7 +13,7 @@ use crate::{
     failure::Failure,
     limits::MAX_TOML_BYTES,
     refuse,
-    text::{suggestion, without_bom},
+    text::{excerpt, suggestion, without_bom},
 };
 
 /// Reads JSON.
@@ -26,8 +26,10 @@ pub(crate) fn from_toml(text: &str) -> Result<Value, Failure> {
     if text.len() > MAX_TOML_BYTES {
         refuse!("the job file is past the limit of 16 MiB for TOML; write it in JSON, or move lines to each_line");
     }
-    let table = toml::from_str(without_bom(text)).map_err(|error| {
-        let before = error.span().and_then(|span| without_bom(text).get(..span.start)).unwrap_or("");
+    // A script of several lines would otherwise keep the line ends that its file was saved with.
+    let text = without_bom(text).replace("\r\n", "\n");
+    let table = toml::from_str(&text).map_err(|error| {
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or("");
         let line = before.matches('\n').count() + 1;
         Failure::bad_input(format!("not valid TOML: {} at line {line}", error.message()))
     })?;
@@ -83,6 +85,22 @@ pub fn optional_scalar<'de, D: Deserializer<'de>, T: FromStr<Err: fmt::Display>>
     from: D,
 ) -> Result<Option<T>, D::Error> {
     Option::deserialize(from)?.map(parse_scalar).transpose()
+}
+
+fn parse_whole<T: FromStr, E: serde::de::Error>(value: Value) -> Result<T, E> {
+    let text: String = parse_scalar(value)?;
+    let number = text.trim().strip_suffix(".0").unwrap_or(text.trim()).parse();
+    number.map_err(|_| E::custom(format!("`{}` is not a whole number, or is out of range", excerpt(&text))))
+}
+
+/// Reads a whole number, which a template may have written as `"2"`, or a program as `2.0`.
+pub(crate) fn whole<'de, D: Deserializer<'de>, T: FromStr>(from: D) -> Result<T, D::Error> {
+    parse_whole(Value::deserialize(from)?)
+}
+
+/// The same, or null.
+pub(crate) fn optional_whole<'de, D: Deserializer<'de>, T: FromStr>(from: D) -> Result<Option<T>, D::Error> {
+    Option::deserialize(from)?.map(parse_whole).transpose()
 }
 
 /// Reads a list of scalars, or a lone one.

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     admission::Tally,
-    document::{from_json, from_toml, interpret, optional_scalar},
+    document::{from_json, from_toml, interpret, optional_scalar, whole},
     failure::Failure,
     ids::JobId,
     limits::{MAX_FILE_BYTES, MAX_GROUPS},
@@ -33,7 +33,7 @@ pub struct JobOptions {
     /// Who pays.
     pub account: Option<String>,
     /// Higher goes first.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "whole")]
     pub priority: i32,
     /// Its groups.
     #[serde(default)]
@@ -45,7 +45,10 @@ pub fn parse(text: &str, submitter: &dyn Submitter) -> Result<JobSpec, Failure> 
     if text.len() > MAX_FILE_BYTES {
         refuse!("the job file is past the limit of 128 MiB");
     }
-    let document = if without_bom(text).trim_start().starts_with('{') { from_json(text)? } else { from_toml(text)? };
+    // JSON has no comments, but a file that opens with one is still not TOML.
+    let mut lines = without_bom(text).lines().map(str::trim_start);
+    let first = lines.find(|line| !line.is_empty() && !line.starts_with(['#', '/', '`']));
+    let document = if first.is_some_and(|line| line.starts_with('{')) { from_json(text)? } else { from_toml(text)? };
     from_document(document, submitter)
 }
 
@@ -128,6 +131,17 @@ mod tests {
         for text in [json, TOML] {
             assert_eq!(parse(&format!("\u{feff}\r\n{}", text.replace('\n', "\r\n")), &Remote).unwrap(), spec);
         }
+    }
+
+    #[test]
+    fn a_script_and_numbers_survive_windows_and_templates() {
+        let clean = "command = ['sh', '-c', '''\na\nb\n''']\nsetup = \"c\\r\\n\"\npriority = 2\nretries = 2\n";
+        let spec = parse(clean, &Remote).unwrap();
+        assert_eq!(spec.groups[0].launch.setup.as_deref(), Some("c\r\n"));
+        for saved in [clean.replace('\n', "\r\n"), clean.replace('2', "'2'"), clean.replace('2', "2.0")] {
+            assert_eq!(parse(&saved, &Remote).unwrap(), spec, "{saved}");
+        }
+        assert!(error("// a comment\n{}").starts_with("not valid JSON"));
     }
 
     #[test]

@@ -63,6 +63,10 @@ impl Lines {
         self.starts.windows(2).map(|bounds| (bounds[1] - bounds[0] - 1) as usize).max().unwrap_or(0)
     }
 
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &str> {
+        self.text.split_terminator('\n')
+    }
+
     /// The line at a position, from 0.
     pub fn get(&self, position: u32) -> Option<&str> {
         let bounds = self.starts.get(position as usize..position as usize + 2)?;

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::Path, sync::Arc};
 use serde::Deserialize;
 
 use crate::{
-    document::{command, optional_scalar, pairs, scalars},
+    document::{command, optional_scalar, optional_whole, pairs, scalars},
     failure::Failure,
     ids::JobId,
     lines::Lines,
@@ -77,6 +77,7 @@ pub struct GroupOptions {
     pub frames: Option<String>,
     /// Frames to a task
     #[arg(long, value_name = "N", help_heading = "Tasks")]
+    #[serde(deserialize_with = "optional_whole")]
     pub chunk: Option<u32>,
     /// A task per non-empty line of a file, or of standard input with -
     #[arg(long, value_name = "FILE", help_heading = "Tasks")]
@@ -117,9 +118,11 @@ pub struct GroupOptions {
     pub limit: Vec<String>,
     /// Run at most this many tasks at once
     #[arg(long, value_name = "N", help_heading = "Resources")]
+    #[serde(deserialize_with = "optional_whole")]
     pub max_parallel: Option<u32>,
     /// Run at most this many tasks at once on one node
     #[arg(long, value_name = "N", help_heading = "Resources")]
+    #[serde(deserialize_with = "optional_whole")]
     pub max_per_node: Option<u32>,
     /// State that the node must hold, installed by --setup
     #[arg(long, value_name = "NAME=VALUE", help_heading = "Resources")]
@@ -156,12 +159,14 @@ pub struct GroupOptions {
 
     /// Try a failed task again, up to this many times
     #[arg(long, value_name = "N", help_heading = "Failures")]
+    #[serde(deserialize_with = "optional_whole")]
     pub retries: Option<u32>,
     /// Stop an attempt that runs longer than this, such as 90m or 01:30:00
     #[arg(long, value_name = "DURATION", help_heading = "Failures")]
     pub time_limit: Option<Span>,
     /// This many failed tasks cancel the unstarted ones
     #[arg(long, value_name = "N", help_heading = "Failures")]
+    #[serde(deserialize_with = "optional_whole")]
     pub max_failures: Option<u32>,
 
     /// Run in this folder, which may hold placeholders [default: the current one]
@@ -210,10 +215,11 @@ impl GroupOptions {
         let array_cap = self.array.as_deref().map(array_cap).transpose()?.flatten();
         let find_all =
             |references: &[String]| references.iter().map(|reference| find(reference)).collect::<Result<_, _>>();
+        let tasks = self.tasks(submitter)?;
         Ok(GroupSpec {
             name,
-            launch: Arc::new(self.launch(submitter)?),
-            tasks: self.tasks(submitter)?,
+            launch: Arc::new(self.launch(&tasks, submitter)?),
+            tasks,
             needs: self.needs()?,
             after: find_all(&self.after)?,
             after_each: find_all(&self.after_each)?,
@@ -266,7 +272,7 @@ impl GroupOptions {
         })
     }
 
-    fn launch(&self, submitter: &dyn Submitter) -> Result<Launch, Failure> {
+    fn launch(&self, tasks: &TaskSet, submitter: &dyn Submitter) -> Result<Launch, Failure> {
         match (self.command.is_empty(), self.sleep) {
             (true, None) => {
                 refuse!("there is nothing to run: give a program after `--` (`command` in a job file), or --sleep")
@@ -278,7 +284,7 @@ impl GroupOptions {
             (Some(_), true) => refuse!("give --cwd or --scratch, not both"),
             (None, true) => None,
             (None, false) => submitter.cwd()?,
-            (Some(folder), false) if folder.starts_with('/') => Some(folder.clone()),
+            (Some(folder), false) if self.is_absolute(folder, tasks)? => Some(folder.clone()),
             (Some(folder), false) => match submitter.cwd()? {
                 Some(here) => Some(Path::new(&here).join(folder).display().to_string()),
                 None => refuse!("cwd must be an absolute path here, not `{folder}`"),
@@ -306,6 +312,20 @@ impl GroupOptions {
             no_expand: self.no_expand,
             setup: self.setup.clone(),
         })
+    }
+
+    /// Whether each task's folder is an absolute path, which its line may decide.
+    fn is_absolute(&self, folder: &str, tasks: &TaskSet) -> Result<bool, Failure> {
+        match tasks {
+            TaskSet::Lines(lines) if folder.starts_with("{line}") && !self.no_expand => {
+                let absolute = lines.iter().filter(|line| line.starts_with('/')).count();
+                if (1..lines.count()).contains(&absolute) {
+                    refuse!("--cwd starts with {{line}}, so the lines must be all absolute paths or all relative ones");
+                }
+                Ok(absolute > 0)
+            }
+            _ => Ok(folder.starts_with('/')),
+        }
     }
 
     fn environment(&self, submitter: &dyn Submitter) -> Result<BTreeMap<String, String>, Failure> {

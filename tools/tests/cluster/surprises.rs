@@ -74,6 +74,16 @@ fn a_dry_run_shows_each_tasks_paths() {
 }
 
 #[test]
+fn a_line_may_name_the_folder() {
+    let cluster = Cluster::new();
+    let dry_run = |lines| cluster.pipe(lines, "--json submit --dry-run --each-line - --cwd {line}/in -- true");
+    let folders = |lines| column(&dry_run(lines).exits(0).json()["groups"][0]["first_tasks"], "cwd");
+    assert_eq!(folders("/a\n/b"), json!(["/a/in", "/b/in"]));
+    assert_eq!(folders("a"), json!([cluster.path("a/in")]));
+    dry_run("/a\nb").exits(2).says("all absolute");
+}
+
+#[test]
 fn the_folder_keeps_the_name_that_the_shell_has_for_it() {
     let cluster = Cluster::with_cores(1);
     cluster.write("real/file", "");
