@@ -44,6 +44,14 @@ impl JobGroup {
         }
     }
 
+    /// What all of an upstream's tasks together mean.
+    fn verdict_of(&self, upstream: Upstream) -> Verdict {
+        match upstream {
+            Upstream::Group(group_id) => Verdict::of_all(self.groups[group_id as usize].track.counts),
+            Upstream::Job(job) => self.mirrors.get(&job).map_or(Verdict::Pending, |mirror| mirror.verdict),
+        }
+    }
+
     /// The groups that refer to something in this way.
     pub(super) fn referrers(&self, upstream: Upstream, relation: Relation) -> Vec<u32> {
         let referrers = match upstream {
@@ -65,6 +73,10 @@ impl JobGroup {
             if group.gate.verdict() != was {
                 self.step.dirty.insert(group_id, group.track.all());
             }
+        }
+        // For the sake of the tasks that have no counterpart.
+        for group_id in self.referrers(upstream, Relation::AfterEach) {
+            self.step.dirty.insert(group_id, self.groups[group_id as usize].track.all());
         }
     }
 
@@ -132,18 +144,28 @@ impl JobGroup {
         let group = &self.groups[group_id as usize];
         let mut verdicts = RangeMap::from([(range.clone(), group.gate.verdict())]);
         let (mut pending, mut broken) = (Positions::new(), Positions::new());
-        for track in
-            self.plan.groups[group_id as usize].spec.after_each.iter().flat_map(|upstream| self.tracks(*upstream))
-        {
-            let mut counterparts = Positions::new();
-            group.track.layout.project(range.clone(), &track.layout, &mut counterparts);
-            for (stretch, state) in counterparts.into_iter().flat_map(|counterparts| track.stretches(counterparts)) {
-                match Verdict::of(state) {
-                    Verdict::Passed => {}
-                    Verdict::Pending => track.layout.project(stretch, &group.track.layout, &mut pending),
-                    Verdict::Broken => track.layout.project(stretch, &group.track.layout, &mut broken),
+        for upstream in &self.plan.groups[group_id as usize].spec.after_each {
+            let whole = self.verdict_of(*upstream);
+            if whole == Verdict::Passed {
+                continue;
+            }
+            let mut matched = Positions::new();
+            for track in self.tracks(*upstream) {
+                let mut counterparts = Positions::new();
+                group.track.layout.project(range.clone(), &track.layout, &mut counterparts);
+                for (stretch, state) in counterparts.into_iter().flat_map(|found| track.stretches(found)) {
+                    let mut own = Positions::new();
+                    track.layout.project(stretch, &group.track.layout, &mut own);
+                    match Verdict::of(state) {
+                        Verdict::Passed => {}
+                        Verdict::Pending => pending.extend(own.iter().cloned()),
+                        Verdict::Broken => broken.extend(own.iter().cloned()),
+                    }
+                    matched.extend(own);
                 }
             }
+            // A task without a counterpart waits for the whole.
+            if whole == Verdict::Pending { &mut pending } else { &mut broken }.extend(matched.gaps(&range));
         }
         for (positions, verdict) in [(pending, Verdict::Pending), (broken, Verdict::Broken)] {
             for found in positions.overlapping(&range) {
@@ -187,16 +209,16 @@ impl JobGroup {
     pub(super) fn why_blocked(&self) -> Vec<WhyView> {
         let blocked = self.groups.iter().zip(&self.plan.groups).filter(|(state, _)| state.track.counts.blocked > 0);
         let explain = |(upstream, relation): (Upstream, Relation)| {
-            let (name, verdict) = match upstream {
-                Upstream::Group(group_id) => (
-                    format!("group {}", self.plan.groups[group_id as usize].spec.name),
-                    Verdict::of_all(self.groups[group_id as usize].track.counts),
-                ),
-                Upstream::Job(job) => (format!("job {job}"), self.mirrors.get(&job)?.verdict),
+            let name = match upstream {
+                Upstream::Group(group_id) => format!("group {}", self.plan.groups[group_id as usize].spec.name),
+                Upstream::Job(job) => format!("job {job}"),
             };
+            let verdict = self.verdict_of(upstream);
             match relation {
                 Relation::After if verdict != Verdict::Passed => Some(name),
-                Relation::AfterEach if verdict != Verdict::Passed => Some(format!("their tasks in {name}")),
+                Relation::AfterEach if verdict != Verdict::Passed => {
+                    Some(format!("their tasks in {name}, or all of it if they have none"))
+                }
                 _ => None,
             }
         };

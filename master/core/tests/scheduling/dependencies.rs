@@ -17,7 +17,31 @@ fn after_waits_for_the_whole_job_and_after_each_for_one_task() {
     let mut farm = Farm::of(&["a 9"]);
     farm.submit("sleep = 10; array = '1-3%1'");
     let (whole, each) = (farm.submit("sleep = 1; after = 1"), farm.submit("sleep = 1; array = '2-4'; after_each = 1"));
-    assert_eq!((farm.finish().starts(whole), farm.starts(each)), (vec![30.0], vec![20.0, 30.0, 0.0]));
+    assert_eq!((farm.finish().starts(whole), farm.starts(each)), (vec![30.0], vec![20.0, 30.0, 30.0]));
+}
+
+#[test]
+fn a_task_without_a_counterpart_waits_for_the_whole_upstream() {
+    let mut farm = Farm::of(&["a 9"]);
+    farm.submit("sleep = 10");
+    let of_a_job = farm.submit("sleep = 1; array = '1-2'; after_each = 1");
+    let of_a_group = farm.submit(
+        "[[groups]]; name = 'odd'; sleep = 10; array = '1-3:2%1'
+         [[groups]]; sleep = 1; array = '1-3'; after_each = 'odd'",
+    );
+    assert_eq!(farm.finish().starts(of_a_job), [10.0, 10.0]);
+    assert_eq!(farm.starts(of_a_group)[2..], [10.0, 20.0, 20.0]);
+}
+
+#[test]
+fn a_task_without_a_counterpart_is_skipped_by_any_failure_until_that_is_mended() {
+    let mut farm = Farm::of(&["a 9"]);
+    farm.fail_if(|_, task| (task.attempt.job.0, task.index, task.attempt.number) == (1, 1, 1));
+    let (first, second) =
+        (farm.submit("sleep = 1; array = '1-2'"), farm.submit("sleep = 1; array = '2-3'; after_each = 1"));
+    assert_eq!((farm.finish().counts(second).succeeded, farm.counts(second).skipped), (1, 1));
+    farm.steer(first, retry());
+    assert_eq!(farm.finish().state(second), Succeeded);
 }
 
 #[test]

@@ -102,14 +102,16 @@ impl Audit {
                 Upstream::Group(group_id) => (&self.jobs[&id.job], Some(*group_id as usize)),
                 Upstream::Job(job) => (&self.jobs[job], None),
             };
-            let group_ids =
-                (0..job.tasks.len()).filter(move |group_id| !job.forgotten && only.is_none_or(|it| it == *group_id));
-            group_ids.flat_map(move |group_id| {
-                let layout = &job.plan().groups[group_id].layout;
-                let shares =
-                    move |at: u32| layout.frames(at).any(|it| own.layout.frames(id.position).any(|own| own == it));
-                job.tasks[group_id].iter().zip(0..).filter(move |(_, at)| whole || shares(*at)).map(|(task, _)| task)
-            })
+            let groups = job.tasks.iter().zip(&job.plan().groups).enumerate();
+            let groups = groups.filter(move |(group_id, _)| !job.forgotten && only.is_none_or(|it| it == *group_id));
+            let tasks = groups.flat_map(move |(_, (tasks, group))| {
+                let shares = move |at: u32| {
+                    group.layout.frames(at).any(|it| own.layout.frames(id.position).any(|own| own == it))
+                };
+                tasks.iter().zip((0..).map(shares))
+            });
+            let whole = whole || tasks.clone().all(|(_, shares)| !shares);
+            tasks.filter(move |(_, shares)| whole || *shares).map(|(task, _)| task)
         })
     }
 
