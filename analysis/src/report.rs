@@ -72,6 +72,24 @@ mod tests {
     }
 
     #[test]
+    fn a_pause_is_no_wait_for_a_node() {
+        let mut past = Scenario::on(["a"]);
+        past.job(Pack, 0, Some(16_000));
+        past.attempt(0, 15_000..16_000);
+        past.pause(1000..9000);
+        past.pause(10_000..15_020);
+        let sources = [past.named("x")];
+        let report = Report::new(&sources);
+        assert_eq!(report.policies[0].wait_time.mean_s, Some(2.0));
+        let queue = &report.timelines.runs[0].queue;
+        assert_eq!(
+            [5, 50, 95].map(|bin| (queue.waiting[bin], queue.paused[bin])),
+            [(1.0, 0.0), (0.0, 1.0), (1.0, 0.0)]
+        );
+        assert!(files(&sources)["queue.svg"].contains("paused"));
+    }
+
+    #[test]
     fn no_jobs_give_a_page_that_says_so() {
         let files = files(&[Scenario::on(["a"]).named("x")]);
         assert_eq!(files.len(), 1);

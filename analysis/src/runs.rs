@@ -1,8 +1,11 @@
 //! Splits histories into runs: the jobs of one source under one policy.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    ops::Range,
+};
 
-use allot_common::config::PolicyName;
+use allot_common::{config::PolicyName, ids::JobId};
 use allot_core::history::{History, PastAttempt, PastJob};
 
 pub(crate) struct Run<'a> {
@@ -15,6 +18,23 @@ pub(crate) struct Run<'a> {
     pub(crate) start_ms: u64,
     /// When its last attempt ended, or the source's last known moment if one still runs.
     pub(crate) end_ms: u64,
+    pauses: HashMap<JobId, Vec<Range<u64>>>,
+}
+
+impl Run<'_> {
+    /// The parts of an attempt's wait during which its job was paused.
+    pub(crate) fn paused(&self, attempt: &PastAttempt) -> impl Iterator<Item = Range<u64>> {
+        let pauses = self.pauses.get(&attempt.job).map_or(&[][..], Vec::as_slice);
+        let later = &pauses[pauses.partition_point(|pause| pause.end <= attempt.ready_ms)..];
+        let during = later.iter().take_while(|pause| pause.start < attempt.started_ms);
+        during.map(|pause| pause.start.max(attempt.ready_ms)..pause.end.min(attempt.started_ms))
+    }
+
+    /// How long an attempt's task waited for a node.
+    pub(crate) fn wait_ms(&self, attempt: &PastAttempt) -> u64 {
+        let paused_ms = self.paused(attempt).map(|pause| pause.end.saturating_sub(pause.start)).sum();
+        attempt.started_ms.saturating_sub(attempt.ready_ms).saturating_sub(paused_ms)
+    }
 }
 
 /// The runs of all sources, ordered by policy.
@@ -40,7 +60,9 @@ fn runs_of<'a>(source: &'a str, history: &'a History) -> impl Iterator<Item = Ru
         let start_ms = jobs.iter().map(|job| job.submitted_ms).min().unwrap_or(0);
         let ends = attempts.iter().map(|attempt| attempt.end.map_or(last_ms, |(end_ms, _)| end_ms));
         let end_ms = ends.fold(start_ms, u64::max);
-        Run { source, history, policy, jobs, attempts, start_ms, end_ms }
+        let mut pauses = HashMap::<_, Vec<_>>::new();
+        history.pauses.iter().for_each(|(job, pause)| pauses.entry(*job).or_default().push(pause.clone()));
+        Run { source, history, policy, jobs, attempts, start_ms, end_ms, pauses }
     })
 }
 

@@ -35,6 +35,11 @@ impl Scenario {
         self.0.attempts.last_mut().unwrap()
     }
 
+    /// Pauses the latest job for a time.
+    pub(crate) fn pause(&mut self, ms: Range<u64>) {
+        self.0.pauses.push((self.0.jobs.last().unwrap().id, ms));
+    }
+
     pub(crate) fn sample(&mut self, account: &str, at_ms: u64, balance: Vec<f64>) {
         self.0.samples.push(AccountSample { account: account.into(), at_ms, balance });
     }

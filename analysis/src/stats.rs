@@ -20,7 +20,7 @@ pub struct PolicyStats {
     pub task_time: Summary,
     /// From submission to end, of the counted jobs.
     pub job_time: Summary,
-    /// From ready to start, of every attempt.
+    /// From ready to start, of every attempt, less the time that its job was paused.
     pub wait_time: Summary,
 }
 
@@ -50,7 +50,7 @@ impl PolicyStats {
         for run in runs {
             let mut ended = Vec::new();
             for attempt in &run.attempts {
-                wait_ms.push(attempt.started_ms.saturating_sub(attempt.ready_ms));
+                wait_ms.push(run.wait_ms(attempt));
                 if let Some((end_ms, _)) = attempt.end.filter(|(_, outcome)| is_own_end(*outcome)) {
                     task_ms.push(end_ms.saturating_sub(attempt.started_ms));
                     ended.push((attempt.job, attempt.group, attempt.position));

@@ -31,6 +31,13 @@ pub(crate) struct Timeline {
     /// By index in [`Timelines::workers`]; only those of its own source.
     pub(crate) workers: BTreeMap<usize, WorkerLoad>,
     pub(crate) accounts: BTreeMap<String, AccountUse>,
+    pub(crate) queue: Queue,
+}
+
+/// The mean number of ready tasks in each bin, of those that have since started.
+pub(crate) struct Queue {
+    pub(crate) waiting: Vec<f64>,
+    pub(crate) paused: Vec<f64>,
 }
 
 pub(crate) struct WorkerLoad {
@@ -68,6 +75,7 @@ impl Timelines {
                 bins: binner.bins(),
                 workers: binner.workers(&indexes),
                 accounts: binner.accounts(),
+                queue: binner.queue(),
             }
         };
         let runs = runs.iter().map(timeline).collect();
@@ -110,6 +118,20 @@ impl Binner<'_> {
             }
         }
         nodes.iter().map(|node| indexes[&*node.name]).zip(loads).collect()
+    }
+
+    fn queue(&self) -> Queue {
+        let mut queue = Queue { waiting: vec![0.0; self.bins()], paused: vec![0.0; self.bins()] };
+        for attempt in &self.run.attempts {
+            let mut from_ms = attempt.ready_ms;
+            for pause in self.run.paused(attempt) {
+                spread(&mut queue.waiting, self.in_bins(from_ms)..self.in_bins(pause.start), 1.0);
+                spread(&mut queue.paused, self.in_bins(pause.start)..self.in_bins(pause.end), 1.0);
+                from_ms = pause.end;
+            }
+            spread(&mut queue.waiting, self.in_bins(from_ms)..self.in_bins(attempt.started_ms), 1.0);
+        }
+        queue
     }
 
     fn accounts(&self) -> BTreeMap<String, AccountUse> {

@@ -107,7 +107,7 @@ named! {
 }
 
 impl Outcome {
-    /// Whether the attempt uses up a retry.
+    /// Whether the attempt uses up a retry. One that did not start does so only if no other node was left to try.
     pub fn is_failure(self) -> bool {
         matches!(self, Self::Failed | Self::TimedOut | Self::OutOfMemory | Self::NotStarted)
     }
@@ -152,6 +152,12 @@ named! {
         Provision = "provision",
         /// The job is paused
         Paused = "paused",
+        /// The nodes that could run them are drained, leaving, unreachable or backed off
+        Unavailable = "unavailable",
+        /// The workers that could run them will stop before their time limit would end
+        Lifetime = "lifetime",
+        /// They will not run, because a dependency failed or was cancelled
+        Skipped = "skipped",
     }
 }
 

@@ -51,6 +51,9 @@ pub struct GroupView {
     pub after_each: Vec<String>,
     /// Its tasks, by state.
     pub tasks: Counts,
+    /// The failures and cancels that made its tasks be skipped, if any are.
+    #[serde(default)]
+    pub skipped_because: Option<String>,
 }
 
 /// One task.
@@ -241,6 +244,9 @@ pub struct StatusView {
     pub blocked: u64,
     /// Those that wait for a node.
     pub waiting: u64,
+    /// Those that would, if their job were not paused.
+    #[serde(default)]
+    pub paused: u64,
     /// Those that run.
     pub running: u64,
     /// Why the store cannot be written, if it cannot.

@@ -33,6 +33,7 @@ def test_a_failed_task_is_read_and_retried(cluster: Cluster, page: Page) -> None
     page.goto(cluster.url(f"/jobs/{job}"))
     expect_state(page, "failed")
     expect(page.get_by_role("region", name="Groups").get_by_role("link")).to_have_count(2)
+    expect(page.get_by_role("region", name="Why tasks were skipped")).to_contain_text("task 2 of group render failed")
 
     page.get_by_role("link", name="Task 2: failed").click()
     task = page.get_by_role("region", name="Task 2")

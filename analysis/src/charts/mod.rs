@@ -4,6 +4,7 @@ mod accounts;
 mod canvas;
 mod colors;
 mod heat_map;
+mod queue;
 mod rows;
 mod running;
 mod statistics;
@@ -30,6 +31,7 @@ pub(crate) fn draw(policies: &[PolicyStats], timelines: &Timelines) -> Result<Ve
         Chart { file: "running-tasks.svg", svg: running::draw(timelines)? },
         Chart { file: "heat-map.svg", svg: heat_map::draw(timelines)? },
     ];
+    charts.extend(queue::draw(timelines)?.map(|svg| Chart { file: "queue.svg", svg }));
     charts.extend(accounts::draw(timelines)?.map(|svg| Chart { file: "accounts.svg", svg }));
     Ok(charts)
 }

@@ -1,5 +1,7 @@
 //! What happened on a cluster, as analysis reads it from a store or gathers it from a simulation.
 
+use std::ops::Range;
+
 use allot_common::{config::PolicyName, ids::JobId, states::Outcome, units::Milli};
 
 /// Every job that is still known. Times are milliseconds on the master's clock.
@@ -11,6 +13,8 @@ pub struct History {
     pub jobs: Vec<PastJob>,
     /// Their attempts.
     pub attempts: Vec<PastAttempt>,
+    /// When jobs were paused, up to their resume, in time order for each job.
+    pub pauses: Vec<(JobId, Range<u64>)>,
     /// How accounts fared, in time order.
     pub samples: Vec<AccountSample>,
 }

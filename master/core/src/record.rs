@@ -146,6 +146,9 @@ pub struct Setbacks {
     pub losses: u32,
     /// Where it failed, sorted.
     pub nodes: Vec<NodeId>,
+    /// The nodes that could not start it, sorted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unable: Vec<NodeId>,
 }
 
 /// An attempt as it was assigned.
@@ -163,6 +166,8 @@ pub struct Attempt {
     pub paid: i64,
     /// Whether it is CPU work borrowing a GPU node.
     pub borrowed: bool,
+    /// Whether another node was left to try. If so, failing to start uses up no retry.
+    pub may_move: bool,
     /// When its task became ready.
     pub ready_ms: u64,
     /// When it was assigned.
@@ -250,8 +255,8 @@ pub struct StoredJob {
     pub submitted_ms: u64,
     /// Its last checkpoint.
     pub checkpoint: Option<Checkpoint>,
-    /// The attempts that have ended, in id order.
-    pub ended: Vec<(AttemptId, NodeId, Outcome)>,
+    /// The attempts that have ended, in id order, each with its [`Attempt::may_move`].
+    pub ended: Vec<(AttemptId, NodeId, Outcome, bool)>,
     /// Those that have not.
     pub open: Vec<Attempt>,
 }

@@ -1,6 +1,6 @@
 //! `/metrics`: the ring's meters, and gauges that are read at each scrape.
 
-use std::sync::atomic::AtomicU64;
+use std::{collections::BTreeMap, sync::atomic::AtomicU64};
 
 use allot_common::{
     failure::{Failure, FailureKind},
@@ -75,9 +75,14 @@ fn label(key: &'static str, value: &str) -> Labels {
 fn add_ring(registry: &mut Registry, ring: &Ring) {
     let mut jobs = Vec::new();
     ring.board.for_each(|summary| jobs.push(*summary));
-    let tasks = TaskState::ALL.iter().map(|state| {
-        (label("state", state.name()), jobs.iter().fold(0.0, |sum, job| sum + f64::from(job.counts.of(*state))))
-    });
+    let mut tasks: BTreeMap<_, _> = TaskState::ALL.iter().map(|state| (state.name(), 0.0)).collect();
+    tasks.insert(JobState::Paused.name(), 0.0);
+    for (job, state) in jobs.iter().flat_map(|job| TaskState::ALL.iter().map(move |state| (job, *state))) {
+        let paused = job.state == JobState::Paused && state == TaskState::Waiting;
+        *tasks.entry(if paused { job.state.name() } else { state.name() }).or_default() +=
+            f64::from(job.counts.of(state));
+    }
+    let tasks = tasks.into_iter().map(|(state, count)| (label("state", state), count));
     gauges(registry, "tasks", "The tasks of unfinished jobs, by state", tasks);
     let unfinished = JobState::ALL.iter().filter(|state| !state.is_finished());
     let counts = unfinished

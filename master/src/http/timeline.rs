@@ -30,6 +30,8 @@ struct Sample {
     running: u64,
     /// Tasks that wait for a node.
     waiting: u64,
+    /// Tasks that would, if their job were not paused.
+    paused: u64,
     /// Tasks that wait for a dependency.
     blocked: u64,
     /// The cores of each account that holds any.
@@ -74,6 +76,7 @@ async fn measure(service: Arc<Service>) -> Result<Sample, Failure> {
         cpus_used: status.cpus_used,
         running: status.running,
         waiting: status.waiting,
+        paused: status.paused,
         blocked: status.blocked,
         accounts: busy.map(|account| (account.name, account.cpus_used)).collect(),
     })
@@ -96,7 +99,16 @@ mod tests {
         for second in (0..=end).step_by(2) {
             let (at, none) = (Moment { ms: second * 1000 }, Milli(0));
             let accounts = BTreeMap::new();
-            timeline.add(Sample { at, cpus: none, cpus_used: none, running: 0, waiting: 0, blocked: 0, accounts });
+            timeline.add(Sample {
+                at,
+                cpus: none,
+                cpus_used: none,
+                running: 0,
+                waiting: 0,
+                paused: 0,
+                blocked: 0,
+                accounts,
+            });
         }
         let ages: Vec<u64> = timeline.samples.iter().map(|(_, sample)| end - sample.at.ms / 1000).collect();
         assert!(ages.len() < 800 && (86_100..=86_400).contains(&ages[0]), "{ages:?}");

@@ -5,7 +5,7 @@ use std::{io::Read, sync::Arc};
 use allot_common::{
     failure::{Failure, FailureKind},
     refuse,
-    states::NodeState,
+    states::{JobState, NodeState},
     units::{Milli, Moment},
     view::{AccountView, Role, StatusView, TokenView},
     wire::client::{NodeAction, Response},
@@ -43,13 +43,15 @@ impl Service {
             jobs: 0,
             blocked: 0,
             waiting: 0,
+            paused: 0,
             running: 0,
             store_error: self.ring.store_error.borrow().clone(),
         };
         self.ring.board.for_each(|summary| {
             status.jobs += 1;
             status.blocked += u64::from(summary.counts.blocked);
-            status.waiting += u64::from(summary.counts.waiting);
+            let ready = if summary.state == JobState::Paused { &mut status.paused } else { &mut status.waiting };
+            *ready += u64::from(summary.counts.waiting);
             status.running += u64::from(summary.counts.running);
         });
         Ok(status)

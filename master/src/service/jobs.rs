@@ -1,6 +1,6 @@
 //! Listing jobs, waiting for them and steering them.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use allot_common::{
     failure::{Failure, FailureKind},
@@ -84,6 +84,8 @@ impl Service {
             Upstream::Group(place) => plan.groups[*place as usize].spec.name.clone(),
             Upstream::Job(job) => job.to_string(),
         };
+        let mut skips: HashMap<_, _> =
+            self.why_skipped(id).await?.into_iter().map(|why| (why.group, why.detail)).collect();
         let groups = plan.groups.iter().zip(states).map(|(group, states)| {
             let (spec, mut tasks) = (&group.spec, Counts::default());
             states.iter().for_each(|(range, state)| *tasks.of_mut(*state) += range.len() as u32);
@@ -96,6 +98,7 @@ impl Service {
                 after,
                 after_each,
                 tasks,
+                skipped_because: skips.remove(&spec.name),
             }
         });
         sink.push(Response::Groups(groups.collect())).await

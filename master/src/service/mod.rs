@@ -5,6 +5,7 @@ mod grid;
 mod jobs;
 mod logs;
 mod rights;
+mod skips;
 mod submit;
 mod tasks;
 
@@ -88,8 +89,8 @@ impl Service {
                 let _forgetting = self.forgetting.write().await;
                 return self.change(by, Some(job), "forget".into(), Command::Forget(job)).await.map(drop);
             }
-            Request::Why(job) => self.look(Command::Why(job)).await?,
-            Request::Nodes => self.look(Command::Nodes).await?,
+            Request::Why(job) => self.why(job).await?,
+            Request::Nodes => self.nodes().await?,
             Request::Node(name, action) => return self.change_node(by, name, action).await,
             Request::Accounts => Response::Accounts(self.accounts().await?),
             Request::Usage { since_ms } => self.usage(since_ms).await?,
@@ -107,13 +108,21 @@ impl Service {
         sink.push(response).await
     }
 
-    async fn look(&self, command: Command) -> Result<Response, Failure> {
-        Ok(match self.ring.ask(command).await? {
-            Answer::Why(reasons) => Response::Why(reasons),
-            Answer::Finished => Response::Why(Vec::new()),
-            Answer::Nodes(nodes) => Response::Nodes(nodes),
+    async fn nodes(&self) -> Result<Response, Failure> {
+        match self.ring.ask(Command::Nodes).await? {
+            Answer::Nodes(nodes) => Ok(Response::Nodes(nodes)),
+            other => Err(unexpected(&other)),
+        }
+    }
+
+    async fn why(&self, job: JobId) -> Result<Response, Failure> {
+        let mut reasons = match self.ring.ask(Command::Why(job)).await? {
+            Answer::Why(reasons) => reasons,
+            Answer::Finished => Vec::new(),
             other => return Err(unexpected(&other)),
-        })
+        };
+        reasons.extend(self.why_skipped(job).await?);
+        Ok(Response::Why(reasons))
     }
 
     /// Has the ring change something, and records who did.

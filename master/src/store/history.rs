@@ -1,5 +1,7 @@
 //! Reading a store for analysis, whether or not its master runs.
 
+use std::{collections::HashMap, ops::Range};
+
 use allot_common::{config::PolicyName, ids::JobId, refuse, spec::JobSpec, states::JobState, units::Milli};
 use allot_core::history::{AccountSample, History, PastAttempt, PastJob, PastNode};
 use anyhow::{Result, ensure};
@@ -28,6 +30,7 @@ pub fn read_history(place: impl Into<Place>) -> Result<History> {
                 &[],
                 past_attempt,
             )?,
+            pauses: pauses(db)?,
             samples: db.all(samples, &[], |row| {
                 Ok(AccountSample { account: row.string(0)?, at_ms: row.integer(1)?, balance: row.json(2)? })
             })?,
@@ -56,6 +59,22 @@ fn read<T>(place: Place, read: impl FnOnce(&mut dyn Database) -> Result<T>) -> R
     };
     let store = Store::new(place, None);
     Ok(store.reader().and_then(|mut db| db.transaction(checked)).map_err(|error| store.place.unusable(&error))?)
+}
+
+/// The audit record knows when jobs were paused and resumed.
+fn pauses(db: &mut dyn Database) -> Result<Vec<(JobId, Range<u64>)>> {
+    let sql = "SELECT job, at, action FROM audit WHERE action IN ('pause', 'resume') ORDER BY seq";
+    let (mut paused, mut pauses) = (HashMap::new(), Vec::new());
+    db.query(sql, &[], &mut |row| {
+        let (job, at_ms) = (JobId(row.integer(0)?), row.integer(1)?);
+        if row.text(2)? == "pause" {
+            paused.entry(job).or_insert(at_ms);
+        } else {
+            pauses.extend(paused.remove(&job).map(|from_ms| (job, from_ms..at_ms)));
+        }
+        Ok(())
+    })?;
+    Ok(pauses)
 }
 
 fn past_job(row: Row) -> Result<PastJob> {

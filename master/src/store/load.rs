@@ -71,14 +71,15 @@ pub(crate) fn checkpoint(db: &mut dyn Database, id: JobId) -> Result<Option<(u64
 pub(crate) fn job(db: &mut dyn Database, id: JobId) -> Result<Option<StoredJob>> {
     let (Some(plan), Some((submitted_ms, checkpoint))) = (plan(db, id)?, checkpoint(db, id)?) else { return Ok(None) };
     let mut job = StoredJob { id, plan, submitted_ms, checkpoint, ended: Vec::new(), open: Vec::new() };
-    let sql = "SELECT job, place, task, number, node, outcome, cpus, mem, gpus, level, paid, borrowed, ready_at, started_at \
+    let sql = "SELECT job, place, task, number, node, outcome, cpus, mem, gpus, level, paid, borrowed, ready_at, started_at, may_move \
                FROM attempts WHERE job = ?1 ORDER BY place, task, number";
     db.query(sql, params![id.0], &mut |row| {
         let (id, node) = (attempt_id(row)?, NodeId(row.integer(4)?));
         let group = job.plan.groups.get(id.group as usize);
         ensure!(group.is_some_and(|group| id.position < group.layout.count()), "attempt {id} belongs to no task");
+        let may_move = row.optional(14, Row::integer::<i64>)? == Some(1);
         match outcome(row, 5)? {
-            Some(outcome) => job.ended.push((id, node, outcome)),
+            Some(outcome) => job.ended.push((id, node, outcome, may_move)),
             None => job.open.push(Attempt {
                 id,
                 node,
@@ -90,6 +91,7 @@ pub(crate) fn job(db: &mut dyn Database, id: JobId) -> Result<Option<StoredJob>>
                 level: row.optional(9, Row::integer)?.map_or(Level::FREE, Level),
                 paid: row.integer(10)?,
                 borrowed: row.integer::<i64>(11)? != 0,
+                may_move,
                 ready_ms: row.integer(12)?,
                 started_ms: row.integer(13)?,
             }),

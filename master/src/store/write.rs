@@ -168,11 +168,11 @@ fn checkpoint(db: &mut dyn Database, id: JobId, checkpoint: &Checkpoint, summary
 }
 
 fn insert_attempt(db: &mut dyn Database, attempt: &Attempt) -> Result<()> {
-    let Attempt { id, node, ref grant, level, paid, borrowed, ready_ms, started_ms } = *attempt;
+    let Attempt { id, node, ref grant, level, paid, borrowed, may_move, ready_ms, started_ms } = *attempt;
     let gpus = (!grant.gpus.is_empty()).then(|| json(&grant.gpus)).transpose()?;
     db.execute_in_bulk(
-        "INSERT INTO attempts VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, NULL, NULL, NULL, NULL, NULL, NULL, NULL)",
-        params![id.job.0, id.group, id.position, id.number, node.0, grant.cpus, grant.mem, gpus.as_ref(), level.paid(), paid, borrowed, ready_ms, started_ms],
+        "INSERT INTO attempts VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, NULL, NULL, NULL, NULL, NULL, NULL, NULL, ?14)",
+        params![id.job.0, id.group, id.position, id.number, node.0, grant.cpus, grant.mem, gpus.as_ref(), level.paid(), paid, borrowed, ready_ms, started_ms, may_move],
     )
 }
 

@@ -116,6 +116,7 @@ fn group_text(group: &GroupView) -> String {
         ("  Command", Some(command)),
         ("  Needs", Some(describe::needs(&group.needs))),
         ("  After", describe::dependencies(&group.after, &group.after_each)),
+        ("  Skipped", group.skipped_because.clone()),
     ]);
     format!("\n{}{facts}", line(format!("Group {}", group.name)))
 }

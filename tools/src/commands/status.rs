@@ -13,7 +13,8 @@ use crate::{
 
 pub(crate) async fn show(cx: &Context) -> Exit {
     let status = cx.connect().await?.ask(&Request::Status, pick!(Status)).await?;
-    let tasks = format!("{} running, {} waiting, {} blocked", status.running, status.waiting, status.blocked);
+    let paused = if status.paused > 0 { format!(", {} paused", status.paused) } else { String::new() };
+    let tasks = format!("{} running, {} waiting, {} blocked{paused}", status.running, status.waiting, status.blocked);
     cx.show(&status, || {
         facts([
             ("Version", Some(status.version.clone())),

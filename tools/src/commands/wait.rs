@@ -4,7 +4,7 @@ use std::{process::ExitCode, time::Duration};
 
 use allot_common::{
     ids::JobId,
-    states::{JobState, Outcome, TaskState},
+    states::{JobState, Outcome, Reason, TaskState},
     view::{JobView, TaskView},
     wire::client::{Request, TaskFilter},
 };
@@ -102,7 +102,7 @@ impl Progress {
     }
 }
 
-/// Explains failures, and gives the exit code for jobs that have ended.
+/// Explains failures and skips, and gives the exit code for jobs that have ended.
 pub(super) async fn verdict(client: &mut Client, ended: &[JobView]) -> Exit {
     for job in ended.iter().filter(|job| job.tasks.failed > 0).take(BRIEF) {
         let filter = TaskFilter { states: vec![TaskState::Failed], limit: Some(SAMPLE), ..TaskFilter::default() };
@@ -112,6 +112,14 @@ pub(super) async fn verdict(client: &mut Client, ended: &[JobView]) -> Exit {
             note(format!("in job {}:", job.id));
         }
         explain(job, &failed).into_iter().for_each(note);
+    }
+    for job in ended.iter().filter(|job| job.tasks.skipped > 0).take(BRIEF) {
+        let request = Request::Why(job.id);
+        let reasons = client.patiently(async |client| client.list(&request, pick!(Why)).await).await?;
+        for why in reasons.iter().filter(|why| why.reason == Reason::Skipped).take(BRIEF) {
+            let tasks = describe::plural(why.tasks, "task");
+            note(format!("  skipped {tasks} of group {} in job {}: {}", why.group, job.id, why.detail));
+        }
     }
     let all_succeeded = ended.iter().all(|job| job.state == JobState::Succeeded);
     Ok(if all_succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })

@@ -144,6 +144,13 @@ fn metrics_and_the_timeline_follow_the_work() {
         last["accounts"] == json!({"lighting": 2}) && last["waiting"] == 3
     });
     assert_eq!((metric(r#"tasks{state="waiting"}"#), metric(r#"node_cpus_used{node="a"}"#)), (3.0, 2.0));
+    cluster.ok(&format!("pause {job}"));
+    assert_eq!((metric(r#"tasks{state="waiting"}"#), metric(r#"tasks{state="paused"}"#)), (0.0, 3.0));
+    wait_until("the timeline shows the pause", || {
+        let last = http.get("timeline").json().as_array().unwrap().last().cloned().unwrap_or_default();
+        last["paused"] == 3 && last["waiting"] == 0
+    });
+    cluster.ok(&format!("resume {job}"));
     cluster.open("all");
     cluster.ends_as(job, "succeeded");
     assert_eq!((metric(r#"attempts_total{outcome="succeeded"}"#), metric("task_wait_seconds_count")), (5.0, 5.0));

@@ -37,7 +37,7 @@ impl JobGroup {
                 self.on_withdrawn(group, &only(position));
                 continue;
             };
-            for node in self.account_for(ended.attempt, ended.node, outcome) {
+            for node in self.account_for(ended.attempt, ended.node, outcome, ended.may_move) {
                 effects.send(Message::Node(node, NodeMessage::Blame));
             }
         }
@@ -58,7 +58,13 @@ impl JobGroup {
     }
 
     /// Decides the task's fate. Returns the nodes where it had failed, if it has now succeeded on another.
-    pub(super) fn account_for(&mut self, attempt: AttemptId, node: NodeId, outcome: Outcome) -> Vec<NodeId> {
+    pub(super) fn account_for(
+        &mut self,
+        attempt: AttemptId,
+        node: NodeId,
+        outcome: Outcome,
+        may_move: bool,
+    ) -> Vec<NodeId> {
         let (group_id, from, range) = (attempt.group, self.state(attempt), attempt.position..attempt.position + 1);
         let (group, spec) = (&mut self.groups[group_id as usize], &self.plan.groups[group_id as usize].spec);
         group.heard.insert(range.clone(), attempt.number);
@@ -72,11 +78,12 @@ impl JobGroup {
             return if setbacks.nodes.contains(&node) { Vec::new() } else { setbacks.nodes };
         }
         setbacks.losses += u32::from(outcome == Outcome::Lost);
-        if outcome.is_failure() {
+        if outcome == Outcome::NotStarted {
+            insert_sorted(&mut setbacks.unable, node);
+        }
+        if outcome.is_failure() && !(outcome == Outcome::NotStarted && may_move) {
             setbacks.failures += 1;
-            if let Err(at) = setbacks.nodes.binary_search(&node) {
-                setbacks.nodes.insert(at, node);
-            }
+            insert_sorted(&mut setbacks.nodes, node);
         }
         if setbacks.failures > spec.retries || setbacks.losses >= MAX_LOSSES {
             let give_up = spec.max_failures.is_some_and(|most| group.track.counts.failed + 1 >= most);
@@ -107,5 +114,11 @@ impl JobGroup {
     fn state(&self, attempt: AttemptId) -> TaskState {
         let states = &self.groups[attempt.group as usize].track.states;
         *states.get(&attempt.position).expect("an attempt belongs to a task of its job")
+    }
+}
+
+fn insert_sorted(nodes: &mut Vec<NodeId>, node: NodeId) {
+    if let Err(at) = nodes.binary_search(&node) {
+        nodes.insert(at, node);
     }
 }

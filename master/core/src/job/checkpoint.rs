@@ -30,11 +30,11 @@ impl JobGroup {
         if let Some(checkpoint) = &stored.checkpoint {
             job.adopt(checkpoint);
         }
-        for (attempt, node, outcome) in &stored.ended {
+        for (attempt, node, outcome, may_move) in &stored.ended {
             let group = &mut job.groups[attempt.group as usize];
             group.track.note_node(attempt.position, *node);
             if group.heard.get(&attempt.position).is_none_or(|heard| *heard < attempt.number) {
-                job.account_for(*attempt, *node, *outcome);
+                job.account_for(*attempt, *node, *outcome, *may_move);
             }
         }
         for attempt in &stored.open {

@@ -3,19 +3,22 @@
 use allot_common::{ids::NodeId, layout::Positions, spec::Upstream, states::TaskState};
 
 use super::{JobGroup, references::Relation};
-use crate::messages::{Change, TrackChange, Wish};
+use crate::{
+    messages::{Change, TrackChange, Wish},
+    record::Setbacks,
+};
 
 impl JobGroup {
     pub(super) fn wish(&self, group_id: u32, position: u32) -> Wish {
         let group = &self.groups[group_id as usize];
-        let avoid = group.setbacks.get(&position).map(|setbacks| setbacks.nodes.clone()).unwrap_or_default();
+        let Setbacks { nodes: avoid, unable, .. } = group.setbacks.get(&position).cloned().unwrap_or_default();
         let home = self.plan.groups[group_id as usize].spec.near_each.and_then(|upstream| {
             let mut frames = group.track.layout.frames(position);
             frames.find_map(|frame| {
                 self.tracks(upstream).iter().rev().find_map(|track| track.ran_on(track.layout.covering(frame)?))
             })
         });
-        Wish { avoid, home }
+        Wish { avoid, unable, home }
     }
 
     /// Notes where a task of this job runs.

@@ -21,7 +21,7 @@ pub use self::{
 };
 pub(crate) use self::{
     news::{Interest, News, TrackChange},
-    placer::Move,
+    placer::{Closure, Move},
     work::{Change, Ended, JobHeader, Piece, Wish, Work, only},
 };
 use crate::settings::AccountId;

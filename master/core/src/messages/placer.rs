@@ -51,14 +51,34 @@ pub enum PlacerMessage {
 pub struct NodeInfo {
     pub(crate) name: String,
     pub(crate) state: NodeState,
-    /// Whether it takes new tasks.
-    pub(crate) open: bool,
+    /// Why it takes no new tasks, if it does not.
+    pub(crate) closure: Option<Closure>,
     pub(crate) listed: bool,
     pub(crate) flagged: bool,
     pub(crate) capacity: Room,
     pub(crate) labels: Labels,
     /// When its worker will stop by itself.
     pub(crate) closes_ms: Option<u64>,
+}
+
+impl NodeInfo {
+    pub(crate) fn is_open(&self) -> bool {
+        self.closure.is_none()
+    }
+}
+
+/// Why a node takes no new tasks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Closure {
+    /// By an admin.
+    Drained,
+    /// Its worker is about to stop.
+    Leaving,
+    Unreachable,
+    /// It keeps failing tasks that succeed elsewhere.
+    BackedOff,
+    MasterStopping,
+    Gone,
 }
 
 /// An account's last word, which the placer works from.

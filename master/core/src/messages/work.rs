@@ -43,6 +43,7 @@ pub struct Ended {
     /// None if the node gave the booking back without starting it.
     pub(crate) outcome: Option<Outcome>,
     pub(crate) setup_failed: bool,
+    pub(crate) may_move: bool,
     /// What it drew. The account fills this in.
     pub(crate) cost: Amounts,
 }
@@ -83,8 +84,17 @@ pub(crate) struct Piece {
 pub(crate) struct Wish {
     /// Where it has failed.
     pub(crate) avoid: Vec<NodeId>,
+    /// The nodes that could not start it, sorted.
+    pub(crate) unable: Vec<NodeId>,
     /// Where its `near_each` counterpart ran.
     pub(crate) home: Option<NodeId>,
+}
+
+impl Wish {
+    /// Whether the task has had an attempt that went wrong. All such wishes sort after the others.
+    pub(crate) fn is_retry(&self) -> bool {
+        !self.avoid.is_empty() || !self.unable.is_empty()
+    }
 }
 
 /// The set of one task.

@@ -54,7 +54,7 @@ impl Node {
             }
             !suits
         });
-        unsuitable.map(|dispatch| self.ended(dispatch.attempt.id, None, false)).collect()
+        unsuitable.map(|dispatch| self.ended(&dispatch.attempt, None, false)).collect()
     }
 
     pub(super) fn stop(&mut self, attempt: AttemptId, outcome: Outcome, effects: &mut Effects) {
@@ -131,7 +131,7 @@ impl Node {
         let dispatch = self.attempts.remove(&attempt)?.dispatch;
         let Attempt { started_ms, ref grant, .. } = dispatch.attempt;
         self.used.subtract(grant);
-        let ended = self.ended(attempt, Some(ending.outcome), ending.setup_failed);
+        let ended = self.ended(&dispatch.attempt, Some(ending.outcome), ending.setup_failed);
         // The worker measured the duration, so neither a late result nor a jump of the wall clock stretches it.
         let ended_ms =
             if ending.ran_ms > Span::FOREVER.ms { now_ms.max(started_ms) } else { started_ms + ending.ran_ms };
@@ -139,8 +139,9 @@ impl Node {
         Some(ended)
     }
 
-    fn ended(&self, attempt: AttemptId, outcome: Option<Outcome>, setup_failed: bool) -> Ended {
-        Ended { attempt, node: self.id, outcome, setup_failed, cost: Amounts::default() }
+    fn ended(&self, attempt: &Attempt, outcome: Option<Outcome>, setup_failed: bool) -> Ended {
+        let Attempt { id, may_move, .. } = *attempt;
+        Ended { attempt: id, node: self.id, outcome, setup_failed, may_move, cost: Amounts::default() }
     }
 
     fn send_starts(&self, dispatches: &[Arc<Dispatch>], effects: &mut Effects) {

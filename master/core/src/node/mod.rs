@@ -22,7 +22,7 @@ use self::backoff::Backoff;
 pub use crate::messages::{Dispatch, NodeInfo, NodeMessage};
 use crate::{
     effects::{Alarm, Effects, Machine, Outgoing},
-    messages::{Answer, LinkId, Message, PlacerMessage, RootMessage},
+    messages::{Answer, Closure, LinkId, Message, PlacerMessage, RootMessage},
     record::{NodeRecord, Record},
     room::Room,
     settings::Settings,
@@ -130,7 +130,7 @@ impl Node {
         NodeInfo {
             name: self.record.name.clone(),
             state: self.state(),
-            open: self.is_open(),
+            closure: self.closure(),
             listed: !self.record.forgotten,
             flagged: self.backoff.is_flagged(),
             capacity: Room::of(&self.record.machine),
@@ -148,8 +148,19 @@ impl Node {
         }
     }
 
+    fn closure(&self) -> Option<Closure> {
+        match self.state() {
+            NodeState::Gone => Some(Closure::Gone),
+            _ if self.record.drained => Some(Closure::Drained),
+            NodeState::Draining => Some(Closure::Leaving),
+            NodeState::Unreachable => Some(Closure::Unreachable),
+            NodeState::Up if self.stopping => Some(Closure::MasterStopping),
+            NodeState::Up => self.backoff.resting_until_ms.map(|_| Closure::BackedOff),
+        }
+    }
+
     fn is_open(&self) -> bool {
-        self.state() == NodeState::Up && self.backoff.resting_until_ms.is_none() && !self.stopping
+        self.closure().is_none()
     }
 
     fn is_linked(&self, id: LinkId) -> bool {

@@ -73,8 +73,12 @@ impl Placer {
     pub(super) fn book(&mut self, now_ms: u64, level: Level, choice: Choice) -> Option<AttemptId> {
         let Choice { lane: (job, group_id), wish, node, grant, awaits } = choice;
         let tied = self.is_tied(self.lanes.get(&(job, group_id))?);
+        let may_move = self.may_move(&self.lanes[&(job, group_id)], &wish, node);
         let (lane, account) = (self.lanes.get_mut(&(job, group_id))?, self.jobs.get(&job)?.header.account);
         let piece = lane.take(&wish, None)?;
+        if !lane.bins.contains_key(&wish) {
+            self.reviews.hasten((job, group_id));
+        }
         if !wish.avoid.is_empty() && !wish.avoid.contains(&node) {
             lane.extras_mut().retried_ms = now_ms;
         }
@@ -83,8 +87,17 @@ impl Placer {
         }
         let id = AttemptId { job, group: group_id, position: piece.positions.start, number: piece.number };
         let borrowed = !tied && self.shapes[lane.shape].borrows() && self.fleet.with_gpus.contains(node);
-        let attempt =
-            Attempt { id, node, grant, level, paid: 0, borrowed, ready_ms: piece.ready_ms, started_ms: now_ms };
+        let attempt = Attempt {
+            id,
+            node,
+            grant,
+            level,
+            paid: 0,
+            borrowed,
+            may_move,
+            ready_ms: piece.ready_ms,
+            started_ms: now_ms,
+        };
         let dispatch = Arc::new(Dispatch { attempt, group: lane.group.clone(), account });
         if awaits.is_empty() {
             self.unsent.push(dispatch.clone());

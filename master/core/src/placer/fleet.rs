@@ -19,7 +19,11 @@ use super::{
     ranking::Ranking,
     thresholds::{RoomIndex, Totals, least_cores},
 };
-use crate::{messages::NodeInfo, record::Level, room::Room};
+use crate::{
+    messages::{Closure, NodeInfo},
+    record::Level,
+    room::Room,
+};
 
 /// One node.
 pub(super) struct Host {
@@ -40,6 +44,8 @@ pub(super) struct Fleet {
     hosts: Vec<Host>,
     /// Those that take new tasks.
     pub(super) open: NodeSet,
+    /// Those, and the ones that will once they are connected again.
+    pub(super) expected: NodeSet,
     pub(super) with_gpus: NodeSet,
     /// Those whose worker will stop by itself.
     pub(super) closing: NodeSet,
@@ -60,6 +66,7 @@ impl Fleet {
         Self {
             hosts: Vec::new(),
             open: NodeSet::default(),
+            expected: NodeSet::default(),
             with_gpus: NodeSet::default(),
             closing: NodeSet::default(),
             idle: NodeSet::default(),
@@ -94,7 +101,7 @@ impl Fleet {
     pub(super) fn describe(&mut self, node: NodeId, info: NodeInfo) {
         // Nodes may be heard of out of order; one that has been passed over stays unlisted until it speaks.
         while self.hosts.len() <= node.0 as usize {
-            let info = NodeInfo { state: NodeState::Gone, open: false, listed: false, ..info.clone() };
+            let info = NodeInfo { state: NodeState::Gone, closure: Some(Closure::Gone), listed: false, ..info.clone() };
             let (used, free) = (Room::default(), Room::default());
             self.hosts.push(Host {
                 info,
@@ -108,7 +115,8 @@ impl Fleet {
             });
         }
         self.ranking.name(node, &info.name);
-        self.open.set(node, info.open);
+        self.open.set(node, info.is_open());
+        self.expected.set(node, matches!(info.closure, None | Some(Closure::Unreachable)));
         self.with_gpus.set(node, !info.capacity.gpus.is_empty());
         self.closing.set(node, info.closes_ms.is_some());
         self[node].info = info;
@@ -119,7 +127,7 @@ impl Fleet {
     pub(super) fn reindex(&mut self, node: NodeId) {
         let host = &mut self.hosts[node.0 as usize];
         host.free = host.info.capacity.minus(&host.used);
-        let cpus = if host.info.open { host.free.cpus } else { 0 };
+        let cpus = if host.info.is_open() { host.free.cpus } else { 0 };
         self.free.update(node, [cpus, host.free.mem, host.free.largest_gpu_fit()]);
         self.idle.set(node, host.used.cpus == 0);
         self.reindex_levels(node);
@@ -134,7 +142,7 @@ impl Fleet {
     /// Follows a change to a node's `paid`.
     pub(super) fn reindex_levels(&mut self, node: NodeId) {
         let host = &self.hosts[node.0 as usize];
-        let mut left = if host.info.open { totals(&host.info.capacity) } else { Totals::default() };
+        let mut left = if host.info.is_open() { totals(&host.info.capacity) } else { Totals::default() };
         for (index, paid) in self.reclaimable.iter_mut().zip(&host.paid).take(self.preempting_levels) {
             left = std::array::from_fn(|resource| left[resource].saturating_sub(paid[resource]));
             index.update(node, left);
@@ -143,7 +151,7 @@ impl Fleet {
 
     pub(super) fn rescore(&mut self, node: NodeId) {
         let host = &self.hosts[node.0 as usize];
-        self.ranking.score(node, (host.info.open && host.free.cpus > 0).then(|| self.policy.score(host)));
+        self.ranking.score(node, (host.info.is_open() && host.free.cpus > 0).then(|| self.policy.score(host)));
     }
 
     /// Moves a reader's mark to the end of the journal. Returns the nodes that changed, if those are known.

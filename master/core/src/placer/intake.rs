@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use allot_common::{
-    ids::{AttemptId, JobId},
+    config::Borrowing,
+    ids::{AttemptId, JobId, NodeId},
     layout::Positions,
     plan::Group,
     states::Outcome,
@@ -11,6 +12,7 @@ use allot_common::{
 
 use super::{
     Placer,
+    false_starts::FalseStarts,
     lane::{Lane, LaneId},
     locality::is_pinned,
     order::JobEntry,
@@ -18,7 +20,7 @@ use super::{
 };
 use crate::{
     effects::Effects,
-    messages::{Answer, Change, Dispatch, JobHeader, JobMessage, Message, NodeMessage, Wish, Work, only},
+    messages::{Answer, Change, Dispatch, Ended, JobHeader, JobMessage, Message, NodeMessage, Wish, Work, only},
     record::Level,
 };
 
@@ -39,6 +41,7 @@ impl Placer {
             if ended.outcome == Some(Outcome::Preempted) {
                 self.pass_on_cost(ended.attempt, ended.node, ended.cost);
             }
+            self.note_start(now_ms, &ended);
             self.release(now_ms, ended.node, ended.attempt, ended.setup_failed);
             self.settle(ended.attempt, ended.outcome, ended.cost, effects);
         }
@@ -54,7 +57,15 @@ impl Placer {
         match change {
             Change::Ready { group_id, group, pieces } => {
                 let lane = self.open_lane(header, group_id, group);
-                pieces.into_iter().for_each(|(wish, piece)| lane.add(wish, piece));
+                for (wish, piece) in pieces {
+                    if !wish.unable.is_empty() {
+                        lane.false_starts.get_or_insert_with(|| Box::new(FalseStarts::new(now_ms))).recall(&wish);
+                    }
+                    lane.add(wish, piece);
+                }
+                if lane.false_starts.is_some() {
+                    self.reviews.schedule((job, group_id), Some(0));
+                }
                 self.requeue(now_ms, (job, group_id));
             }
             Change::Withdraw { group_id, positions, stop } => {
@@ -110,20 +121,69 @@ impl Placer {
                 .or_insert(JobEntry { header, group_ids: Vec::new(), cpus: 0 })
                 .group_ids
                 .push(group_id);
-            self.shape_for(id, &group)
+            self.shape_for(id, &group, &[])
         });
         self.lanes.entry(id).or_insert_with(|| Lane::new(group, shape))
     }
 
-    fn shape_for(&mut self, id: LaneId, group: &Group) -> ShapeId {
+    fn shape_for(&mut self, id: LaneId, group: &Group, barred: &[NodeId]) -> ShapeId {
         let alone = group.spec.max_per_node.is_some() || is_pinned(&self.settings, group);
-        self.shapes.acquire(&group.spec.needs, alone.then_some(id), &mut self.fleet)
+        self.shapes.acquire(&group.spec.needs, alone.then_some(id), barred, &mut self.fleet)
     }
 
     pub(super) fn replan(&mut self, now_ms: u64, id: LaneId, group: Arc<Group>) {
+        self.reshape(now_ms, id, group, &[]);
+        self.reviews.hasten(id);
+    }
+
+    /// Learns from how an attempt ended whether its node can start the group's tasks.
+    fn note_start(&mut self, now_ms: u64, ended: &Ended) {
+        let id = (ended.attempt.job, ended.attempt.group);
+        let Some(lane) = self.lanes.get_mut(&id) else { return };
+        match ended.outcome {
+            Some(Outcome::NotStarted) => {
+                lane.false_starts.get_or_insert_with(|| Box::new(FalseStarts::new(now_ms))).strike(now_ms, ended.node)
+            }
+            None | Some(Outcome::Cancelled | Outcome::Preempted | Outcome::Lost) => {}
+            Some(_) => {
+                lane.has_run = true;
+                lane.false_starts.iter_mut().for_each(|false_starts| false_starts.acquit(ended.node));
+            }
+        }
+        if lane.false_starts.is_some() {
+            self.reviews.schedule(id, Some(0));
+        }
+    }
+
+    /// Lets the lanes that are due choose anew which nodes they keep off.
+    pub(super) fn review(&mut self, now_ms: u64, effects: &mut Effects) {
+        let may_borrow = self.settings.config.gpu_borrowing != Borrowing::Never;
+        for id in self.reviews.due(now_ms) {
+            self.reviews.schedule(id, None);
+            let Some(lane) = self.lanes.get_mut(&id).filter(|lane| lane.waiting > 0) else { continue };
+            let Some(false_starts) = lane.false_starts.as_mut().filter(|_| !is_pinned(&self.settings, &lane.group))
+            else {
+                continue;
+            };
+            let shape = &self.shapes[lane.shape];
+            let starts = lane.has_run || lane.booked.values().any(|(node, _)| !false_starts.is_suspect(*node));
+            let nodes = || shape.unbarred(may_borrow).iter_and(&self.fleet.expected);
+            let barred = false_starts.review(now_ms, nodes, lane.bins.keys(), starts);
+            self.reviews.schedule(id, false_starts.next_review_ms(now_ms));
+            if barred != shape.barred {
+                let group = lane.group.clone();
+                self.reshape(now_ms, id, group, &barred);
+            }
+        }
+        if let Some(at_ms) = self.reviews.next_ms() {
+            self.wake_at(at_ms, effects);
+        }
+    }
+
+    fn reshape(&mut self, now_ms: u64, id: LaneId, group: Arc<Group>, barred: &[NodeId]) {
         let Some(before) = self.lanes.get(&id).map(|lane| lane.shape) else { return };
         self.dequeue(id);
-        let shape = self.shape_for(id, &group);
+        let shape = self.shape_for(id, &group, barred);
         self.lanes.entry(id).and_modify(|lane| lane.replan(group, shape));
         self.shapes.release(before, &mut self.fleet);
         self.requeue(now_ms, id);
@@ -133,6 +193,7 @@ impl Placer {
         self.recall_claims(now_ms, id, Some(positions), effects);
         let Some(lane) = self.lanes.get_mut(&id) else { return };
         let withdrawn = lane.withdraw(positions);
+        self.reviews.hasten(id);
         if !withdrawn.is_empty() {
             effects.send(Message::Job(id.0, JobMessage::Withdrawn(id.1, withdrawn)));
         }
@@ -165,6 +226,7 @@ impl Placer {
                     lane.waiting == 0 && lane.booked.is_empty() && lane.queued.is_none(),
                     "job {job} finished with work left"
                 );
+                self.reviews.remove((job, group_id));
                 self.shapes.release(lane.shape, &mut self.fleet);
             }
         }

@@ -11,6 +11,7 @@ use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 
 use super::{
+    false_starts::FalseStarts,
     locality::Nearness,
     node_set::{NodeSet, Tally},
     order::Key,
@@ -36,7 +37,10 @@ pub(super) struct Lane {
     pub(super) since_ms: u64,
     /// The node and attempt number of each booked task.
     pub(super) booked: FxHashMap<u32, (NodeId, u32)>,
+    /// Whether any of its attempts has run to an end of its own.
+    pub(super) has_run: bool,
     /// What few lanes need.
+    pub(super) false_starts: Option<Box<FalseStarts>>,
     extras: Option<Box<Extras>>,
 }
 
@@ -64,6 +68,8 @@ impl Lane {
             waiting: 0,
             since_ms: 0,
             booked: FxHashMap::default(),
+            has_run: false,
+            false_starts: None,
             extras: None,
         }
     }

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
-use allot_common::{ids::NodeId, plan::Group, units::Span};
+use allot_common::{config::Borrowing, ids::NodeId, plan::Group, units::Span};
 use rustc_hash::FxHashMap;
 
 use super::{
@@ -75,10 +75,10 @@ impl Placer {
         let at_home = lane.extras().filter(|extras| candidates.meets(&extras.homes.nodes)).and_then(|extras| {
             let mut homes = candidates.clone();
             homes.keep(&extras.homes.nodes);
-            homes.iter().find_map(|home| lane.bins.get_key_value(&Wish { avoid: Vec::new(), home: Some(home) }))
+            homes.iter().find_map(|home| lane.bins.get_key_value(&Wish { home: Some(home), ..Wish::default() }))
         });
-        let retries = lane.bins.iter().rev().take_while(|(wish, _)| !wish.avoid.is_empty());
-        let fresh = lane.bins.iter().take_while(|(wish, _)| wish.avoid.is_empty());
+        let retries = lane.bins.iter().rev().take_while(|(wish, _)| wish.is_retry());
+        let fresh = lane.bins.iter().take_while(|(wish, _)| !wish.is_retry());
         let mut soonest = Holdout { until_ms: u64::MAX, home: None };
         for (wish, bin) in retries.chain(at_home).chain(fresh) {
             let ready_ms = bin.first_range_value().map_or(0, |(_, (_, ready_ms))| *ready_ms);
@@ -100,9 +100,8 @@ impl Placer {
         candidates: &mut Candidates,
     ) -> Result<(), Holdout> {
         let shape = &self.shapes[lane.shape];
-        if let Some(home) =
-            wish.home.filter(|home| !wish.avoid.contains(home) || is_pinned(&self.settings, &lane.group))
-        {
+        let is_new = |node| !wish.avoid.contains(&node) && !wish.unable.contains(&node);
+        if let Some(home) = wish.home.filter(|home| is_new(*home) || is_pinned(&self.settings, &lane.group)) {
             let until_ms = ready_ms + wait_ms(&self.settings, &lane.group);
             if is_pinned(&self.settings, &lane.group) {
                 return if candidates.prefer_node(home) { Ok(()) } else { Err(Holdout { until_ms, home: Some(home) }) };
@@ -115,16 +114,40 @@ impl Placer {
                 return Err(Holdout { until_ms, home: Some(home) });
             }
         }
-        let elsewhere = |nodes: &Candidates| nodes.iter().any(|node| !wish.avoid.contains(&node));
-        if wish.avoid.is_empty() || elsewhere(candidates) {
-            wish.avoid.iter().for_each(|node| candidates.remove(*node));
+        if !wish.is_retry() {
             return Ok(());
         }
+        if candidates.iter().any(is_new) {
+            wish.avoid.iter().chain(&wish.unable).for_each(|node| candidates.remove(*node));
+            return Ok(());
+        }
+        let must_move = self.has_chance(lane, wish, None);
+        if must_move && candidates.iter().all(|node| wish.unable.contains(&node)) {
+            return Err(Holdout { until_ms: u64::MAX, home: None });
+        }
         let until_ms = ready_ms.max(lane.extras().map_or(0, |extras| extras.retried_ms)) + RETRY_PATIENCE_MS;
-        if now_ms < until_ms && elsewhere(&shape.own_nodes().and(&self.fleet.open)) {
-            Err(Holdout { until_ms, home: None })
-        } else {
-            Ok(())
+        let may_hold_out = !wish.avoid.is_empty() && now_ms < until_ms;
+        if may_hold_out && shape.own_nodes().iter_and(&self.fleet.open).any(is_new) {
+            return Err(Holdout { until_ms, home: None });
+        }
+        wish.unable.iter().filter(|_| must_move).for_each(|node| candidates.remove(*node));
+        Ok(())
+    }
+
+    /// Whether a task gets to try another node for free, should this one fail to start it.
+    pub(super) fn may_move(&self, lane: &Lane, wish: &Wish, node: NodeId) -> bool {
+        self.has_chance(lane, wish, Some(node))
+            && !lane.false_starts.as_ref().is_some_and(|it| it.has_tried_enough(wish))
+    }
+
+    /// Whether some node, other than this one, may yet start a task.
+    fn has_chance(&self, lane: &Lane, wish: &Wish, except: Option<NodeId>) -> bool {
+        let nodes = self.shapes[lane.shape].unbarred(self.settings.config.gpu_borrowing != Borrowing::Never);
+        let mut others = nodes.iter_and(&self.fleet.expected).filter(|node| Some(*node) != except);
+        match &lane.false_starts {
+            _ if wish.home.is_some() && is_pinned(&self.settings, &lane.group) => false,
+            Some(false_starts) => false_starts.has_chance(wish, others),
+            None => others.next().is_some(),
         }
     }
 }

@@ -4,6 +4,7 @@ mod backfill;
 mod booking;
 mod chances;
 mod evictions;
+mod false_starts;
 mod filter;
 mod fleet;
 mod intake;
@@ -16,6 +17,7 @@ mod pass;
 mod policy;
 mod provisions;
 mod ranking;
+mod reviews;
 mod shapes;
 mod thresholds;
 mod victims;
@@ -39,6 +41,7 @@ use self::{
     licences::Licences,
     order::{JobEntry, Queue},
     provisions::Provisions,
+    reviews::Reviews,
     shapes::Shapes,
     victims::preempting_levels,
 };
@@ -60,6 +63,7 @@ pub struct Placer {
     lanes: FxHashMap<LaneId, Lane>,
     /// When queued lanes run out of patience, under the order `shortest`.
     ageing: BTreeSet<(u64, LaneId)>,
+    reviews: Reviews,
     licences: Licences,
     provisions: Provisions,
     evictions: Evictions,
@@ -127,6 +131,7 @@ impl Placer {
             jobs: FxHashMap::default(),
             lanes: FxHashMap::default(),
             ageing: BTreeSet::new(),
+            reviews: Reviews::default(),
             licences: Licences::default(),
             provisions: Provisions::default(),
             evictions,
@@ -167,6 +172,7 @@ impl Placer {
     }
 
     pub(crate) fn update_node(&mut self, node: NodeId, info: NodeInfo) {
+        self.reviews.hasten_all();
         self.shapes.assess(node, &info);
         self.fleet.describe(node, info);
     }
@@ -191,6 +197,7 @@ impl Placer {
         if old.policy != new.policy {
             self.fleet.set_policy(new.policy, self.seed);
         }
+        self.reviews.hasten_all();
         self.fleet.set_preempting_levels(preempting_levels(&self.settings));
         if (old.order, old.locality_wait) != (new.order, new.locality_wait) {
             for (id, group) in self.lanes.iter().map(|(id, lane)| (*id, lane.group.clone())).collect::<Vec<_>>() {

@@ -14,8 +14,12 @@ fn ones(mut bits: u64) -> impl Iterator<Item = usize> {
     })
 }
 
+fn nodes_of((word, bits): (usize, u64)) -> impl Iterator<Item = NodeId> {
+    ones(bits).map(move |one| NodeId((word * 64 + one) as u32))
+}
+
 fn nodes(words: &[(usize, u64)]) -> impl Iterator<Item = NodeId> {
-    words.iter().flat_map(|&(word, bits)| ones(bits).map(move |one| NodeId((word * 64 + one) as u32)))
+    words.iter().copied().flat_map(nodes_of)
 }
 
 /// A set that is kept up to date, for filters to consult.
@@ -53,17 +57,23 @@ impl NodeSet {
     }
 
     pub(super) fn first(&self) -> Option<NodeId> {
-        let word = self.words.iter().position(|bits| *bits != 0)?;
-        Some(NodeId(word as u32 * 64 + self.words[word].trailing_zeros()))
+        self.iter_and(self).next()
+    }
+
+    /// The nodes that are in both sets, for a caller that needs only the first few.
+    pub(super) fn iter_and(&self, other: &Self) -> impl Iterator<Item = NodeId> {
+        self.words_and(other).flat_map(nodes_of)
+    }
+
+    fn words_and(&self, other: &Self) -> impl Iterator<Item = (usize, u64)> {
+        let groups = self.summary.iter().zip(&other.summary).enumerate();
+        let words = groups.flat_map(|(group, (own, other))| ones(own & other).map(move |word| group * 64 + word));
+        words.map(|word| (word, self.words[word] & other.words[word])).filter(|(_, bits)| *bits != 0)
     }
 
     /// The nodes that are in both sets.
     pub(super) fn and(&self, other: &Self) -> Candidates {
-        let groups = self.summary.iter().zip(&other.summary).enumerate();
-        let words = groups.flat_map(|(group, (own, other))| ones(own & other).map(move |word| group * 64 + word));
-        Candidates(
-            words.map(|word| (word, self.words[word] & other.words[word])).filter(|(_, bits)| *bits != 0).collect(),
-        )
+        Candidates(self.words_and(other).collect())
     }
 
     pub(super) fn add_all(&mut self, other: &Self) {

@@ -46,6 +46,7 @@ impl Placer {
     pub(super) fn pass(&mut self, now_ms: u64, effects: &mut Effects) {
         self.passes += 1;
         self.age(now_ms);
+        self.review(now_ms, effects);
         let reservations = Reservations::new(self.settings.config.backfill);
         let mut pass = Pass { now_ms, reservations, wanted_by_gpu_work: None, parked: Vec::new() };
         let accounts = (0..self.settings.account_count()).map(AccountId).filter(|_| !self.halted);
@@ -67,7 +68,10 @@ impl Placer {
         self.reservations = pass.reservations;
         self.dispatch(effects);
         // Borrowers may have been kept off nodes for GPU work that has since been placed.
-        if booked == most || (booked > 0 && pass.wanted_by_gpu_work.is_some_and(|wanted| !wanted.is_empty())) {
+        if booked == most
+            || self.reviews.next_ms() == Some(0)
+            || (booked > 0 && pass.wanted_by_gpu_work.is_some_and(|wanted| !wanted.is_empty()))
+        {
             self.request_pass(effects);
         }
     }

@@ -16,7 +16,12 @@ pub(super) struct ShapeId(pub(super) u32);
 
 pub(super) struct Shape {
     pub(super) needs: Needs,
-    /// The nodes that satisfy its selectors and are large enough, whatever runs on them.
+    /// The nodes that its tasks keep off after false starts, sorted.
+    pub(super) barred: Vec<NodeId>,
+    /// The nodes that satisfy its selectors and are large enough, and those of them without GPUs. They are kept
+    /// only if some are barred.
+    unbarred: [NodeSet; 2],
+    /// The nodes that satisfy its selectors, are large enough and are not barred, whatever runs on them.
     pub(super) could: NodeSet,
     /// Those of them without GPUs.
     pub(super) could_without_gpus: NodeSet,
@@ -39,7 +44,11 @@ impl Shape {
         let could = info.state != NodeState::Gone
             && info.capacity.fits(&self.needs, &info.capacity)
             && self.needs.required.iter().all(|selector| selector.matches(&info.labels));
-        let borrowed = self.borrows();
+        if !self.barred.is_empty() {
+            self.unbarred[0].set(node, could);
+            self.unbarred[1].set(node, could && info.capacity.gpus.is_empty());
+        }
+        let (could, borrowed) = (could && self.barred.binary_search(&node).is_err(), self.borrows());
         self.could.set(node, could);
         self.could_without_gpus.set(node, could && info.capacity.gpus.is_empty());
         if self.borrows() != borrowed {
@@ -53,6 +62,13 @@ impl Shape {
     /// Whether it would only be borrowing a GPU node. If no CPU node could run it, GPU nodes are its own.
     pub(super) fn borrows(&self) -> bool {
         !self.could_without_gpus.is_empty()
+    }
+
+    /// The nodes that it could run on if none were barred.
+    pub(super) fn unbarred(&self, may_borrow: bool) -> &NodeSet {
+        let [all, without_gpus] =
+            if self.barred.is_empty() { [&self.could, &self.could_without_gpus] } else { self.unbarred.each_ref() };
+        if may_borrow || without_gpus.is_empty() { all } else { without_gpus }
     }
 
     /// The nodes that it may wait for, or make room on.
@@ -70,16 +86,24 @@ impl Shape {
 pub(super) struct Shapes {
     shapes: Vec<Option<Shape>>,
     /// A lane that has restrictions of its own shares its shape with no other.
-    ids: FxHashMap<(Needs, Option<LaneId>), ShapeId>,
+    ids: FxHashMap<(Needs, Option<LaneId>, Vec<NodeId>), ShapeId>,
     vacant: Vec<ShapeId>,
     unused: usize,
 }
 
 impl Shapes {
-    pub(super) fn acquire(&mut self, needs: &Needs, alone: Option<LaneId>, fleet: &mut Fleet) -> ShapeId {
-        let id = *self.ids.entry((needs.clone(), alone)).or_insert_with(|| {
+    pub(super) fn acquire(
+        &mut self,
+        needs: &Needs,
+        alone: Option<LaneId>,
+        barred: &[NodeId],
+        fleet: &mut Fleet,
+    ) -> ShapeId {
+        let id = *self.ids.entry((needs.clone(), alone, barred.to_vec())).or_insert_with(|| {
             let mut shape = Shape {
                 needs: needs.clone(),
+                barred: barred.to_vec(),
+                unbarred: Default::default(),
                 could: NodeSet::default(),
                 could_without_gpus: NodeSet::default(),
                 preferred: vec![NodeSet::default(); needs.preferred.len()],
@@ -110,7 +134,7 @@ impl Shapes {
         self.unused += usize::from(self[id].lanes == 0);
         if self.unused > SPARE_SHAPES.max(self.ids.len() / 2) {
             self.unused = 0;
-            self.ids.retain(|(needs, _), id| {
+            self.ids.retain(|(needs, ..), id| {
                 let dropped = self.shapes[id.0 as usize].take_if(|shape| shape.lanes == 0).is_some();
                 if dropped {
                     fleet.watch(needs, false);

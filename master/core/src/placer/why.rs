@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use allot_common::{
-    config::Per,
-    ids::JobId,
+    config::{Borrowing, Per},
+    ids::{JobId, NodeId},
     plan::Plan,
     spec::{Cpus, Needs},
     states::{NodeState, Reason},
@@ -13,8 +13,8 @@ use allot_common::{
 };
 use rustc_hash::FxHashMap;
 
-use super::{Placer, filter::Refusal, fleet::Host, lane::Lane, order::JobEntry};
-use crate::room::Room;
+use super::{Placer, filter::Refusal, fleet::Host, lane::Lane, order::JobEntry, shapes::Shape};
+use crate::{messages::Closure, room::Room, settings::AccountId};
 
 const MAX_WARNINGS: usize = 10;
 
@@ -57,28 +57,45 @@ impl Placer {
                 format!("account {} runs {} tasks, its max_parallel", account.name, queue.booked),
             );
         }
-        if queue.level.is_none() {
-            let in_credit_ms = account.config.rate.iter().enumerate().filter_map(|(level, rate)| {
-                let gain = Some(rate.0 as i64 - queue.draws[level]).filter(|gain| *gain > 0)?;
-                Some((queue.balances[level].min(0).unsigned_abs()).div_ceil(gain as u64))
-            });
-            let when = match in_credit_ms.min() {
-                Some(ms) => format!("it is in credit again in about {}", Span::seconds(ms.div_ceil(1000).max(1))),
-                None => "its running tasks draw all that it gains, so it recovers once some end".into(),
-            };
-            return (
-                Reason::Quota,
-                format!("account {} is out of quota and may not run for free; {when}", account.name),
-            );
+        self.lack_of_quota(job.header.account)
+            .map_or_else(|| self.why_no_node(now_ms, lane), |lack| (Reason::Quota, lack))
+    }
+
+    /// Why an account may start nothing, if its quota forbids it.
+    fn lack_of_quota(&self, id: AccountId) -> Option<String> {
+        let (account, queue) = (self.settings.account(id), &self.queues[id.0 as usize]);
+        if queue.level.is_some() || account.config.free {
+            return None;
         }
-        self.why_no_node(now_ms, lane)
+        let in_credit_ms = account.config.rate.iter().enumerate().filter_map(|(level, rate)| {
+            let gain = Some(rate.0 as i64 - queue.draws[level]).filter(|gain| *gain > 0)?;
+            Some((queue.balances[level].min(0).unsigned_abs()).div_ceil(gain as u64))
+        });
+        let when = match in_credit_ms.min() {
+            Some(ms) => format!("it is in credit again in about {}", Span::seconds(ms.div_ceil(1000).max(1))),
+            None if account.config.rate.iter().all(|rate| rate.0 == 0) => "the config gives it no rate".into(),
+            None => "its running tasks draw all that it gains, so it recovers once some end".into(),
+        };
+        Some(format!("account {} is out of quota and may not run for free; {when}", account.name))
     }
 
     fn why_no_node(&self, now_ms: u64, lane: &Lane) -> (Reason, String) {
         let needs = &lane.group.spec.needs;
+        let shape = &self.shapes[lane.shape];
+        let may_borrow = self.is_tied(lane) || self.settings.config.gpu_borrowing != Borrowing::Never;
+        let mut open = if may_borrow { &shape.could } else { shape.own_nodes() }.and(&self.fleet.open);
+        if open.is_empty() {
+            return (Reason::Unavailable, self.census(needs, Some(shape)));
+        }
         // A restriction that rules out every node is the deeper cause, even when they are full as well.
-        let mut open = self.shapes[lane.shape].could.and(&self.fleet.open);
-        let restricted = if open.is_empty() { Ok(()) } else { self.restrict(now_ms, lane, &mut open) };
+        let restricted = self.restrict(now_ms, lane, &mut open);
+        if restricted == Err(Refusal::Closing) {
+            let limit = Span { ms: needs.time_limit_ms.unwrap_or(0) };
+            let detail = format!(
+                "every worker that could run these reaches its --max-lifetime within their time limit of {limit}"
+            );
+            return (Reason::Lifetime, detail);
+        }
         let mut candidates = match restricted.and_then(|()| self.filter(now_ms, lane, &mut None)) {
             Ok(candidates) => candidates,
             Err(refusal) => return self.explain(lane, refusal),
@@ -93,13 +110,13 @@ impl Placer {
             return (Reason::Reserved, detail);
         }
         match self.choose_bin(now_ms, lane, &mut candidates).map_err(|holdout| holdout.home) {
-            Err(Some(home)) => (
-                Reason::Locality,
-                format!("waiting for node {}, where the upstream task ran", self.fleet[home].info.name),
-            ),
-            Err(None) => {
-                (Reason::Busy, "only nodes where these tasks failed have room, so they wait for another".into())
+            Err(Some(home)) => {
+                (Reason::Locality, format!("waiting for {}, where the upstream task ran", self.describe(home)))
             }
+            Err(None) => (
+                Reason::Busy,
+                "only nodes where these tasks failed or could not start have room, so they wait for another".into(),
+            ),
             Ok(_) => (Reason::Busy, "tasks that are ahead are being placed".into()),
         }
     }
@@ -107,7 +124,7 @@ impl Placer {
     fn explain(&self, lane: &Lane, refusal: Refusal) -> (Reason, String) {
         let (spec, config) = (&lane.group.spec, &self.settings.config);
         match refusal {
-            Refusal::NoRoom => (Reason::Busy, self.census(&spec.needs, true)),
+            Refusal::NoRoom => (Reason::Busy, self.census(&spec.needs, Some(&self.shapes[lane.shape]))),
             Refusal::Limit(index) => {
                 let name = &spec.needs.limits[index];
                 let (taken, most) = self.licences.standing(config, name);
@@ -124,15 +141,10 @@ impl Placer {
                 (Reason::MaxParallel, "every node with room runs as many of these as max_per_node allows".into())
             }
             Refusal::Pinned => {
-                let homes = lane
-                    .bins
-                    .keys()
-                    .filter_map(|wish| wish.home)
-                    .take(5)
-                    .map(|home| self.fleet[home].info.name.as_str());
+                let homes = lane.bins.keys().filter_map(|wish| wish.home).take(5).map(|home| self.describe(home));
                 (
                     Reason::Locality,
-                    format!("waiting for where the upstream tasks ran: node {}", homes.collect::<Vec<_>>().join(", ")),
+                    format!("waiting for where the upstream tasks ran: {}", homes.collect::<Vec<_>>().join(", ")),
                 )
             }
             Refusal::Closing => {
@@ -145,28 +157,45 @@ impl Placer {
         }
     }
 
-    fn present(&self) -> impl Iterator<Item = &Host> {
-        self.fleet.iter().map(|(_, host)| host).filter(|host| host.info.state != NodeState::Gone)
+    /// A node's name, and why it takes no tasks.
+    fn describe(&self, node: NodeId) -> String {
+        let info = &self.fleet[node].info;
+        info.closure
+            .map_or_else(|| format!("node {}", info.name), |closure| format!("node {} ({})", info.name, word(closure)))
+    }
+
+    fn present(&self) -> impl Iterator<Item = (NodeId, &Host)> {
+        self.fleet.iter().filter(|(_, host)| host.info.state != NodeState::Gone)
     }
 
     fn why_never(&self, needs: &Needs) -> (Reason, String) {
         let any_match =
-            self.present().any(|host| needs.required.iter().all(|selector| selector.matches(&host.info.labels)));
-        (if any_match { Reason::TooBig } else { Reason::NoNodeMatches }, self.census(needs, false))
+            self.present().any(|(_, host)| needs.required.iter().all(|selector| selector.matches(&host.info.labels)));
+        (if any_match { Reason::TooBig } else { Reason::NoNodeMatches }, self.census(needs, None))
     }
 
-    /// Counts the nodes by the first thing that rules each out: ever, or also `now`.
-    fn census(&self, needs: &Needs, now: bool) -> String {
+    /// Counts the nodes by the first thing that rules each out: ever, or also now for a `waiting` shape.
+    fn census(&self, needs: &Needs, waiting: Option<&Shape>) -> String {
+        let may_borrow = self.settings.config.gpu_borrowing != Borrowing::Never;
         let mut counts = BTreeMap::<(String, String), u32>::new();
-        for host in self.present() {
+        for (node, host) in self.present() {
             let (info, forms) =
                 (&host.info, |one: &str, many: &str, rest: &str| (format!("{one} {rest}"), format!("{many} {rest}")));
             let unmatched = needs.required.iter().find(|selector| !selector.matches(&info.labels));
             let obstacle = unmatched.map(|selector| forms("lacks", "lack", &selector.to_string()));
             let obstacle =
                 obstacle.or_else(|| Some(forms("has", "have", &shortage(needs, &info.capacity, &info.capacity)?)));
-            let closed = if info.state == NodeState::Up { "backed off" } else { info.state.name() };
-            let obstacle = obstacle.or_else(|| (now && !info.open).then(|| forms("is", "are", closed)));
+            let obstacle = obstacle.or_else(|| {
+                let shape = waiting?;
+                let kept = !may_borrow && !shape.own_nodes().contains(node);
+                match info.closure {
+                    _ if shape.barred.binary_search(&node).is_ok() => {
+                        Some(forms("has", "have", "failed to start these"))
+                    }
+                    _ if kept => Some(forms("is", "are", "kept for GPU work")),
+                    closure => Some(forms("is", "are", word(closure?))),
+                }
+            });
             let obstacle = obstacle.or_else(|| {
                 Some(forms("has", "have", &format!("{} free", shortage(needs, &host.free, &info.capacity)?)))
             });
@@ -181,32 +210,46 @@ impl Placer {
             .collect();
         match total {
             0 => "no worker is connected; start some with `allot start-workers`".into(),
-            _ => format!("0 of {total} nodes fit{}: {}", if now { " now" } else { "" }, parts.join(", ")),
+            _ => format!("0 of {total} nodes fit{}: {}", if waiting.is_some() { " now" } else { "" }, parts.join(", ")),
         }
     }
 
-    /// One warning for each group that no present node could ever run.
+    /// A warning if the account may start nothing now, and one for each group that no present node could ever run.
     pub(super) fn warnings(&mut self, plan: &Plan) -> Vec<String> {
         let (mut verdicts, mut warnings) = (FxHashMap::default(), Vec::new());
+        let lack = self.settings.find(&plan.account).and_then(|account| self.lack_of_quota(account));
+        warnings.extend(lack.map(|lack| format!("the job will wait: {lack}")));
         for spec in plan.groups.iter().filter(|group| group.layout.count() > 0).map(|group| &group.spec) {
             let runnable = *verdicts.entry(&spec.needs).or_insert_with(|| {
-                let shape = self.shapes.acquire(&spec.needs, None, &mut self.fleet);
+                let shape = self.shapes.acquire(&spec.needs, None, &[], &mut self.fleet);
                 let runnable = !self.shapes[shape].could.is_empty();
                 self.shapes.release(shape, &mut self.fleet);
                 runnable
             });
             if !runnable && self.present().next().is_none() {
-                return vec![format!("the job will wait: {}", self.census(&spec.needs, false))];
+                warnings.push(format!("the job will wait: {}", self.census(&spec.needs, None)));
+                break;
             }
             if !runnable && warnings.len() < MAX_WARNINGS {
                 warnings.push(format!(
                     "group {} will wait until a node that fits joins: {}",
                     spec.name,
-                    self.census(&spec.needs, false)
+                    self.census(&spec.needs, None)
                 ));
             }
         }
         warnings
+    }
+}
+
+fn word(closure: Closure) -> &'static str {
+    match closure {
+        Closure::Drained => "drained",
+        Closure::Leaving => "leaving",
+        Closure::Unreachable => "unreachable",
+        Closure::BackedOff => "backed off after failing tasks",
+        Closure::MasterStopping => "closed while the master stops",
+        Closure::Gone => "gone",
     }
 }
 

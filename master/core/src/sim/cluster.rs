@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     effects::{Effect, Effects, Outgoing},
-    messages::{Answer, Command, LinkId, Message, PlacerMessage, RootMessage, Ticket},
+    messages::{Answer, Command, LinkId, Message, NodeMessage, PlacerMessage, RootMessage, Ticket},
     record::{Record, Stored, Submission, Summary},
     settings::Settings,
 };
@@ -105,6 +105,12 @@ impl Cluster {
     /// Has a worker say something, such as a heartbeat or its goodbye.
     pub fn say(&mut self, link: LinkId, message: FromWorker) {
         self.mail.extend(self.workers[link.0 as usize].say(message));
+    }
+
+    /// Closes a worker's connection without a word.
+    pub fn cut_off(&mut self, link: LinkId) {
+        let node = self.workers[link.0 as usize].node;
+        self.mail.extend(node.map(|node| Message::Node(node, NodeMessage::Closed(link))));
     }
 
     /// Sends a command and returns its answer. Nothing is placed meanwhile, unless the command itself does so.

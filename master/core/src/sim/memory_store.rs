@@ -100,7 +100,7 @@ impl MemoryStore {
             ended: job
                 .attempts
                 .values()
-                .filter_map(|(attempt, end)| Some((attempt.id, attempt.node, end.as_ref()?.1)))
+                .filter_map(|(attempt, end)| Some((attempt.id, attempt.node, end.as_ref()?.1, attempt.may_move)))
                 .collect(),
             open: job.attempts.values().filter(|(_, end)| end.is_none()).map(|(attempt, _)| attempt.clone()).collect(),
         })
@@ -142,7 +142,7 @@ impl MemoryStore {
         }
     }
 
-    /// Everything that has happened, for analysis.
+    /// Everything that has happened, for analysis, but for pauses: the real store has those in its audit record.
     pub fn history(&self) -> History {
         let jobs = self.jobs.iter().map(|(id, job)| PastJob {
             id: *id,
@@ -170,6 +170,7 @@ impl MemoryStore {
                 .collect(),
             jobs: jobs.collect(),
             attempts: attempts.collect(),
+            pauses: Vec::new(),
             samples: self.samples.clone(),
         }
     }

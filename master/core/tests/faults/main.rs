@@ -39,6 +39,7 @@ const EXPECTED: &[&str] = &[
     "attempts failed",
     "attempts timed-out",
     "attempts not-started",
+    "false starts that used up no retry",
     "attempts cancelled",
     "attempts preempted",
     "attempts lost",

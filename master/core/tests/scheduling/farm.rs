@@ -63,6 +63,10 @@ impl Farm {
         self.cluster.say(self.links[node], message);
     }
 
+    pub(crate) fn cut_off(&mut self, node: &str) {
+        self.cluster.cut_off(self.links[node]);
+    }
+
     /// Changes the fate of attempts from now on, given each one's node.
     pub(crate) fn script(&mut self, change: impl Fn(&str, &Assignment, &mut Fate) + 'static) {
         let assignments = self.assignments.clone();

@@ -4,6 +4,7 @@
 
 mod backfill;
 mod dependencies;
+mod false_starts;
 mod farm;
 mod gpus;
 mod labels;

@@ -1,6 +1,12 @@
 //! The reasons for waiting, and the warnings at submit.
 
-use allot_common::{states::Reason, wire::client::Steer};
+use allot_common::{
+    states::Reason,
+    wire::{
+        client::{NodeAction, Steer},
+        worker::FromWorker,
+    },
+};
 
 use crate::farm::{Farm, json};
 
@@ -27,6 +33,53 @@ fn every_obstacle_has_its_reason() {
         let why = farm.why(ids[ids.len() - 1]);
         assert!(why.0 == reason && why.1.contains(detail), "{jobs:?} gave {why:?}");
     }
+}
+
+#[test]
+fn nodes_that_take_no_tasks_are_not_called_busy() {
+    let drain = |farm: &mut Farm| farm.act("a", NodeAction::Drain);
+    let leave = |farm: &mut Farm| farm.say("a", FromWorker::Leaving);
+    let cut_off = |farm: &mut Farm| farm.cut_off("a");
+    let back_off = |farm: &mut Farm| {
+        farm.fail_if(|node, _| node == "a");
+        farm.submit("sleep = 1; array = '1-3'; retries = 1; prefer = 'node=a'");
+    };
+    let cases =
+        [(drain as fn(&mut Farm), "drained"), (leave, "leaving"), (cut_off, "unreachable"), (back_off, "backed off")];
+    for (close, word) in cases {
+        let mut farm = Farm::of(&["a 4", "b 3"]);
+        close(farm.at(0));
+        let job = farm.at(3).submit("sleep = 1; cpus = 4");
+        let (reason, detail) = farm.why(job);
+        assert!(reason == Reason::Unavailable && detail.contains(&format!("1 is {word}")), "{reason}: {detail}");
+    }
+}
+
+#[test]
+fn a_gpu_node_that_may_not_be_borrowed_does_not_hide_a_drain() {
+    let mut farm = Farm::new(json!({"gpu_borrowing": "never"}), &["cpu 1", "gpu 1 gpus=1"]);
+    farm.at(0).act("cpu", NodeAction::Drain);
+    let job = farm.submit("sleep = 1");
+    assert_eq!(
+        farm.why(job),
+        (Reason::Unavailable, "0 of 2 nodes fit now: 1 is drained, 1 is kept for GPU work".into())
+    );
+}
+
+#[test]
+fn an_account_that_may_start_nothing_is_warned_at_once() {
+    let accounts = json!({"default": {"rate": [1], "burst": 1, "free": false}, "free": {"rate": [1], "burst": 1}});
+    let mut farm = Farm::new(json!({"accounts": accounts}), &["a 42"]);
+    for account in ["default", "free"] {
+        assert_eq!(farm.at(0).try_submit(&format!("sleep = 1; cpus = 21; account = '{account}'")).unwrap().1, [""; 0]);
+    }
+    assert_eq!(farm.at(2).try_submit("sleep = 1; account = 'free'").unwrap().1, [""; 0]);
+    assert_eq!(
+        farm.try_submit("sleep = 1").unwrap().1,
+        [
+            "the job will wait: account default is out of quota and may not run for free; it is in credit again in about 18s"
+        ]
+    );
 }
 
 #[test]

@@ -22,6 +22,7 @@
  * @property {number} jobs
  * @property {number} blocked
  * @property {number} waiting
+ * @property {number} paused
  * @property {number} running
  * @property {string | null} store_error
  */
@@ -47,6 +48,7 @@
  * @property {Needs} needs
  * @property {string[]} after
  * @property {string[]} after_each
+ * @property {string | null} skipped_because
  * @property {Counts} tasks
  */
 
@@ -113,6 +115,7 @@
  * @property {number} cpus_used
  * @property {number} running
  * @property {number} waiting
+ * @property {number} paused
  * @property {number} blocked
  * @property {Record<string, number>} accounts
  */

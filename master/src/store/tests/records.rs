@@ -46,7 +46,17 @@ pub(super) fn id(job: u64, position: u32) -> AttemptId {
 
 pub(super) fn attempt(id: AttemptId) -> Attempt {
     let grant = Room { cpus: 1500, mem: 1 << 40, gpus: vec![0, 250] };
-    Attempt { id, node: NodeId(0), grant, level: Level(2), paid: -7, borrowed: true, ready_ms: 5, started_ms: 1 << 41 }
+    Attempt {
+        id,
+        node: NodeId(0),
+        grant,
+        level: Level(2),
+        paid: -7,
+        borrowed: true,
+        may_move: id.position % 2 == 1,
+        ready_ms: 5,
+        started_ms: 1 << 41,
+    }
 }
 
 pub(super) fn output(attempt: AttemptId, offset: u64, bytes: &[u8]) -> Record {

@@ -99,12 +99,19 @@ impl Audit {
         assert!(at_ms >= facts.attempt.started_ms, "attempt {id} ended before it started");
         assert!(facts.outcome.replace(outcome).is_none(), "attempt {id} ended twice");
         assert!(facts.launched || outcome != Outcome::Succeeded, "attempt {id} succeeded without running");
-        let task = self.task(id);
+        let Attempt { node, may_move, .. } = facts.attempt;
+        let (moves, task) = (outcome == Outcome::NotStarted && may_move, self.task(id));
+        if moves {
+            let repeated = task.moves.iter().any(|(at, earlier)| *at >= task.written_off && *earlier == node);
+            assert!(!repeated, "attempt {id} is the second that node {node:?} fails to start for free");
+            task.moves.push((task.outcomes.len(), node));
+        }
         task.outcomes.push(outcome);
         if outcome == Outcome::Succeeded {
             task.passed_until = Some(u64::MAX);
         }
         self.count(&format!("attempts {outcome}"));
+        self.count_many("false starts that used up no retry", moves.into());
     }
 
     /// A worker is told that it may forget a report.

@@ -1,7 +1,7 @@
 //! The rules on tasks: every state has a cause, and nothing stays skipped without one.
 
 use allot_common::{
-    ids::AttemptId,
+    ids::{AttemptId, NodeId},
     spec::Upstream,
     states::{Outcome, TaskState},
     wire::client::Steer,
@@ -17,6 +17,8 @@ pub(super) struct TaskFacts {
     /// The number of its last attempt, and the outcomes of those that have ended.
     pub(super) started: u32,
     pub(super) outcomes: Vec<Outcome>,
+    /// Which of those were false starts with another node left to try, and where.
+    pub(super) moves: Vec<(usize, NodeId)>,
     /// How many of those came before it was last retried by hand.
     pub(super) written_off: usize,
     /// How it has ended, by the last checkpoint.
@@ -31,7 +33,8 @@ impl TaskFacts {
     /// Whether the attempts from the `first` on have used up its retries.
     pub(super) fn is_spent(&self, first: usize, retries: u32) -> bool {
         let count = |kind: fn(Outcome) -> bool| self.outcomes[first..].iter().filter(|it| kind(**it)).count() as u32;
-        count(Outcome::is_failure) > retries || count(|outcome| outcome == Outcome::Lost) >= MAX_LOSSES
+        let free = self.moves.iter().filter(|(at, _)| *at >= first).count() as u32;
+        count(Outcome::is_failure) - free > retries || count(|outcome| outcome == Outcome::Lost) >= MAX_LOSSES
     }
 }
 
@@ -77,10 +80,9 @@ impl Audit {
         let task = self.task(id);
         let pending = matches!(state, None | Some(TaskState::Skipped));
         if pending
-            && !checkpoint.groups[id.group as usize]
-                .setbacks
-                .iter()
-                .any(|(at, setbacks)| *at == id.position && setbacks.failures + setbacks.losses > 0)
+            && !checkpoint.groups[id.group as usize].setbacks.iter().any(|(at, setbacks)| {
+                *at == id.position && (setbacks.failures + setbacks.losses > 0 || !setbacks.unable.is_empty())
+            })
         {
             task.written_off = heard;
         }

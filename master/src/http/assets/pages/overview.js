@@ -26,6 +26,7 @@ const OFFERED = { name: "offered", colour: "var(--muted)", of: (sample) => sampl
 /** @type {Series[]} */
 const QUEUE = [
   { name: "waiting for a node", colour: "var(--amber)", of: (sample) => sample.waiting },
+  { name: "paused", colour: "var(--skipped)", of: (sample) => sample.paused },
   { name: "blocked", colour: "var(--cancelled)", of: (sample) => sample.blocked },
 ];
 
@@ -46,12 +47,13 @@ function tiles(status, nodes) {
   const use = (name, used, all) =>
     tile("#/nodes", name, percent(share(used, all)), `${number(used)} of ${number(all)}`, bar(share(used, all)));
   const active = `#/jobs?state=${ACTIVE}`;
+  const paused = status.paused > 0 ? `, ${number(status.paused)} paused` : "";
   return h(
     "div.tiles",
     use("Cores booked", status.cpus_used, status.cpus),
     gpus > 0 && use("GPUs booked", gpusUsed, gpus),
     tile(active, "Tasks running", number(status.running), plural(status.jobs, "unfinished job")),
-    tile(active, "Tasks waiting", number(status.waiting), `and ${number(status.blocked)} blocked`),
+    tile(active, "Tasks waiting", number(status.waiting), `and ${number(status.blocked)} blocked${paused}`),
     tile(
       "#/nodes",
       "Nodes connected",
@@ -77,7 +79,7 @@ export async function overviewPage(address, _me, status) {
     Object.entries(MEASURES).map(([key, { name }]) => [key, name]),
   );
   // On a new master, what to do next matters more than two flat lines.
-  const isNew = nodes.length === 0 && samples.every((sample) => sample.cpus + sample.waiting + sample.blocked === 0);
+  const isNew = nodes.length === 0 && samples.every((sample) => sample.cpus + sum(QUEUE, ({ of }) => of(sample)) === 0);
   const draw = () => [
     heading("Overview", summary, !isNew && spanTabs(address)),
     tiles(status, nodes),

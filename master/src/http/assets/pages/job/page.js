@@ -49,7 +49,9 @@ function whyCard(reasons) {
     );
   const more =
     reasons.length > MOST_REASONS && h("p.muted", `allot why lists all ${plural(reasons.length, "reason")}.`);
-  return card("Why it waits", null, items.length ? h("ul.reasons", items) : h("p.muted", "No task is waiting."), more);
+  const onlySkips = reasons.length > 0 && reasons.every(({ reason }) => reason === "skipped");
+  const title = onlySkips ? "Why tasks were skipped" : "Why it waits";
+  return card(title, null, items.length ? h("ul.reasons", items) : h("p.muted", "No task is waiting."), more);
 }
 
 /** The group that most needs a look. @param {Group[]} groups */
@@ -67,7 +69,7 @@ async function details(address, job, groups) {
   }
   address.query.group = group.name;
   const [reasons, tasks, task] = await Promise.all([
-    job.finished_at ? null : get(`/jobs/${job.id}/why`),
+    job.finished_at && !job.tasks.skipped ? null : get(`/jobs/${job.id}/why`),
     groupCard(address, job, group),
     taskCard(address, job, group),
   ]);
