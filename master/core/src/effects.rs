@@ -26,7 +26,7 @@ pub trait Machine: Any + Send {
 /// A machine, known only by what it hears.
 pub type Spawned<M> = Box<dyn Machine<Message = M>>;
 
-/// A new machine. Accounts and nodes come in the order of their ids.
+/// A new machine. Accounts come in the order of their ids.
 pub enum Spawn {
     /// A job's.
     Job(JobId, Spawned<JobMessage>),
@@ -34,8 +34,8 @@ pub enum Spawn {
     Account(Spawned<AccountMessage>),
     /// The placer.
     Placer(Spawned<PlacerMessage>),
-    /// The next node's.
-    Node(Spawned<NodeMessage>),
+    /// A node's.
+    Node(NodeId, Spawned<NodeMessage>),
 }
 
 /// One thing to do.
@@ -48,6 +48,8 @@ pub enum Effect {
     Spawn(Spawn),
     /// Drop a job's machine.
     Retire(JobId),
+    /// Drop a node's machine.
+    RetireNode(NodeId),
     /// Store a record. The records of one call are committed together.
     Record(Record),
     /// Let something leave the master at once.

@@ -196,6 +196,13 @@ pub struct NodeRecord {
     pub forgotten: bool,
 }
 
+impl NodeRecord {
+    /// Whether it is forgotten, and an admin has set nothing since. Only its name then matters, to past attempts.
+    pub(crate) fn is_void(&self) -> bool {
+        self.forgotten && !self.drained && self.overrides.is_empty()
+    }
+}
+
 /// An account's buckets and running costs.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Ledger {

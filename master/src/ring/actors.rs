@@ -2,7 +2,7 @@
 
 use std::{any::Any, sync::Arc, time::Instant};
 
-use allot_common::ids::JobId;
+use allot_common::ids::{JobId, NodeId};
 use allot_core::{
     account::AccountMessage,
     effects::{Effects, Message, Spawn, Spawned},
@@ -68,7 +68,7 @@ pub(super) struct Directory {
     root: Option<ActorRef<RootMessage>>,
     placer: Option<ActorRef<PlacerMessage>>,
     accounts: Vec<ActorRef<AccountMessage>>,
-    nodes: Vec<ActorRef<NodeMessage>>,
+    nodes: FxHashMap<NodeId, ActorRef<NodeMessage>>,
     jobs: FxHashMap<JobId, ActorRef<JobMessage>>,
 }
 
@@ -88,7 +88,7 @@ impl Directory {
             Message::Root(message) => post(self.root.as_ref(), message),
             Message::Placer(message) => post(self.placer.as_ref(), message),
             Message::Account(id, message) => post(self.accounts.get(id.0 as usize), message),
-            Message::Node(id, message) => post(self.nodes.get(id.0 as usize), message),
+            Message::Node(id, message) => post(self.nodes.get(&id), message),
             Message::Job(id, message) => post(self.jobs.get(&id), message),
         }
     }
@@ -97,7 +97,7 @@ impl Directory {
         match spawn {
             Spawn::Job(id, job) => self.jobs.extend(self.child(ring, job).map(|job| (id, job))),
             Spawn::Account(account) => self.accounts.extend(self.child(ring, account)),
-            Spawn::Node(node) => self.nodes.extend(self.child(ring, node)),
+            Spawn::Node(id, node) => self.nodes.extend(self.child(ring, node).map(|node| (id, node))),
             Spawn::Placer(placer) => self.placer = self.child(ring, placer),
         }
     }
@@ -111,6 +111,12 @@ impl Directory {
 
     pub(super) fn retire(&mut self, job: JobId) {
         if let Some(actor) = self.jobs.remove(&job) {
+            actor.stop(None);
+        }
+    }
+
+    pub(super) fn retire_node(&mut self, node: NodeId) {
+        if let Some(actor) = self.nodes.remove(&node) {
             actor.stop(None);
         }
     }

@@ -167,6 +167,7 @@ impl Ring {
                 Effect::SendAt(at_ms, message) => self.send_at(at_ms, message),
                 Effect::Spawn(spawn) => directory.spawn(self, spawn),
                 Effect::Retire(job) => directory.retire(job),
+                Effect::RetireNode(node) => directory.retire_node(node),
                 Effect::Record(record) => batch.writes.push(Write::Record(record)),
                 Effect::Now(outgoing) => self.release(outgoing),
                 Effect::AfterCommit(outgoing) => batch.outgoing.push(outgoing),

@@ -19,7 +19,6 @@ use allot_common::{
     wire::client::{Request, Response},
 };
 use allot_core::{effects::Answer, root::Command};
-use parking_lot::Mutex;
 use tokio::sync::RwLock;
 
 use self::submit::Keys;
@@ -47,20 +46,11 @@ pub(crate) struct Service {
     /// Written while jobs are forgotten, and read by a submit from its check that the jobs it refers to exist
     /// until the ring has it. Otherwise a failed job could vanish in between, and count as passed.
     pub(crate) forgetting: RwLock<()>,
-    /// By node id, as far as they have been needed.
-    node_names: Arc<Mutex<Arc<Vec<String>>>>,
 }
 
 impl Service {
     pub(crate) fn new(setup: Arc<Setup>, ring: Arc<Ring>, credentials: Credentials) -> Self {
-        Self {
-            setup,
-            ring,
-            credentials,
-            keys: Keys::default(),
-            forgetting: RwLock::default(),
-            node_names: Arc::default(),
-        }
+        Self { setup, ring, credentials, keys: Keys::default(), forgetting: RwLock::default() }
     }
 
     /// Pushes every frame of the answer but the last.

@@ -1,6 +1,6 @@
 //! Listing a job's tasks: their states from the job or its checkpoint, and their attempts from the store.
 
-use std::{ops::Range, sync::Arc};
+use std::{collections::HashMap, ops::Range, sync::Arc};
 
 use allot_common::{
     failure::Failure,
@@ -76,17 +76,12 @@ impl Service {
     }
 
     async fn page(&self, id: JobId, plan: &Arc<Plan>, stretches: Vec<Stretch>) -> Result<Response, Failure> {
-        let (plan, known_names) = (plan.clone(), self.node_names.clone());
+        let plan = plan.clone();
         let read = move |db: &mut dyn Database| {
-            let mut names = known_names.lock().clone();
-            if names.len() < listings::node_count(db)? {
-                names = Arc::new(listings::node_names(db)?);
-                *known_names.lock() = names.clone();
-            }
-            let mut tasks = Vec::new();
+            let (mut tasks, mut names) = (Vec::new(), HashMap::new());
             for (place, range, state) in stretches {
                 let group = &plan.groups[place as usize];
-                let mut attempts = listings::attempts(db, id, place, range.clone(), &names)?.into_iter().peekable();
+                let mut attempts = listings::attempts(db, id, place, range.clone(), &mut names)?.into_iter().peekable();
                 tasks.extend(range.map(|position| {
                     TaskView {
                         group: group.spec.name.clone(),

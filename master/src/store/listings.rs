@@ -1,6 +1,10 @@
 //! The queries behind listings.
 
-use std::{collections::BTreeSet, ops::Range};
+use std::{
+    collections::BTreeSet,
+    collections::{HashMap, hash_map::Entry},
+    ops::Range,
+};
 
 use allot_common::{
     ids::JobId,
@@ -8,12 +12,12 @@ use allot_common::{
     units::Moment,
     view::{AttemptView, AuditView, JobView, UsageView},
 };
-use allot_core::record::{Level, core_seconds};
+use allot_core::record::{Level, NodeRecord, core_seconds};
 use anyhow::{Context, Result};
 
 use super::{
     database::{Database, Row, params},
-    load::{job_ids, nodes, outcome},
+    load::{job_ids, outcome},
     tokens::StoredToken,
     write::USAGE_BUCKET_MS,
 };
@@ -77,25 +81,21 @@ pub(crate) fn finished_before(db: &mut dyn Database, at_ms: u64) -> Result<Vec<J
     job_ids(db, "SELECT id FROM jobs WHERE finished_at < ?1", params![at_ms])
 }
 
-/// The names of the nodes, by id.
-pub(crate) fn node_names(db: &mut dyn Database) -> Result<Vec<String>> {
-    Ok(nodes(db)?.into_iter().map(|node| node.name).collect())
-}
-
-/// The attempts of some of a group's tasks, each with its task's position, in order.
+/// The attempts of some of a group's tasks, each with its task's position, in order. `names` keeps the names
+/// of nodes from one call to the next.
 pub(crate) fn attempts(
     db: &mut dyn Database,
     job: JobId,
     place: u32,
     tasks: Range<u32>,
-    names: &[String],
+    names: &mut HashMap<u32, String>,
 ) -> Result<Vec<(u32, AttemptView)>> {
     let sql = "SELECT task, number, node, level, started_at, ended_at, outcome, exit_code, signal, message FROM attempts \
                WHERE job = ?1 AND place = ?2 AND task >= ?3 AND task < ?4 ORDER BY task, number";
-    db.all(sql, params![job.0, place, tasks.start, tasks.end], |row| {
+    let rows = db.all(sql, params![job.0, place, tasks.start, tasks.end], |row| {
         let view = AttemptView {
             number: row.integer(1)?,
-            node: names.get(row.integer::<usize>(2)?).context("an attempt is on a node that is not stored")?.clone(),
+            node: String::new(),
             level: row.optional(3, Row::integer)?,
             started_at: moment(row, 4)?,
             ended_at: row.optional(5, moment)?,
@@ -104,12 +104,21 @@ pub(crate) fn attempts(
             signal: row.optional(8, Row::integer)?,
             message: row.optional(9, Row::string)?,
         };
-        Ok((row.integer(0)?, view))
-    })
+        Ok((row.integer(0)?, row.integer(2)?, view))
+    })?;
+    let named = rows.into_iter().map(|(position, node, view)| {
+        let name = match names.entry(node) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => unknown.insert(node_name(db, node)?),
+        };
+        Ok((position, AttemptView { node: name.clone(), ..view }))
+    });
+    named.collect()
 }
 
-pub(crate) fn node_count(db: &mut dyn Database) -> Result<usize> {
-    Ok(db.first("SELECT coalesce(max(id) + 1, 0) FROM nodes", &[], |row| row.integer(0))?.unwrap_or(0))
+fn node_name(db: &mut dyn Database, node: u32) -> Result<String> {
+    let record = db.first("SELECT record FROM nodes WHERE id = ?1", params![node], |row| row.json::<NodeRecord>(0))?;
+    Ok(record.context("an attempt is on a node that is not stored")?.name)
 }
 
 /// From the start of the minute that holds `from_ms`.

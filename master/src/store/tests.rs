@@ -107,12 +107,13 @@ fn an_ending_reads_back_even_with_a_nul_in_its_message() {
             Record::Ended(id(1, 7), 8, ending),
         ]);
         let db = &mut *open.db;
-        let names = listings::node_names(db).unwrap();
-        let [(7, view)] = &listings::attempts(db, JobId(1), 0, 0..10, &names).unwrap()[..] else { panic!() };
+        let [(7, view)] = &listings::attempts(db, JobId(1), 0, 0..10, &mut Default::default()).unwrap()[..] else {
+            panic!()
+        };
         assert_eq!((&*view.node, view.level, view.ended_at), ("a\0b", Some(2), Some(Moment { ms: 8 })));
         assert_eq!((view.outcome, view.exit_code, view.signal), (Some(Outcome::OutOfMemory), Some(-1), Some(9)));
         assert_eq!(view.message.as_ref().unwrap().replace('\u{fffd}', "\0"), "before\0after");
-        assert_eq!((listings::node_count(db).unwrap(), listings::attempt_count(db, JobId(1), 0, 7).unwrap()), (1, 1));
+        assert_eq!(listings::attempt_count(db, JobId(1), 0, 7).unwrap(), 1);
     });
 }
 
@@ -126,7 +127,7 @@ fn attempts_that_start_and_end_in_bulk_keep_their_own_columns() {
         };
         let life = |task| [Record::Started(attempt(id(1, task))), Record::Ended(id(1, task), 8, ending(task as i32))];
         open.commit([node(0, "a"), job(1, &[])].into_iter().chain((0..50).flat_map(life)));
-        let attempts = listings::attempts(&mut *open.db, JobId(1), 0, 0..99, &["a".into()]).unwrap();
+        let attempts = listings::attempts(&mut *open.db, JobId(1), 0, 0..99, &mut [(0, "a".into())].into()).unwrap();
         let found = Vec::from_iter(attempts.into_iter().map(|(_, view)| (view.exit_code, view.message)));
         assert_eq!(found, Vec::from_iter((0..50).map(ending).map(|end| (end.exit_code, end.message))));
     });

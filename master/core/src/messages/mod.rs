@@ -26,7 +26,7 @@ pub(crate) use self::{
 };
 use crate::settings::AccountId;
 
-/// A message, and whom it is for. One for a job that has no machine is dropped.
+/// A message, and whom it is for. One for a job or a node that has no machine is dropped.
 #[derive(Debug)]
 pub enum Message {
     /// For the root.

@@ -30,6 +30,8 @@ pub enum PlacerMessage {
     Load(NodeId, Load),
     /// From a node: the provisioned values that its worker came with.
     Provisioned(NodeId, Labels),
+    /// From a node: after this request of an admin's, nothing of it is worth keeping.
+    Forgotten(NodeId, Ticket),
     /// From recovery: a victim ended in this way, at this cost, and was not settled before the restart.
     Settle(AttemptId, Outcome, Amounts),
     /// Tell what a submitter of this job would be warned of.

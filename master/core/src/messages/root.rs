@@ -2,7 +2,11 @@
 
 use std::sync::Arc;
 
-use allot_common::{failure::Failure, ids::JobId, wire::worker::Join};
+use allot_common::{
+    failure::Failure,
+    ids::{JobId, NodeId},
+    wire::worker::Join,
+};
 
 use super::{
     news::{Interest, News},
@@ -35,6 +39,8 @@ pub enum RootMessage {
     },
     /// From a job: news for one of its followers, or for all.
     Publish(JobId, Option<JobId>, Arc<News>),
+    /// From the placer: it has dropped a node that was forgotten by this request.
+    Vacated(NodeId, Ticket),
     /// From a node: it has extended its lease for a shutdown.
     LeaseExtended,
 }

@@ -70,10 +70,15 @@ impl Machine for Node {
             NodeMessage::Assign(dispatches) => self.assign(dispatches, effects),
             NodeMessage::Stop(attempt, outcome) => self.stop(attempt, outcome, effects),
             NodeMessage::Blame => self.blame(now_ms, effects),
-            NodeMessage::Act(ticket, action) => match self.act(now_ms, action, effects) {
-                Ok(()) => effects.confirm(ticket, Answer::Done),
-                Err(failure) => effects.refuse(ticket, failure),
-            },
+            NodeMessage::Act(ticket, action) => {
+                match self.act(now_ms, action, effects) {
+                    Ok(()) => effects.confirm(ticket, Answer::Done),
+                    Err(failure) => effects.refuse(ticket, failure),
+                }
+                if self.record.is_void() {
+                    effects.send(Message::Placer(PlacerMessage::Forgotten(self.id, ticket)));
+                }
+            }
             NodeMessage::Configure(settings) => {
                 self.settings = settings;
                 self.offer_terms(now_ms, effects);

@@ -8,6 +8,7 @@ use super::{
     Placer,
     fleet::{Fleet, Host},
     lane::LaneId,
+    node_map::NodeMap,
     node_set::{Candidates, NodeSet},
     provisions::conflict,
 };
@@ -23,7 +24,7 @@ type Prospect = (u64, [u64; 4]);
 /// last look are worked out again.
 #[derive(Default)]
 pub(super) struct Outlook {
-    prospects: Vec<Option<Prospect>>,
+    prospects: NodeMap<Prospect>,
     order: BTreeSet<(Prospect, NodeId)>,
     journal_mark: Option<u64>,
 }
@@ -37,13 +38,16 @@ impl Outlook {
         allowed: impl Fn(NodeId) -> bool,
     ) -> Option<NodeId> {
         let changed = fleet.changed_since(&mut self.journal_mark);
+        if changed.is_none() {
+            (self.prospects, self.order) = Default::default();
+        }
         let update = |node: NodeId| {
             let prospect =
                 (awaitable.contains(node) && fleet.open.contains(node)).then(|| prospect(needs, &fleet[node]));
-            if self.prospects.len() <= node.0 as usize {
-                self.prospects.resize(node.0 as usize + 1, None);
-            }
-            let before = std::mem::replace(&mut self.prospects[node.0 as usize], prospect);
+            let before = match prospect {
+                Some(prospect) => self.prospects.insert(node, prospect),
+                None => self.prospects.remove(node),
+            };
             if before != prospect {
                 if let Some(before) = before {
                     self.order.remove(&(before, node));

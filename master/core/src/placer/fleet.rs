@@ -7,13 +7,13 @@ use allot_common::{
     ids::{AttemptId, NodeId},
     limits::LEVELS,
     spec::{Cpus, Needs},
-    states::NodeState,
     wire::worker::Load,
 };
 use rustc_hash::FxHashMap;
 
 use super::{
     booking::Booking,
+    node_map::NodeMap,
     node_set::{Candidates, NodeSet},
     policy::{self, Policy},
     ranking::Ranking,
@@ -41,7 +41,7 @@ pub(super) struct Host {
 }
 
 pub(super) struct Fleet {
-    hosts: Vec<Host>,
+    hosts: NodeMap<Box<Host>>,
     /// Those that take new tasks.
     pub(super) open: NodeSet,
     /// Those, and the ones that will once they are connected again.
@@ -64,7 +64,7 @@ pub(super) struct Fleet {
 impl Fleet {
     pub(super) fn new(policy: PolicyName, seed: u64, preempting_levels: usize) -> Self {
         Self {
-            hosts: Vec::new(),
+            hosts: NodeMap::default(),
             open: NodeSet::default(),
             expected: NodeSet::default(),
             with_gpus: NodeSet::default(),
@@ -81,40 +81,46 @@ impl Fleet {
 
     pub(super) fn set_policy(&mut self, policy: PolicyName, seed: u64) {
         self.policy = policy::named(policy, seed);
-        (0..self.hosts.len() as u32).for_each(|node| self.rescore(NodeId(node)));
+        self.nodes().into_iter().for_each(|node| self.rescore(node));
     }
 
     pub(super) fn set_preempting_levels(&mut self, levels: usize) {
         if std::mem::replace(&mut self.preempting_levels, levels) < levels {
-            (0..self.size()).for_each(|node| self.reindex_levels(NodeId(node)));
+            self.nodes().into_iter().for_each(|node| self.reindex_levels(node));
         }
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = (NodeId, &Host)> {
-        (0..).map(NodeId).zip(&self.hosts)
+        self.hosts.iter().map(|(node, host)| (node, &**host))
+    }
+
+    fn nodes(&self) -> Vec<NodeId> {
+        self.iter().map(|(node, _)| node).collect()
+    }
+
+    pub(super) fn get(&self, node: NodeId) -> Option<&Host> {
+        self.hosts.get(node).map(|host| &**host)
     }
 
     pub(super) fn size(&self) -> u32 {
-        self.hosts.len() as u32
+        self.hosts.len()
     }
 
     pub(super) fn describe(&mut self, node: NodeId, info: NodeInfo) {
-        // Nodes may be heard of out of order; one that has been passed over stays unlisted until it speaks.
-        while self.hosts.len() <= node.0 as usize {
-            let info = NodeInfo { state: NodeState::Gone, closure: Some(Closure::Gone), listed: false, ..info.clone() };
-            let (used, free) = (Room::default(), Room::default());
-            self.hosts.push(Host {
-                info,
-                used,
-                free,
+        if self.hosts.get(node).is_none() {
+            self.ranking.add(node, &info.name);
+            let host = Host {
+                info: info.clone(),
+                used: Room::default(),
+                free: Room::default(),
                 bookings: FxHashMap::default(),
                 limited: 0,
                 paid: Default::default(),
                 load: Load::default(),
                 booked_since_load: 0,
-            });
+            };
+            self.hosts.insert(node, Box::new(host));
         }
-        self.ranking.name(node, &info.name);
         self.open.set(node, info.is_open());
         self.expected.set(node, matches!(info.closure, None | Some(Closure::Unreachable)));
         self.with_gpus.set(node, !info.capacity.gpus.is_empty());
@@ -123,9 +129,17 @@ impl Fleet {
         self.reindex(node);
     }
 
+    /// Drops all that is known of a node that is gone, and has no bookings.
+    pub(super) fn remove(&mut self, node: NodeId) {
+        let Some(host) = self.hosts.remove(node) else { return };
+        self.ranking.remove(node, &host.info.name);
+        [&mut self.with_gpus, &mut self.closing, &mut self.idle].into_iter().for_each(|set| set.set(node, false));
+        self.reclaimable.iter_mut().chain([&mut self.free]).for_each(|index| index.remove(node));
+    }
+
     /// Brings every index up to date after a change to a node's `used`.
     pub(super) fn reindex(&mut self, node: NodeId) {
-        let host = &mut self.hosts[node.0 as usize];
+        let Some(host) = self.hosts.get_mut(node) else { return };
         host.free = host.info.capacity.minus(&host.used);
         let cpus = if host.info.is_open() { host.free.cpus } else { 0 };
         self.free.update(node, [cpus, host.free.mem, host.free.largest_gpu_fit()]);
@@ -133,7 +147,7 @@ impl Fleet {
         self.reindex_levels(node);
         self.rescore(node);
         let (recent, before) = &mut self.journal;
-        if recent.len() > 4 * self.hosts.len() + 64 {
+        if recent.len() > 4 * self.hosts.len() as usize + 64 {
             *before += recent.drain(..recent.len() / 2).len() as u64;
         }
         recent.push(node);
@@ -141,7 +155,7 @@ impl Fleet {
 
     /// Follows a change to a node's `paid`.
     pub(super) fn reindex_levels(&mut self, node: NodeId) {
-        let host = &self.hosts[node.0 as usize];
+        let Some(host) = self.hosts.get(node) else { return };
         let mut left = if host.info.is_open() { totals(&host.info.capacity) } else { Totals::default() };
         for (index, paid) in self.reclaimable.iter_mut().zip(&host.paid).take(self.preempting_levels) {
             left = std::array::from_fn(|resource| left[resource].saturating_sub(paid[resource]));
@@ -150,7 +164,7 @@ impl Fleet {
     }
 
     pub(super) fn rescore(&mut self, node: NodeId) {
-        let host = &self.hosts[node.0 as usize];
+        let Some(host) = self.hosts.get(node) else { return };
         self.ranking.score(node, (host.info.is_open() && host.free.cpus > 0).then(|| self.policy.score(host)));
     }
 
@@ -205,7 +219,6 @@ impl Fleet {
 
     /// The policy's choice.
     pub(super) fn pick(&mut self, candidates: &Candidates) -> Option<NodeId> {
-        self.ranking.refresh();
         self.policy.pick(&self.ranking, candidates)
     }
 }
@@ -218,12 +231,12 @@ impl Index<NodeId> for Fleet {
     type Output = Host;
 
     fn index(&self, node: NodeId) -> &Host {
-        &self.hosts[node.0 as usize]
+        self.get(node).expect("a node is kept as long as it has bookings or room")
     }
 }
 
 impl IndexMut<NodeId> for Fleet {
     fn index_mut(&mut self, node: NodeId) -> &mut Host {
-        &mut self.hosts[node.0 as usize]
+        self.hosts.get_mut(node).expect("a node is kept as long as it has bookings or room")
     }
 }

@@ -44,6 +44,7 @@ impl Placer {
             self.note_start(now_ms, &ended);
             self.release(now_ms, ended.node, ended.attempt, ended.setup_failed);
             self.settle(ended.attempt, ended.outcome, ended.cost, effects);
+            self.let_go(ended.node, effects);
         }
         // A task must have reached its node before a cancel can.
         self.dispatch(effects);
@@ -215,6 +216,7 @@ impl Placer {
         let claims: Vec<_> = self.claims((job, group)).filter(|(_, attempt)| named(attempt)).collect();
         for (node, attempt) in claims {
             self.release(now_ms, node, attempt, false);
+            self.let_go(node, effects);
             effects.send(Message::Job(job, JobMessage::Withdrawn(group, only(attempt.position))));
         }
     }

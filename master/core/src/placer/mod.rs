@@ -11,6 +11,7 @@ mod intake;
 mod lane;
 mod licences;
 mod locality;
+mod node_map;
 mod node_set;
 mod order;
 mod pass;
@@ -27,6 +28,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use allot_common::{
     ids::{JobId, NodeId},
+    selector::Labels,
     text::natural_key,
     units::Milli,
     view::NodeView,
@@ -48,7 +50,7 @@ use self::{
 pub use crate::messages::PlacerMessage;
 use crate::{
     effects::{Alarm, Effects, Machine},
-    messages::{Answer, Dispatch, Message, NodeInfo, Standing},
+    messages::{Answer, Dispatch, Message, NodeInfo, RootMessage, Standing, Ticket},
     settings::{AccountId, Settings},
 };
 
@@ -69,6 +71,8 @@ pub struct Placer {
     evictions: Evictions,
     /// Those of the last pass, for `why`.
     reservations: Reservations,
+    /// Nodes that an admin has forgotten by this request, and that go once their last bookings are back.
+    forgotten: FxHashMap<NodeId, Ticket>,
     /// Booked, and not yet sent to their nodes.
     unsent: Vec<Arc<Dispatch>>,
     passes: u64,
@@ -95,6 +99,10 @@ impl Machine for Placer {
             PlacerMessage::Node(node, info) => self.update_node(node, *info),
             PlacerMessage::Configure(settings) => self.configure(now_ms, settings),
             PlacerMessage::Provisioned(node, values) => self.provisions.adopt(node, &values),
+            PlacerMessage::Forgotten(node, ticket) => {
+                self.forgotten.insert(node, ticket);
+                self.let_go(node, effects);
+            }
             PlacerMessage::Tick => needs_pass = self.alarm.rang(now_ms),
             PlacerMessage::Standing(account, standing) => needs_pass = self.on_standing(now_ms, account, *standing),
             PlacerMessage::Pass => {
@@ -136,6 +144,7 @@ impl Placer {
             provisions: Provisions::default(),
             evictions,
             reservations: Reservations::default(),
+            forgotten: FxHashMap::default(),
             unsent: Vec::new(),
             passes: 0,
             placements: 0,
@@ -172,9 +181,26 @@ impl Placer {
     }
 
     pub(crate) fn update_node(&mut self, node: NodeId, info: NodeInfo) {
+        if info.listed {
+            self.forgotten.remove(&node);
+        } else if self.fleet.get(node).is_none() {
+            return;
+        }
         self.reviews.hasten_all();
         self.shapes.assess(node, &info);
         self.fleet.describe(node, info);
+    }
+
+    /// Drops a node if it is forgotten and nothing is on its way to it, and tells the root that it may too.
+    fn let_go(&mut self, node: NodeId, effects: &mut Effects) {
+        if !self.forgotten.is_empty()
+            && self.fleet.get(node).is_none_or(|host| host.bookings.is_empty())
+            && let Some(ticket) = self.forgotten.remove(&node)
+        {
+            self.fleet.remove(node);
+            self.provisions.adopt(node, &Labels::new());
+            effects.send(Message::Root(RootMessage::Vacated(node, ticket)));
+        }
     }
 
     /// Says whether the news could change what is placed.

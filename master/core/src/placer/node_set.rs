@@ -109,8 +109,9 @@ impl Candidates {
         nodes(&self.0)
     }
 
-    /// Every node, from `first` round to the start.
-    pub(super) fn iter_from(&self, first: u32) -> impl Iterator<Item = NodeId> {
+    /// Every node, from one that lies this far along them, in 2³²nds, round to the start.
+    pub(super) fn iter_from(&self, fraction: u32) -> impl Iterator<Item = NodeId> {
+        let first = self.nth(((self.len() as u64 * u64::from(fraction)) >> 32) as usize).map_or(0, |node| node.0);
         let later = &self.0[self.0.partition_point(|(word, _)| *word < first as usize / 64)..];
         nodes(later).skip_while(move |node| node.0 < first).chain(self.iter().take_while(move |node| node.0 < first))
     }
@@ -243,7 +244,7 @@ mod tests {
         let candidates = sets[0].and(&sets[1]);
         assert_eq!(candidates.iter().collect::<Vec<_>>(), both);
         assert_eq!(
-            (candidates.len(), candidates.nth(7), candidates.iter_from(5000).count()),
+            (candidates.len(), candidates.nth(7), candidates.iter_from(1 << 31).count()),
             (both.len(), Some(both[7]), both.len())
         );
     }

@@ -55,7 +55,7 @@ impl Shape {
             self.outlook = Outlook::default();
         }
         for (set, selector) in self.preferred.iter_mut().zip(&self.needs.preferred) {
-            set.set(node, selector.matches(&info.labels));
+            set.set(node, could && selector.matches(&info.labels));
         }
     }
 

@@ -7,7 +7,10 @@ use allot_common::{
     spec::{Cpus, Needs},
 };
 
-use super::node_set::{Candidates, NodeSet};
+use super::{
+    node_map::NodeMap,
+    node_set::{Candidates, NodeSet},
+};
 
 /// Milli-cores, bytes and milli-GPUs.
 pub(super) type Totals = [u64; 3];
@@ -25,6 +28,11 @@ impl RoomIndex {
         self.cpus.update(node, cpus);
         self.mem.update(node, mem);
         self.gpus.update(node, gpus);
+    }
+
+    pub(super) fn remove(&mut self, node: NodeId) {
+        self.update(node, Totals::default());
+        [&mut self.cpus, &mut self.mem, &mut self.gpus].into_iter().for_each(|index| _ = index.free.remove(node));
     }
 
     /// Starts or stops indexing the amounts that a shape asks for.
@@ -56,7 +64,7 @@ pub(super) fn least_cores(needs: &Needs) -> u64 {
 /// One resource's index.
 #[derive(Debug, Default)]
 pub(super) struct Thresholds {
-    free: Vec<u64>,
+    free: NodeMap<u64>,
     /// Each amount's nodes, and how many shapes ask for it.
     sets: BTreeMap<u64, (NodeSet, u32)>,
     none: NodeSet,
@@ -65,10 +73,7 @@ pub(super) struct Thresholds {
 impl Thresholds {
     /// Touches only the amounts between the old value and the new one.
     fn update(&mut self, node: NodeId, free: u64) {
-        if self.free.len() <= node.0 as usize {
-            self.free.resize(node.0 as usize + 1, 0);
-        }
-        let before = std::mem::replace(&mut self.free[node.0 as usize], free);
+        let before = self.free.insert(node, free).unwrap_or(0);
         if before != free {
             self.sets
                 .range_mut(before.min(free) + 1..=before.max(free))
@@ -79,7 +84,7 @@ impl Thresholds {
     fn acquire(&mut self, amount: u64) {
         let gather = || {
             let mut set = NodeSet::default();
-            self.free.iter().zip(0..).for_each(|(free, node)| set.set(NodeId(node), *free >= amount));
+            self.free.iter().for_each(|(node, free)| set.set(node, *free >= amount));
             (set, 0)
         };
         if amount > 0 {

@@ -84,9 +84,9 @@ impl Placer {
     pub(super) fn find_clearance(&self, now_ms: u64, turn: Turn, lane: &Lane, among: &Candidates) -> Option<Clearance> {
         let shape = &self.shapes[lane.shape];
         // Steps of the golden ratio spread the starting points evenly over any number of nodes.
-        let first = (u64::from(self.evictions.searches.wrapping_mul(0x9e37_79b9)) * u64::from(self.fleet.size())) >> 32;
+        let first = self.evictions.searches.wrapping_mul(0x9e37_79b9);
         let search = |nodes: &Candidates, grounds| {
-            let nodes = nodes.iter_from(first as u32).take(NODES_LOOKED_AT);
+            let nodes = nodes.iter_from(first).take(NODES_LOOKED_AT);
             let found = nodes.filter_map(|node| self.clear(now_ms, turn, &shape.needs, node, grounds));
             found.take(NODES_COMPARED).min_by_key(|clearance| clearance.merit)
         };

@@ -159,7 +159,7 @@ impl Placer {
 
     /// A node's name, and why it takes no tasks.
     fn describe(&self, node: NodeId) -> String {
-        let info = &self.fleet[node].info;
+        let Some(Host { info, .. }) = self.fleet.get(node) else { return "a node that has been forgotten".into() };
         info.closure
             .map_or_else(|| format!("node {}", info.name), |closure| format!("node {} ({})", info.name, word(closure)))
     }

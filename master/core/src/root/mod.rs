@@ -2,23 +2,28 @@
 
 mod jobs;
 mod recovery;
+mod roster;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use allot_common::{
     config::{Config, check_node_name},
     failure::{Failure, FailureKind},
-    ids::{JobId, NodeId},
+    ids::JobId,
     limits::MAX_GPUS,
     plan::Plan,
     refuse,
     selector::check_label_count,
     text::suggestion,
     units::Milli,
-    wire::worker::{FromWorker, Join, ToWorker},
+    wire::{
+        client::NodeAction,
+        worker::{FromWorker, Join, ToWorker},
+    },
 };
 use rustc_hash::FxHashMap;
 
+use self::roster::{Found, Roster};
 pub use crate::messages::{Command, JobReport, RootMessage};
 use crate::{
     account::Account,
@@ -34,7 +39,7 @@ pub struct Root {
     settings: Arc<Settings>,
     /// Ledgers of accounts that have no machine, because the config does not have them.
     ledgers: BTreeMap<String, Ledger>,
-    nodes: BTreeMap<String, NodeId>,
+    nodes: Roster,
     last_job: u64,
     live: FxHashMap<JobId, LiveJob>,
     /// Directives for jobs that are being read from the store.
@@ -80,6 +85,10 @@ impl Machine for Root {
             RootMessage::Report(job, report) => self.on_report(job, *report, effects),
             RootMessage::Follow { job, upstream, interest } => self.follow(job, upstream, interest, effects),
             RootMessage::Publish(job, to, news) => self.publish(job, to, &news, effects),
+            RootMessage::Vacated(node, ticket) if self.nodes.forget(node, ticket) => {
+                effects.push(Effect::RetireNode(node))
+            }
+            RootMessage::Vacated(..) => {}
             RootMessage::LeaseExtended => self.in_flight -= 1,
         }
         self.release_held(effects);
@@ -102,11 +111,19 @@ impl Root {
             Command::Why(job) => self.direct(job, Directive::Why(ticket), effects),
             Command::Forget(job) => self.held.push(Held::Forget(ticket, job)),
             Command::Nodes => effects.send(Message::Placer(PlacerMessage::ListNodes(ticket))),
+            Command::Node(name, NodeAction::Forget) if self.nodes.is_forgotten(&name) => {
+                effects.confirm(ticket, Answer::Done)
+            }
             Command::Node(name, action) => {
-                let unknown =
-                    || format!("there is no node `{name}`{}", suggestion(&name, self.nodes.keys().map(String::as_str)));
-                let node = self.nodes.get(&name).ok_or_else(|| Failure::new(FailureKind::NotFound, unknown()))?;
-                effects.send(Message::Node(*node, NodeMessage::Act(ticket, action)));
+                let node = self.nodes.ask(&name, ticket);
+                let unknown = || {
+                    format!(
+                        "there is no node `{name}`{}",
+                        suggestion(&name, self.nodes.present().map(|(name, _)| name))
+                    )
+                };
+                let node = node.ok_or_else(|| Failure::new(FailureKind::NotFound, unknown()))?;
+                effects.send(Message::Node(node, NodeMessage::Act(ticket, action)));
             }
             Command::Accounts => effects.send(Message::Account(AccountId(0), AccountMessage::List(ticket, Vec::new()))),
             Command::Reload(config) => {
@@ -119,8 +136,9 @@ impl Root {
             }
             Command::Shutdown => {
                 effects.send(Message::Placer(PlacerMessage::Halt));
-                self.nodes.values().for_each(|node| effects.send(Message::Node(*node, NodeMessage::Shutdown)));
-                self.in_flight += self.nodes.len();
+                self.nodes.keep_all();
+                self.nodes.present().for_each(|(_, node)| effects.send(Message::Node(node, NodeMessage::Shutdown)));
+                self.in_flight += self.nodes.present().len();
                 self.held.push(Held::Shutdown(ticket));
             }
         }
@@ -148,8 +166,8 @@ impl Root {
         for id in (0..self.settings.account_count()).map(AccountId) {
             effects.send(Message::Account(id, AccountMessage::Configure(self.settings.clone())));
         }
-        for node in self.nodes.values() {
-            effects.send(Message::Node(*node, NodeMessage::Configure(self.settings.clone())));
+        for (_, node) in self.nodes.present() {
+            effects.send(Message::Node(node, NodeMessage::Configure(self.settings.clone())));
         }
     }
 
@@ -158,13 +176,15 @@ impl Root {
             effects.now(Outgoing::ToWorker(link, ToWorker::Refused { reason: failure.message, try_again: false }));
             return effects.now(Outgoing::Close(link));
         }
-        let next = NodeId(self.nodes.len() as u32);
-        let id = *self.nodes.entry(join.name.clone()).or_insert(next);
-        if id == next {
+        let (id, found) = self.nodes.join(&join.name);
+        if found != Found::Present {
             let record = NodeRecord { name: join.name.clone(), ..NodeRecord::default() };
-            // Stored at once, so that the ids in the store have no gaps.
-            effects.record(Record::Node(id, Box::new(record.clone())));
-            effects.push(Effect::Spawn(Spawn::Node(Box::new(Node::new(id, self.settings.clone(), now_ms, record)))));
+            if found == Found::New {
+                // Stored at once, so that the ids in the store have no gaps.
+                effects.record(Record::Node(id, Box::new(record.clone())));
+            }
+            effects
+                .push(Effect::Spawn(Spawn::Node(id, Box::new(Node::new(id, self.settings.clone(), now_ms, record)))));
         }
         effects.send(Message::Node(id, NodeMessage::Worker(link, FromWorker::Join(join))));
     }

@@ -2,14 +2,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use allot_common::{
-    failure::Failure,
-    ids::{AttemptId, NodeId},
-    states::Outcome,
-};
+use allot_common::{failure::Failure, ids::AttemptId, states::Outcome};
 use rustc_hash::FxHashMap;
 
-use super::{Root, check_in_use};
+use super::{Root, check_in_use, roster::Roster};
 use crate::{
     account::{Account, starting_cost},
     effects::{Effect, Effects, Outgoing, Spawn},
@@ -63,21 +59,19 @@ impl Root {
 
         let mut placer = Placer::new(settings.clone(), seed, last_transfer.unwrap_or(0));
         let mut accounts = restore_accounts(now_ms, &settings, &mut stored);
-        let mut nodes = Vec::new();
-        for (record, id) in stored.nodes.iter().zip((0..).map(NodeId)) {
-            let node = Node::new(id, settings.clone(), now_ms, record.clone());
-            placer.update_node(id, node.info());
-            nodes.push(node);
+        let (mut roster, mut nodes) = (Roster::default(), BTreeMap::new());
+        for record in stored.nodes {
+            let id = roster.restore(&record.name, !record.is_void());
+            if !record.is_void() {
+                let node = Node::new(id, settings.clone(), now_ms, record);
+                placer.update_node(id, node.info());
+                nodes.insert(id, node);
+            }
         }
         let mut root = Self {
             settings: settings.clone(),
             ledgers: stored.ledgers,
-            nodes: stored
-                .nodes
-                .into_iter()
-                .map(|record| record.name)
-                .zip((0..).map(NodeId))
-                .collect::<BTreeMap<_, _>>(),
+            nodes: roster,
             last_job: stored.last_job,
             live: FxHashMap::default(),
             fetching: FxHashMap::default(),
@@ -96,7 +90,7 @@ impl Root {
                 let (level, cost) = costs.get(&attempt.id).copied().unwrap_or((attempt.level, starting_cost(attempt)));
                 accounts[account.0 as usize].start(now_ms, attempt, level, cost);
                 placer.restore(now_ms, job.header(), &dispatch, level, cost.iter().sum());
-                nodes[attempt.node.0 as usize].hold(dispatch);
+                nodes.get_mut(&attempt.node).expect("forgetting a node ends its attempts").hold(dispatch);
             }
             root.spawn(job, saved.plan.clone(), effects);
         }
@@ -105,7 +99,7 @@ impl Root {
 
         effects.push(Effect::Spawn(Spawn::Placer(Box::new(placer))));
         accounts.into_iter().for_each(|account| effects.push(Effect::Spawn(Spawn::Account(Box::new(account)))));
-        nodes.into_iter().for_each(|node| effects.push(Effect::Spawn(Spawn::Node(Box::new(node)))));
+        nodes.into_iter().for_each(|(id, node)| effects.push(Effect::Spawn(Spawn::Node(id, Box::new(node)))));
         root.broadcast_settings(effects);
         for (node, attempt) in stops {
             effects.send(Message::Node(node, NodeMessage::Stop(attempt, Outcome::Preempted)));

@@ -220,6 +220,7 @@ impl Cluster {
             Effect::SendAt(at_ms, message) => self.schedule(at_ms, Event::Timer(Box::new(message))),
             Effect::Spawn(spawn) => self.machines.spawn(spawn),
             Effect::Retire(job) => self.machines.retire(job),
+            Effect::RetireNode(node) => self.machines.retire_node(node),
             Effect::Record(record) => self.commit(record),
             Effect::Now(outgoing) | Effect::AfterCommit(outgoing) => self.let_out(outgoing),
         }

@@ -2,7 +2,10 @@
 
 use std::any::Any;
 
-use allot_common::{failure::Failure, ids::JobId};
+use allot_common::{
+    failure::Failure,
+    ids::{JobId, NodeId},
+};
 use rustc_hash::FxHashMap;
 
 use crate::{
@@ -19,7 +22,7 @@ pub struct Machines {
     root: Root,
     placer: Option<Box<Placer>>,
     accounts: Vec<Spawned<AccountMessage>>,
-    nodes: Vec<Spawned<NodeMessage>>,
+    nodes: FxHashMap<NodeId, Spawned<NodeMessage>>,
     jobs: FxHashMap<JobId, Spawned<JobMessage>>,
 }
 
@@ -33,7 +36,7 @@ impl Machines {
         effects: &mut Effects,
     ) -> Result<Self, Failure> {
         let root = Root::recover(now_ms, settings, seed, stored, effects)?;
-        Ok(Self { root, placer: None, accounts: Vec::new(), nodes: Vec::new(), jobs: FxHashMap::default() })
+        Ok(Self { root, placer: None, accounts: Vec::new(), nodes: FxHashMap::default(), jobs: FxHashMap::default() })
     }
 
     /// Lets a message's machine handle it.
@@ -41,7 +44,11 @@ impl Machines {
         match message {
             Message::Root(message) => self.root.handle(now_ms, message, effects),
             Message::Account(id, message) => self.accounts[id.0 as usize].handle(now_ms, message, effects),
-            Message::Node(id, message) => self.nodes[id.0 as usize].handle(now_ms, message, effects),
+            Message::Node(id, message) => {
+                if let Some(node) = self.nodes.get_mut(&id) {
+                    node.handle(now_ms, message, effects);
+                }
+            }
             Message::Placer(message) => {
                 self.placer.as_mut().expect("recovery spawns the placer").handle(now_ms, message, effects)
             }
@@ -59,13 +66,23 @@ impl Machines {
             Spawn::Job(id, job) => drop(self.jobs.insert(id, job)),
             Spawn::Account(account) => self.accounts.push(account),
             Spawn::Placer(placer) => self.placer = (placer as Box<dyn Any>).downcast().ok(),
-            Spawn::Node(node) => self.nodes.push(node),
+            Spawn::Node(id, node) => drop(self.nodes.insert(id, node)),
         }
     }
 
     /// Carries out [`Effect::Retire`](crate::effects::Effect::Retire).
     pub fn retire(&mut self, job: JobId) {
         self.jobs.remove(&job);
+    }
+
+    /// Carries out [`Effect::RetireNode`](crate::effects::Effect::RetireNode).
+    pub fn retire_node(&mut self, node: NodeId) {
+        self.nodes.remove(&node);
+    }
+
+    /// How many nodes have a machine.
+    pub fn node_count(&self) -> usize {
+        self.nodes.len()
     }
 
     /// How many times a pass has reserved a node.

@@ -32,6 +32,7 @@ const EXPECTED: &[&str] = &[
     "leases that ran out with tasks",
     "namesakes refused",
     "nodes forgotten",
+    "nodes dropped from memory",
     "jobs forgotten",
     "reloads",
     "edits",

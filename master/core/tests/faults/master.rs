@@ -178,6 +178,11 @@ impl Master {
                     self.machines.retire(job);
                     self.mailboxes.remove(&Address::Job(job));
                 }
+                Effect::RetireNode(node) => {
+                    around.audit.count("nodes dropped from memory");
+                    self.machines.retire_node(node);
+                    self.mailboxes.remove(&Address::Node(node));
+                }
                 Effect::Record(record) => batch.records.push(record),
                 Effect::Now(outgoing) => self.release(outgoing, around),
                 Effect::AfterCommit(outgoing) if self.uncommitted.is_empty() && batch.records.is_empty() => {

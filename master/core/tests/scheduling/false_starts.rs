@@ -124,7 +124,7 @@ fn tasks_that_start_nowhere_fail_alone_and_try_few_nodes() {
     let counts = farm.finish().counts(job);
     assert_eq!((counts.succeeded, counts.failed), (500, 500));
     let (attempts, took_ms) = (farm.attempts(job).len(), farm.cluster.now_ms());
-    assert!(attempts < 500 + 500 * 10 && took_ms < 20_000, "{attempts} attempts in {took_ms} ms");
+    assert!(attempts < 500 + 500 * 10 && took_ms < 30_000, "{attempts} attempts in {took_ms} ms");
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod backfill;
 mod dependencies;
 mod false_starts;
 mod farm;
+mod forgotten_nodes;
 mod gpus;
 mod labels;
 mod locality;
