@@ -15,7 +15,7 @@ use super::Workload;
 const FIELDS: usize = 18;
 
 impl Workload {
-    /// The jobs of a trace. Rows without positive cores and run time are counted and left out.
+    /// The jobs of a trace. Partial runs, and rows without positive cores and run time, are counted and left out.
     pub fn from_swf(text: &str) -> Result<Self, Failure> {
         let mut workload = Self::default();
         for (line, number) in without_bom(text).lines().zip(1..) {
@@ -31,6 +31,11 @@ impl Workload {
     fn add_row(&mut self, fields: &[&str]) -> Result<(), Failure> {
         if fields.len() != FIELDS {
             refuse!("an SWF row has {FIELDS} fields, and this one has {}; mend it, or start it with `;`", fields.len());
+        }
+        // A job that ran in parts has a row for each, with status 2, 3 or 4, besides the one that sums them up.
+        if matches!(thousandths(fields, 11)?, Some(2000 | 3000 | 4000)) {
+            self.left_out += 1;
+            return Ok(());
         }
         let Some(at_ms) = thousandths(fields, 2)? else { refuse!("the submit time (field 2) is unknown; give one") };
         let positive = |field| thousandths(fields, field).map(|value| value.filter(|value| *value > 0));

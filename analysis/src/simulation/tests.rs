@@ -43,6 +43,15 @@ fn a_trace_gives_its_figures_however_it_was_saved() {
 }
 
 #[test]
+fn a_job_that_ran_in_parts_counts_once() {
+    let row = |(submit, run, status)| format!("1 {submit} -1 {run} 1 -1 -1 1 -1 -1 {status}{}\n", " -1".repeat(7));
+    let rows = [(0, 30, 1), (0, 10, 2), (-1, 20, 3), (0, 7, 0), (0, 3, 2), (-1, 4, 4), (0, 5, 5)];
+    let workload = Workload::from_swf(&rows.map(row).concat()).unwrap();
+    let figures = simulate(&workload, r#"{"workers": [{"slots": 1}]}"#).unwrap().figures;
+    assert_eq!((workload.left_out(), figures.jobs, figures.makespan_s), (4, 3, 42.0));
+}
+
+#[test]
 fn a_bad_row_is_named() {
     let good = trace(&[[7, 8, 2, 3, 9]]);
     for (text, expected) in [

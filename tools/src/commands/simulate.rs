@@ -92,7 +92,12 @@ impl Args {
         match (&self.swf, &self.history) {
             (Some(file), _) => {
                 let workload = Workload::from_swf(&read_text(file)?).map_err(|failure| failure.at(file.display()))?;
-                Ok(read_from(file.display().to_string(), workload, "row", "without positive cores and run time"))
+                Ok(read_from(
+                    file.display().to_string(),
+                    workload,
+                    "row",
+                    "without positive cores and run time, or of a partial run",
+                ))
             }
             (_, Some(dir)) => {
                 let [(name, place)] = &self.store.places(dir.as_slice(), cx)?[..] else {
