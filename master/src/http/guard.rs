@@ -40,6 +40,10 @@ pub(super) async fn harden(mut response: Response) -> Response {
 pub(super) async fn same_origin(State(gateway): State<Gateway>, request: Request, next: Next) -> Result<Response> {
     let (endpoint, headers) = (&gateway.endpoint, request.headers());
     let refuse = |why: String| Err(Error::new(StatusCode::FORBIDDEN, format!("access refused: {why}")));
+    // A load balancer's check may name no host. A browser always does.
+    if request.uri().path() == "/healthz" && !headers.contains_key(header::HOST) {
+        return Ok(next.run(request).await);
+    }
     let host = headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
     if !host.parse::<Authority>().is_ok_and(|authority| endpoint.answers_to(authority.host())) {
         return refuse(format!("`{}` is not a name of this master; use the one in the access file", excerpt(host)));

@@ -36,7 +36,7 @@ pub(super) fn all(gateway: &Gateway) -> Router {
     let document = serde_json::json!(complete(document)).to_string();
     api.route("/api/v1/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], document)))
         .route_layer(from_fn_with_state(gateway.clone(), guard::signed_in))
-        .route("/healthz", get(health))
+        .route("/healthz", get(health).options(health))
         .route("/login", get(sign_in::login))
         .merge(assets::routes())
         .with_state(gateway.clone())

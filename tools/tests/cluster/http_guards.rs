@@ -162,3 +162,23 @@ fn a_silent_connection_is_closed() {
     socket.set_read_timeout(Some(PATIENCE)).unwrap();
     assert_eq!(socket.read(&mut [0]).unwrap(), 0);
 }
+
+#[test]
+fn only_the_health_check_needs_no_host() {
+    use std::io::{Read, Write};
+    let cluster = Cluster::with_config("{}");
+    let url = Http::admin(&cluster).url;
+    for (request, status) in [
+        ("GET /healthz HTTP/1.0", "200"),
+        ("HEAD /healthz HTTP/1.0", "200"),
+        ("OPTIONS /healthz HTTP/1.0", "200"),
+        ("GET /healthz HTTP/1.0\r\nhost: stranger.example", "403"),
+        ("GET / HTTP/1.0", "403"),
+    ] {
+        let (mut socket, mut reply) =
+            (std::net::TcpStream::connect(url.trim_start_matches("http://")).unwrap(), String::new());
+        socket.write_all(format!("{request}\r\n\r\n").as_bytes()).unwrap();
+        socket.read_to_string(&mut reply).unwrap();
+        assert_eq!(reply.split(' ').nth(1), Some(status), "{request}");
+    }
+}
