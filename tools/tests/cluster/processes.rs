@@ -121,11 +121,7 @@ impl Drop for Cgroup {
 
 #[test]
 fn a_child_that_calls_setsid_dies_with_its_task_in_a_cgroup() {
-    let Some(cgroup) = Cgroup::new() else {
-        // Unlike `eprintln!`, this shows even though the test passes.
-        return std::io::Write::write_all(&mut std::io::stderr(), b"not tested: no cgroup v2 folder can be made\n")
-            .unwrap();
-    };
+    let Some(cgroup) = crate::harness::or_skip(Cgroup::new(), "no cgroup v2 folder can be made") else { return };
     let cluster = Cluster::with_config("{}");
     let worker = cluster.worker("a", &format!("--cpus 1 --cgroup {}", cgroup.0.display()));
     let survived = is_alive(run_escaping_task(&cluster));

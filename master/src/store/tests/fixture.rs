@@ -75,12 +75,12 @@ pub(super) struct Schema {
 }
 
 impl Schema {
-    /// Without a server, says that the test did not run.
+    /// Without a server, says that the test was skipped.
     pub(super) fn new() -> Option<Self> {
         let Ok(url) = env::var("ALLOT_TEST_POSTGRES") else {
             let test = thread::current().name().unwrap_or_default().to_string();
             // The test runner would swallow `eprintln!`.
-            writeln!(std::io::stderr(), "{test} on PostgreSQL did not run: ALLOT_TEST_POSTGRES names no server").ok();
+            writeln!(std::io::stderr(), "{test} on PostgreSQL was skipped: ALLOT_TEST_POSTGRES names no server").ok();
             return None;
         };
         let schema = Self { name: format!("test_{:x}", fastrand::u64(..)), url };

@@ -1,8 +1,10 @@
 //! PostgreSQL for one test: a schema on the server that `ALLOT_TEST_POSTGRES` names, or a server of its own.
 
-use std::{env, io::Write, net::SocketAddr, process::Command, thread};
+use std::{env, fs, net::SocketAddr, process::Command, thread};
 
 use tempfile::TempDir;
+
+use super::skip::or_skip;
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../.ci/postgres");
 
@@ -13,12 +15,8 @@ pub(crate) struct Database {
     own_server: Option<TempDir>,
 }
 
-/// Without a server, says that the test did not run.
 fn named_server() -> Option<String> {
-    let test = thread::current().name().unwrap_or_default().to_string();
-    // The test runner would swallow `eprintln!`.
-    let say = || writeln!(std::io::stderr(), "{test} did not run: ALLOT_TEST_POSTGRES names no server").ok();
-    env::var("ALLOT_TEST_POSTGRES").inspect_err(|_| _ = say()).ok()
+    or_skip(env::var("ALLOT_TEST_POSTGRES").ok(), "ALLOT_TEST_POSTGRES names no server")
 }
 
 #[track_caller]
@@ -49,6 +47,15 @@ impl Database {
     #[track_caller]
     pub(crate) fn control(&self, action: &str) -> String {
         output(Command::new(SCRIPT).arg(action).arg(self.own_server.as_ref().unwrap().path()))
+    }
+
+    /// Restarts a private server with this `pg_hba.conf`, and these further settings.
+    pub(crate) fn reconfigure(&self, rules: &str, settings: &str) {
+        self.control("crash");
+        let data = self.own_server.as_ref().unwrap().path().join("data");
+        fs::write(data.join("pg_hba.conf"), rules).unwrap();
+        fs::write(data.join("postgresql.auto.conf"), settings).unwrap();
+        self.control("start");
     }
 
     #[track_caller]

@@ -8,6 +8,7 @@ mod database;
 mod ledger;
 mod process;
 mod proxy;
+mod skip;
 mod wire;
 
 use std::{
@@ -30,6 +31,7 @@ pub(crate) use self::{
     ledger::{gate, logged, logged_script},
     process::{Finished, Process, children_of, is_alive, signal},
     proxy::Proxy,
+    skip::or_skip,
     wire::{Wire, runtime},
 };
 
