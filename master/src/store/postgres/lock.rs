@@ -10,11 +10,7 @@ use nix::time::{ClockId, clock_gettime};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    Postgres,
-    session::{Session, deposed},
-    url::Server,
-};
+use super::{Postgres, errors::deposed, session::Session, url::Server};
 
 /// The first halves of the locks' keys: "allo" and the next number.
 const LEADER: i32 = 0x616c_6c6f;
@@ -30,7 +26,6 @@ const CONFIRM_EVERY: Duration = Duration::from_millis(200);
 
 /// A connection that may get the leader's lock.
 pub(crate) struct Candidate {
-    server: Server,
     /// It reads the store meanwhile.
     pub(crate) db: Postgres,
 }
@@ -48,13 +43,13 @@ impl Candidate {
     pub(crate) fn connect(server: &Server) -> Result<Self> {
         let (server, ms) = (server.primary(), PATIENCE.as_millis());
         let settings = format!("SET idle_session_timeout = {ms}; SET default_transaction_read_only = on");
-        let db = Postgres::new(Session::open(&server, &settings, CancellationToken::new())?, Some(PATIENCE));
-        Ok(Self { server, db })
+        Ok(Self { db: Postgres::new(Session::open(&server, &settings, CancellationToken::new())?, Some(PATIENCE)) })
     }
 
-    /// Takes the lock if it is free, and ends the last leader's writer, which may be stuck in a transaction.
+    /// Takes the lock if it is free, and ends the last leader's writer, which may be stuck in a transaction. The
+    /// server that it gives has only the address where the lock is.
     pub(crate) fn try_lock(self) -> Result<Result<(Server, Tenure), Self>> {
-        let Session { client, driver } = &self.db.session;
+        let Session { client, driver, .. } = &self.db.session;
         let taken = driver.wait_up_to(PATIENCE, async {
             let taken =
                 client.query_typed_one(&format!("SELECT pg_try_advisory_lock({LEADER}, {SCHEMA}::int)"), &[]).await;
@@ -71,9 +66,9 @@ impl Candidate {
         );
         let confirmed = Arc::new(watch::Sender::new(confirm(&self.db.session, &sql)?));
         let tenure = Tenure { confirmed, over: CancellationToken::new() };
-        let kept = tenure.clone();
+        let (kept, server) = (tenure.clone(), self.db.session.server.clone());
         thread::Builder::new().name("store-lock".into()).spawn(move || kept.keep(&self.db.session))?;
-        Ok(Ok((self.server, tenure)))
+        Ok(Ok((server, tenure)))
     }
 }
 

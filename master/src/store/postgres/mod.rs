@@ -1,6 +1,9 @@
 //! The PostgreSQL store. A transaction's statements are sent together, so a commit takes one round trip.
 
+mod dial;
+mod errors;
 pub(crate) mod lock;
+mod parameters;
 mod pipeline;
 mod session;
 mod tls;
@@ -8,7 +11,7 @@ pub(crate) mod url;
 mod values;
 mod writer;
 
-use std::{pin::pin, time::Duration};
+use std::{mem, pin::pin, time::Duration};
 
 use anyhow::Result;
 use futures_util::TryStreamExt;
@@ -16,12 +19,17 @@ use rustc_hash::FxHashMap;
 use tokio_postgres::{Client, Statement};
 
 use self::{lock::Tenure, pipeline::Pipeline, session::Session, url::Server, values::Parameter};
-use super::database::{Database, Row, Value};
+use super::{
+    database::{Database, Row, Value},
+    is_lost,
+};
 
 /// The SQL is written to walk indices, as SQLite does. Tables grow faster than their statistics, so any other
 /// plan may go through a whole table for each page of it.
 const SETTINGS: &str = "SET idle_session_timeout = 0; SET jit = off; \
     SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off";
+
+const BEGIN_READING: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ";
 
 pub(crate) struct Postgres {
     session: Session,
@@ -30,6 +38,8 @@ pub(crate) struct Postgres {
     prepared: FxHashMap<String, Statement>,
     pipeline: Pipeline,
     in_transaction: bool,
+    /// Whether its query or transaction has given any result, and so could not start again unnoticed.
+    has_shown: bool,
     writes: bool,
     /// The epoch that its transactions must find in the store.
     epoch: Option<String>,
@@ -43,6 +53,7 @@ impl Postgres {
             prepared: FxHashMap::default(),
             pipeline: Pipeline::default(),
             in_transaction: false,
+            has_shown: false,
             writes: false,
             epoch: None,
         }
@@ -56,7 +67,7 @@ impl Postgres {
     }
 
     fn wait<T>(&self, work: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
-        let Session { client, driver } = &self.session;
+        let Session { client, driver, .. } = &self.session;
         match self.patience {
             Some(patience) => driver.wait_up_to(patience, work(client)),
             None => driver.wait(work(client)),
@@ -70,6 +81,37 @@ impl Postgres {
         let statement = self.wait(async |client| Ok(client.prepare(&values::statement(sql)).await?))?;
         self.prepared.insert(sql.into(), statement.clone());
         Ok(statement)
+    }
+
+    fn query_once(&mut self, sql: &str, parameters: &[Value], visit: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
+        self.flush()?;
+        let statement = self.prepare(sql)?;
+        let mut has_shown = self.has_shown;
+        let result = self.wait(async |client| {
+            let mut rows = pin!(client.query_raw(&statement, parameters.iter().map(Parameter::new)).await?);
+            while let Some(row) = rows.try_next().await? {
+                has_shown = true;
+                let values = (0..row.len()).map(|column| row.try_get(column)).collect::<Result<Vec<Value>, _>>();
+                // Not the connection's fault, so it must not pass for that.
+                visit(Row(&values.map_err(|error| anyhow::anyhow!("{:#}", anyhow::Error::from(error)))?))?;
+            }
+            Ok(())
+        });
+        self.has_shown = has_shown;
+        result
+    }
+
+    /// Does something again on a new connection if a reader's has died, as idle ones do. Others hold locks.
+    fn reviving(&mut self, mut work: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+        let result = work(self);
+        if !result.as_ref().is_err_and(is_lost) || self.has_shown || self.writes || self.patience.is_some() {
+            return result;
+        }
+        if mem::replace(self, Self::new(self.session.reopen()?, None)).in_transaction {
+            self.in_transaction = true;
+            self.run_script(BEGIN_READING)?;
+        }
+        work(self)
     }
 
     fn run_script(&mut self, script: &str) -> Result<()> {
@@ -88,17 +130,9 @@ impl Database for Postgres {
     }
 
     fn query(&mut self, sql: &str, parameters: &[Value], visit: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
-        self.flush()?;
-        let statement = self.prepare(sql)?;
-        self.wait(async |client| {
-            let mut rows = pin!(client.query_raw(&statement, parameters.iter().map(Parameter::new)).await?);
-            while let Some(row) = rows.try_next().await? {
-                let values = (0..row.len()).map(|column| row.try_get(column)).collect::<Result<Vec<Value>, _>>();
-                // Not the connection's fault, so it must not pass for that.
-                visit(Row(&values.map_err(|error| anyhow::anyhow!("{:#}", anyhow::Error::from(error)))?))?;
-            }
-            Ok(())
-        })
+        let result = self.reviving(|db| db.query_once(sql, parameters, visit));
+        self.has_shown = self.in_transaction;
+        result
     }
 
     fn migrate(&mut self, script: &str) -> Result<()> {
@@ -111,16 +145,18 @@ impl Database for Postgres {
     }
 
     fn begin(&mut self) -> Result<()> {
-        self.in_transaction = true;
         if !self.writes {
-            return self.execute("BEGIN ISOLATION LEVEL REPEATABLE READ", &[]);
+            self.reviving(|db| db.prepare(BEGIN_READING).map(drop))?;
+            self.in_transaction = true;
+            return self.execute(BEGIN_READING, &[]);
         }
+        self.in_transaction = true;
         self.execute("BEGIN ISOLATION LEVEL READ COMMITTED", &[])?;
         self.check_epoch()
     }
 
     fn end(&mut self, commit: bool) -> Result<()> {
-        self.in_transaction = false;
+        (self.in_transaction, self.has_shown) = (false, false);
         if commit {
             return self.execute("COMMIT", &[]);
         }

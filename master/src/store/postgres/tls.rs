@@ -17,28 +17,59 @@ use tokio_rustls::rustls::{
         verify_server_cert_signed_by_trust_anchor, verify_server_name,
     },
     crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature},
-    pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
+    pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
     server::ParsedCertificate,
 };
 
-pub(super) fn settings(mode: &str, roots: Option<&Path>) -> Result<(SslMode, MakeRustlsConnect), Failure> {
-    let insistence = match mode {
-        "disable" => SslMode::Disable,
-        "prefer" => SslMode::Prefer,
-        "verify-ca" | "verify-full" if roots.is_none() => refuse!("sslmode={mode} needs sslrootcert=FILE"),
-        "require" | "verify-ca" | "verify-full" => SslMode::Require,
-        _ => refuse!("sslmode must be disable, prefer, require, verify-ca or verify-full"),
-    };
-    let verifier = Verifier {
-        roots: roots.map(Roots::read).transpose()?,
-        checks_name: mode == "verify-full",
-        algorithms: provider().signature_verification_algorithms,
-    };
-    let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
-    let builder = builder.map_err(|error| Failure::bad_input(format!("cannot set up TLS: {error}")))?;
-    let mut config = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth();
-    config.alpn_protocols = vec![b"postgresql".into()];
-    Ok((insistence, MakeRustlsConnect::new(config)))
+use super::parameters::Parameters;
+
+/// Whether and how connections are encrypted.
+#[derive(Clone)]
+pub(super) struct Tls {
+    pub(super) mode: SslMode,
+    /// What to try if the server will not talk to us in that mode.
+    pub(super) fallback: Option<SslMode>,
+    pub(super) connector: MakeRustlsConnect,
+}
+
+impl Tls {
+    /// Takes its own parameters, and reads the files that they name.
+    pub(super) fn new(given: &mut Parameters) -> Result<Self, Failure> {
+        let [asked, roots, certificate, key] =
+            ["sslmode", "sslrootcert", "sslcert", "sslkey"].map(|name| given.take(name));
+        let asked = asked.as_deref().unwrap_or("prefer");
+        let (mode, fallback) = match asked {
+            "disable" => (SslMode::Disable, None),
+            "allow" => (SslMode::Disable, Some(SslMode::Require)),
+            // Whoever names certificates to trust should hear of one that fails the check.
+            "prefer" => (SslMode::Prefer, roots.is_none().then_some(SslMode::Disable)),
+            "verify-ca" | "verify-full" if roots.is_none() => refuse!("sslmode={asked} needs sslrootcert=FILE"),
+            "require" | "verify-ca" | "verify-full" => (SslMode::Require, None),
+            _ => refuse!("sslmode must be disable, allow, prefer, require, verify-ca or verify-full"),
+        };
+        let verifier = Verifier {
+            roots: roots.map(|path| Roots::read(path.as_ref())).transpose()?,
+            checks_name: asked == "verify-full",
+            algorithms: provider().signature_verification_algorithms,
+        };
+        let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
+        let builder = builder.map_err(|error| Failure::bad_input(format!("cannot set up TLS: {error}")))?;
+        let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
+        let mut config = match (certificate, key) {
+            (None, None) => builder.with_no_client_auth(),
+            (Some(certificate), Some(key)) => {
+                let (chain, key) = (read_text(certificate.as_ref())?, read_text(key.as_ref())?);
+                let identify = || -> anyhow::Result<_> {
+                    let chain = CertificateDer::pem_slice_iter(chain.as_bytes()).collect::<Result<_, _>>()?;
+                    Ok(builder.with_client_auth_cert(chain, PrivateKeyDer::from_pem_slice(key.as_bytes())?)?)
+                };
+                identify().map_err(|error| Failure::bad_input(format!("sslcert and sslkey: {error}")))?
+            }
+            _ => refuse!("give sslcert and sslkey together"),
+        };
+        config.alpn_protocols = vec![b"postgresql".into()];
+        Ok(Self { mode, fallback, connector: MakeRustlsConnect::new(config) })
+    }
 }
 
 #[derive(Debug)]

@@ -23,7 +23,7 @@ impl Postgres {
         let settings = format!("{SETTINGS}; SET statement_timeout = 0; {DURABLE}");
         let mut writer =
             Self { writes: true, ..Self::new(Session::open(server, &settings, tenure.over.clone())?, None) };
-        let Session { client, driver } = &writer.session;
+        let Session { client, driver, .. } = &writer.session;
         let lock = format!("SELECT pg_advisory_lock({WRITER}, {SCHEMA}::int)");
         driver.wait_up_to(PATIENCE, async { Ok(client.batch_execute(&lock).await?) })?;
         let db: &mut dyn Database = &mut writer;
