@@ -33,14 +33,21 @@ use tokio::{
 
 use crate::{
     MasterOptions, StoreUrl,
-    clock::Clock,
+    calendar::Eras,
+    clock::{Clock, date_ms},
     credentials::Credentials,
     http::{self, Endpoint},
     listener, retention,
     ring::{Ring, Vitals},
     service::Service,
     standby,
-    store::{self, Place, Store, database::Database, is_lost},
+    store::{
+        Store,
+        database::{Database, is_lost},
+        files, load,
+        place::Place,
+        writer::Writer,
+    },
     yacs,
 };
 
@@ -82,7 +89,7 @@ pub fn run(mut options: MasterOptions, location: &Location) -> Result<ExitCode> 
     setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let (config, dir) = (options.read_config()?, location.state_dir()?);
-    let _lock = store::lock(&dir, "stop it, or give this one its own --dir")?;
+    let _lock = files::lock(&dir, "stop it, or give this one its own --dir")?;
     let result = runtime.block_on(async { supervise(Arc::new(Setup::new(options, config, dir).await?), |_| {}).await });
     runtime.shutdown_background();
     result.map(|()| ExitCode::SUCCESS)
@@ -133,16 +140,18 @@ impl Setup {
         let (setup, opened) = (self.clone(), store.clone());
         let loading = tokio::task::spawn_blocking(move || -> Result<_> {
             let unusable = |error| setup.place.unusable(&error);
-            let mut db = opened.writer().map_err(unusable)?;
-            let credentials = setup.credentials(&mut *db, setup.advertised.clone()).map_err(unusable)?;
-            let stored = db.transaction(store::load::everything).map_err(unusable)?;
-            credentials.write_access_files(&mut *db, &setup.dir, opened.tenure.is_some(), setup.clock.now_ms())?;
-            Ok((db, credentials, stored))
+            let mut writer = Writer::open(&opened.place, || opened.writer()).map_err(unusable)?;
+            let db = &mut *writer.db;
+            let credentials = setup.credentials(db, setup.advertised.clone()).map_err(unusable)?;
+            let stored = db.transaction(|db| Ok((load::everything(db)?, Eras::load(db)?))).map_err(unusable)?;
+            credentials.write_access_files(db, &setup.dir, opened.tenure.is_some(), date_ms())?;
+            writer.settle().map_err(unusable)?;
+            Ok((writer, credentials, stored))
         });
-        let (db, credentials, stored) = loading.await??;
+        let (writer, credentials, stored) = loading.await??;
         let (settings, seed) =
             (Settings::new(self.config.borrow().clone()), self.options.seed.unwrap_or_else(|| fastrand::u64(..)));
-        let (ring, vitals) = Ring::start(self.clock, store, db, stored, settings, seed).await?;
+        let (ring, vitals) = Ring::start(store, writer, stored, settings, seed).await?;
         Ok((Arc::new(Service::new(self.clone(), ring, credentials)), vitals))
     }
 }

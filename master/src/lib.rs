@@ -1,6 +1,7 @@
 //! The Allot master: actors around the core's state machines, the store and the listeners.
 
 mod board;
+mod calendar;
 mod clock;
 mod credentials;
 mod daemon;
@@ -19,9 +20,11 @@ pub use self::{
     daemon::run,
     options::MasterOptions,
     store::{
-        Place,
         copy::copy_store,
         history::{read_history, read_jobs},
+        mark::Loss,
+        place::Place,
         postgres::url::{Server, StoreUrl},
+        salvage::accept_loss,
     },
 };

@@ -1,4 +1,4 @@
-//! Forgetting jobs once they have been finished for longer than the config's `retention`.
+//! Forgetting jobs once they have been finished for longer than the config's `retention`, by the calendar's uptime.
 
 use std::{sync::Arc, time::Duration};
 
@@ -10,6 +10,9 @@ use crate::{
     service::Service,
     store::{listings, write::Write},
 };
+
+/// Usage and the audit record outlive jobs, up to this age.
+const ACCOUNTING_MS: u64 = 366 * 86_400_000;
 
 /// Sweeps for as long as it is polled.
 pub(crate) async fn enforce(service: &Service) {
@@ -26,9 +29,13 @@ pub(crate) async fn enforce(service: &Service) {
 }
 
 async fn sweep(service: &Service, retention_ms: u64) -> Result<(), Failure> {
-    let (ring, now_ms) = (&service.ring, service.ring.clock.now_ms());
-    ring.write(Write::Prune { now_ms, retention_ms });
-    let expired = ring.store.read(move |db| listings::finished_before(db, now_ms.saturating_sub(retention_ms))).await?;
+    let ring = &service.ring;
+    ring.committed().await?;
+    let [horizon_ms, accounting_ms] =
+        [retention_ms, retention_ms.max(ACCOUNTING_MS)].map(|age_ms| ring.calendar.lock().horizon(age_ms));
+    ring.write(ring.calendar.lock().save());
+    ring.write(Write::Prune { samples_ms: horizon_ms, accounting_ms });
+    let expired = ring.store.read(move |db| listings::finished_before(db, horizon_ms)).await?;
     for batch in expired.chunks(200) {
         let _forgetting = service.forgetting.write().await;
         let forget = |job| {

@@ -15,8 +15,9 @@ use crate::{
     daemon::Setup,
     listener,
     store::{
-        Place, Store,
+        Store,
         database::Database,
+        place::Place,
         postgres::{lock::Candidate, url::Server},
         schema,
     },

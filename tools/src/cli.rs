@@ -135,7 +135,7 @@ enum Command {
     /// Copy the store of a running master to a new file
     #[command(after_help = "Example:\n  allot backup monday.db")]
     Backup(backup::Args),
-    /// Move a SQLite store to PostgreSQL
+    /// Move a SQLite store to PostgreSQL, or go on with one that has lost commits
     #[command(subcommand, after_help = "Example:\n  allot store copy --store postgresql://allot@db/allot")]
     Store(store::Command),
 

@@ -89,7 +89,7 @@ fn add_ring(registry: &mut Registry, ring: &Ring) {
         .map(|state| (label("state", state.name()), jobs.iter().filter(|job| job.state == *state).count() as f64));
     gauges(registry, "jobs", "Unfinished jobs, by state", counts);
     let writable = <Gauge>::default();
-    writable.set(ring.store_error.borrow().is_none().into());
+    writable.set(ring.health.borrow().cause().is_none().into());
     registry.register("store_writable", "0 while commits fail, and otherwise 1", writable);
     ring.meters.register(registry);
 }

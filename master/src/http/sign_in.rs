@@ -21,7 +21,10 @@ use super::{
     error::{Error, Result},
     input::Query,
 };
-use crate::credentials::{Principal, hash, new_secret};
+use crate::{
+    clock::date_ms,
+    credentials::{Principal, hash, new_secret},
+};
 
 /// It is in the state folder and not in the store, so that a backup is not enough to make a cookie.
 const KEY_FILE: &str = "cookie.key";
@@ -88,7 +91,7 @@ fn cookie_name(gateway: &Gateway) -> String {
 
 /// Whoever a request's cookie stands for.
 pub(super) fn holder(gateway: &Gateway, headers: &HeaderMap) -> Option<Arc<Principal>> {
-    let (name, now_ms) = (cookie_name(gateway), gateway.service.setup.clock.now_ms());
+    let (name, now_ms) = (cookie_name(gateway), date_ms());
     let lines = headers.get_all(header::COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
     lines.flat_map(Cookie::split_parse).flatten().filter(|cookie| cookie.name() == name).find_map(|cookie| {
         gateway.service.credentials.with_hash(gateway.endpoint.sessions.verify(cookie.value(), now_ms)?)
@@ -105,7 +108,7 @@ pub(super) async fn login(
     headers: HeaderMap,
     Query(link): Query<Link>,
 ) -> Result<Response> {
-    let (sessions, now_ms) = (&gateway.endpoint.sessions, gateway.service.setup.clock.now_ms());
+    let (sessions, now_ms) = (&gateway.endpoint.sessions, date_ms());
     let is_valid = |value: &String| {
         sessions.verify(value, now_ms).and_then(|hash| gateway.service.credentials.with_hash(hash)).is_some()
     };

@@ -19,7 +19,7 @@ const PERIOD: Duration = Duration::from_secs(2);
 const STRIDES: [(u64, u64); 3] = [(600, 1), (7200, 15), (86_400, 150)];
 
 /// The cluster at one moment.
-#[derive(Serialize, ToSchema)]
+#[derive(Clone, Serialize, ToSchema)]
 struct Sample {
     at: Moment,
     /// The cores of connected nodes.
@@ -40,7 +40,7 @@ struct Sample {
 
 #[derive(Default)]
 pub(super) struct Timeline {
-    /// Each with its number, oldest first.
+    /// Each with its number, oldest first. They are in steady time.
     samples: Vec<(u64, Sample)>,
 }
 
@@ -71,7 +71,7 @@ async fn measure(service: Arc<Service>) -> Result<Sample, Failure> {
     let (status, accounts) = (service.status().await?, service.accounts().await?);
     let busy = accounts.into_iter().filter(|account| account.cpus_used.0 > 0);
     Ok(Sample {
-        at: Moment { ms: service.ring.clock.now_ms() },
+        at: Moment { ms: service.setup.clock.now_ms() },
         cpus: status.cpus,
         cpus_used: status.cpus_used,
         running: status.running,
@@ -86,7 +86,10 @@ async fn measure(service: Arc<Service>) -> Result<Sample, Failure> {
 #[utoipa::path(get, path = "/api/v1/timeline", responses((status = OK, description = "Oldest first", body = [Sample])))]
 pub(super) async fn show_timeline(Extension(caller): Extension<Caller>) -> impl IntoResponse {
     let timeline = caller.gateway.endpoint.timeline.lock();
-    Json(timeline.samples.iter().map(|(_, sample)| sample).collect::<Vec<_>>()).into_response()
+    let clock = caller.gateway.service.setup.clock;
+    let dated =
+        |(_, sample): &(u64, Sample)| Sample { at: Moment { ms: clock.date_of(sample.at.ms) }, ..sample.clone() };
+    Json(Vec::from_iter(timeline.samples.iter().map(dated))).into_response()
 }
 
 #[cfg(test)]

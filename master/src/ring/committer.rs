@@ -9,14 +9,13 @@ use std::{
 use allot_common::ids::JobId;
 use allot_core::{effects::Outgoing, record::Record};
 use parking_lot::Mutex;
-use tokio::sync::{Notify, oneshot};
-
-use super::Ring;
-use crate::store::{
-    database::Database,
-    is_lost,
-    write::{Write, commit},
+use tokio::{
+    sync::{Notify, oneshot},
+    time::sleep,
 };
+
+use super::{Ring, health::Health};
+use crate::store::{database::is_lost, write::Write, writer::Writer};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
@@ -36,41 +35,43 @@ pub(super) struct Outbox {
 }
 
 /// It fails once the connection or the lock is lost. Only a recovery can then tell what was committed.
-pub(super) async fn run(ring: Arc<Ring>, db: Box<dyn Database>) -> anyhow::Result<()> {
+pub(super) async fn run(ring: Arc<Ring>, writer: Writer) -> anyhow::Result<()> {
     tokio::select! {
         biased;
         error = ring.store.deposed() => Err(error),
-        ended = keep_committing(&ring, db) => ended,
+        ended = keep_committing(&ring, writer) => ended,
     }
 }
 
-async fn keep_committing(ring: &Arc<Ring>, mut db: Box<dyn Database>) -> anyhow::Result<()> {
-    let mut purging = true;
+async fn keep_committing(ring: &Arc<Ring>, mut writer: Writer) -> anyhow::Result<()> {
     loop {
-        if !purging {
-            ring.outbox.gathered.notified().await;
+        if !writer.has_chores() && !ring.intake.lock().is_backed_up() {
+            tokio::select! {
+                () = ring.outbox.gathered.notified() => {}
+                // Nothing tells of room that was made on the disk.
+                () = async { sleep(RETRY_PAUSE).await }, if writer.shortage().is_some() => {}
+            }
         }
         // The actors that are ready run first, so that a result and the assignment that follows it share a commit.
         tokio::task::yield_now().await;
         let Batch { mut writes, outgoing, barriers, last } = mem::take(&mut *ring.outbox.batch.lock());
+        let output_bytes = ring.intake.lock().bytes;
         writes.iter().for_each(|write| ring.meters.note(write));
+        ring.calendar.lock().date(ring.clock.read(), &mut writes);
         let mut printed: Vec<_> = writes.iter().filter_map(printing_job).collect();
-        while purging || !writes.is_empty() {
+        while !writes.is_empty() || writer.has_chores() || writer.shortage().is_some() {
             let started = Instant::now();
-            let result = commit_elsewhere(db, writes, purging);
             let outcome;
-            (db, writes, outcome) = result.await?;
-            if outcome.as_ref().is_err_and(is_lost) {
-                return outcome.map(drop);
-            }
+            (writer, writes, outcome) = commit_elsewhere(writer, writes).await?;
             ring.meters.commit.observe(started.elapsed().as_secs_f64());
-            ring.note_commit(outcome.as_ref().err());
-            if let Ok(more) = outcome {
-                purging = more;
-                break;
+            match outcome {
+                Ok(()) => break,
+                Err(error) if is_lost(&error) => return Err(error),
+                Err(error) => ring.note_health(Health::Failing(error.root_cause().to_string()), 0),
             }
-            tokio::time::sleep(RETRY_PAUSE).await;
+            sleep(RETRY_PAUSE).await;
         }
+        ring.note_health(Health::of(&writer), output_bytes);
         printed.dedup();
         printed.into_iter().for_each(|job| ring.board.touch(job));
         outgoing.into_iter().for_each(|outgoing| ring.release(outgoing));
@@ -84,20 +85,17 @@ async fn keep_committing(ring: &Arc<Ring>, mut db: Box<dyn Database>) -> anyhow:
     }
 }
 
-type Committed = (Box<dyn Database>, Vec<Write>, anyhow::Result<bool>);
+type Committed = (Writer, Vec<Write>, anyhow::Result<()>);
 
 /// Gives the writes back if the commit failed.
-fn commit_elsewhere(
-    mut db: Box<dyn Database>,
-    mut writes: Vec<Write>,
-    purging: bool,
-) -> tokio::task::JoinHandle<Committed> {
+fn commit_elsewhere(mut writer: Writer, mut writes: Vec<Write>) -> tokio::task::JoinHandle<Committed> {
     tokio::task::spawn_blocking(move || {
-        let outcome = commit(&mut *db, &writes, purging);
+        let outcome = writer.commit(&mut writes);
         if outcome.is_ok() {
             writes.clear();
         }
-        (db, writes, outcome)
+        writer.tidy();
+        (writer, writes, outcome)
     })
 }
 

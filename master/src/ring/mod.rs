@@ -2,11 +2,16 @@
 
 mod actors;
 mod committer;
+pub(crate) mod health;
+mod intake;
 mod meters;
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering},
+use std::{
+    mem::discriminant,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
 };
 
 use allot_common::{
@@ -17,7 +22,8 @@ use allot_common::{
 };
 use allot_core::{
     effects::{Answer, Effect, Effects, LinkId, Message, Outgoing, Ticket},
-    record::Stored,
+    placer::PlacerMessage,
+    record::{Stored, Summary},
     root::{Command, Root, RootMessage},
     settings::Settings,
 };
@@ -29,11 +35,12 @@ use tokio::{
     task::JoinHandle,
 };
 
-use self::{actors::Directory, committer::Outbox, meters::Meters};
+use self::{actors::Directory, committer::Outbox, health::Health, intake::Intake, meters::Meters};
 use crate::{
     board::Board,
+    calendar::{Calendar, Eras},
     clock::Clock,
-    store::{Store, database::Database, load, write::Write},
+    store::{Store, database::Database, load, write::Write, writer::Writer},
 };
 
 /// What the ring tells the task that serves a worker's connection. Closing the channel closes the connection.
@@ -48,8 +55,9 @@ pub(crate) struct Ring {
     pub(crate) board: Board,
     pub(crate) meters: Meters,
     pub(crate) store: Arc<Store>,
-    /// Why the last commit failed, if it did.
-    pub(crate) store_error: watch::Sender<Option<String>>,
+    pub(crate) health: watch::Sender<Health>,
+    pub(crate) calendar: Mutex<Calendar>,
+    intake: Mutex<Intake>,
     directory: Mutex<Directory>,
     outbox: Outbox,
     serial: AtomicU64,
@@ -66,21 +74,26 @@ pub(crate) struct Vitals {
 impl Ring {
     /// Builds the actors from what the store held.
     pub(crate) async fn start(
-        clock: Clock,
         store: Arc<Store>,
-        db: Box<dyn Database>,
-        stored: Stored,
+        writer: Writer,
+        (stored, eras): (Stored, Eras),
         settings: Settings,
         seed: u64,
     ) -> Result<(Arc<Self>, Vitals)> {
-        let mut effects = Effects::default();
+        let (clock, health, mut effects) = (Clock::start(), Health::of(&writer), Effects::default());
+        let calendar = Mutex::new(Calendar::new(eras, clock.read()));
+        if health != Health::Sound {
+            health.announce();
+        }
         let root = Root::recover(clock.now_ms(), settings, seed, stored, &mut effects)?;
         let ring = Arc::new(Self {
             clock,
             board: Board::default(),
             meters: Meters::new(),
             store,
-            store_error: watch::Sender::new(None),
+            intake: Mutex::new(Intake::new(writer.output_bytes(), health != Health::Sound)),
+            health: watch::Sender::new(health),
+            calendar,
             directory: Mutex::default(),
             outbox: Outbox::default(),
             serial: AtomicU64::new(1),
@@ -90,7 +103,7 @@ impl Ring {
         let (directory, root) = Directory::with_root(&ring, root).await?;
         *ring.directory.lock() = directory;
         ring.carry_out(&mut effects);
-        let committer = tokio::spawn(committer::run(ring.clone(), db));
+        let committer = tokio::spawn(committer::run(ring.clone(), writer));
         Ok((ring, Vitals { root, committer }))
     }
 
@@ -108,7 +121,12 @@ impl Ring {
     }
 
     pub(crate) fn send(&self, message: Message) {
-        self.directory.lock().send(message);
+        let mut intake = self.intake.lock();
+        match intake.offer(message) {
+            Some(message) => self.directory.lock().send(message),
+            None if intake.is_backed_up() => self.outbox.gathered.notify_one(),
+            None => {}
+        }
     }
 
     pub(crate) async fn ask(&self, command: Command) -> Result<Answer, Failure> {
@@ -137,10 +155,10 @@ impl Ring {
 
     /// The same for a reader, who would rather see older rows than wait for a store that is failing.
     pub(crate) async fn caught_up(&self) {
-        let mut store_error = self.store_error.subscribe();
+        let mut health = self.health.subscribe();
         tokio::select! {
             _ = self.committed() => {}
-            _ = store_error.wait_for(Option::is_some) => {}
+            _ = health.wait_for(|health| matches!(health, Health::Failing(_))) => {}
         }
     }
 
@@ -163,6 +181,9 @@ impl Ring {
         for effect in effects.drain() {
             gathered |= matches!(effect, Effect::Record(_) | Effect::AfterCommit(_));
             match effect {
+                Effect::Send(pass @ Message::Placer(PlacerMessage::Pass)) => {
+                    self.intake.lock().offer(pass).into_iter().for_each(|pass| directory.send(pass))
+                }
                 Effect::Send(message) => directory.send(message),
                 Effect::SendAt(at_ms, message) => self.send_at(at_ms, message),
                 Effect::Spawn(spawn) => directory.spawn(self, spawn),
@@ -194,14 +215,20 @@ impl Ring {
             Outgoing::Bind(link, node) => self.to_link(link, ToLink::Bind(node)),
             Outgoing::ToWorker(link, message) => self.to_link(link, ToLink::Send(message)),
             Outgoing::Close(link) => self.close_link(link),
-            Outgoing::Progress(job, summary) => self.board.post(job, summary),
+            Outgoing::Progress(job, summary) => {
+                let finished_ms = summary.finished_ms.map(|ms| self.calendar.lock().date_of(ms));
+                self.board.post(job, Summary { finished_ms, ..summary })
+            }
             Outgoing::Fetch(job) => self.look_up(
                 move |db| load::job(db, job),
-                move |found| RootMessage::Fetched(job, found.map(|job| job.map(Box::new))),
+                move |ring, mut found| {
+                    found.iter_mut().flatten().for_each(|job| ring.calendar.lock().undate(job));
+                    RootMessage::Fetched(job, found.map(|job| job.map(Box::new)))
+                },
             ),
             Outgoing::FindSkipped(job) => self.look_up(
                 move |db| load::skipped_after(db, job),
-                |found| RootMessage::Recheck(found.unwrap_or_default()),
+                |_, found| RootMessage::Recheck(found.unwrap_or_default()),
             ),
             Outgoing::Notice(text) => tracing::info!("{}", printable(&text)),
         }
@@ -215,25 +242,23 @@ impl Ring {
     fn look_up<T: Send + 'static>(
         self: &Arc<Self>,
         read: impl FnOnce(&mut dyn Database) -> Result<T> + Send + 'static,
-        answer: impl FnOnce(Result<T, Failure>) -> RootMessage + Send + 'static,
+        answer: impl FnOnce(&Self, Result<T, Failure>) -> RootMessage + Send + 'static,
     ) {
         let ring = self.clone();
         tokio::spawn(async move {
             let found =
                 ring.store.read(|db| db.transaction(read)).await.inspect_err(|failure| tracing::error!("{failure}"));
-            ring.send(Message::Root(answer(found)));
+            ring.send(Message::Root(answer(&ring, found)));
         });
     }
 
-    fn note_commit(&self, error: Option<&anyhow::Error>) {
-        if error.is_some() != self.store_error.borrow().is_some() {
-            match error {
-                Some(error) => {
-                    tracing::error!("cannot write the store: {error:#}; running tasks go on, and the write is retried")
-                }
-                None => tracing::info!("the store can be written again"),
-            }
-            self.store_error.send_replace(error.map(|error| error.root_cause().to_string()));
+    /// Notes how a commit went, and lets in what the store then has room for.
+    fn note_health(&self, health: Health, committed_bytes: usize) {
+        let due = self.intake.lock().advance(committed_bytes, health == Health::Sound);
+        due.into_iter().for_each(|message| self.directory.lock().send(message));
+        if discriminant(&health) != discriminant(&*self.health.borrow()) {
+            health.announce();
+            self.health.send_replace(health);
         }
     }
 }

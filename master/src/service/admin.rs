@@ -15,6 +15,7 @@ use tokio::net::TcpListener;
 
 use super::{Service, Sink, unexpected};
 use crate::{
+    clock::date_ms,
     credentials::{Principal, role_name},
     store::{listings, write::Write},
 };
@@ -36,7 +37,7 @@ impl Service {
             listen: address(&self.setup.listener),
             http: self.setup.http.as_ref().map(|http| http.address.to_string()),
             yacs: self.setup.yacs.as_ref().map(address),
-            started_at: Moment { ms: self.setup.clock.started_ms },
+            started_at: Moment { ms: self.setup.clock.date_of(self.setup.clock.started_ms) },
             nodes: nodes.len() as u32,
             cpus: Milli(nodes.iter().map(|node| node.cpus.0).sum()),
             cpus_used: Milli(nodes.iter().map(|node| node.cpus_used.0).sum()),
@@ -45,7 +46,7 @@ impl Service {
             waiting: 0,
             paused: 0,
             running: 0,
-            store_error: self.ring.store_error.borrow().clone(),
+            store_error: self.ring.health.borrow().cause().map(String::from),
         };
         self.ring.board.for_each(|summary| {
             status.jobs += 1;
@@ -82,7 +83,7 @@ impl Service {
     pub(super) async fn usage(&self, since_ms: u64) -> Result<Response, Failure> {
         self.ring.ask(Command::Accounts).await?;
         self.ring.caught_up().await;
-        let from_ms = self.ring.clock.now_ms().saturating_sub(since_ms);
+        let from_ms = date_ms().saturating_sub(since_ms);
         self.ring.store.read(move |db| listings::usage(db, from_ms)).await.map(Response::Usage)
     }
 
@@ -124,7 +125,7 @@ impl Service {
         if let Role::Account(account) = &role {
             check_account(&self.setup.config.borrow(), account)?;
         }
-        let (token, access) = self.credentials.issue(role, name, self.ring.clock.now_ms())?;
+        let (token, access) = self.credentials.issue(role, name, date_ms())?;
         let name = token.name.clone();
         self.ring.write(Write::Token(token));
         self.audit(by, None, format!("token create {name}")).await?;
@@ -135,7 +136,7 @@ impl Service {
         let Some(http) = &self.setup.http else {
             refuse!("the master has no dashboard; start it without `--http off`")
         };
-        let code = http.sessions.invite(&who.token.hash, self.ring.clock.now_ms())?;
+        let code = http.sessions.invite(&who.token.hash, date_ms())?;
         Ok(Response::SignIn(format!("{}/login?code={code}", http.url)))
     }
 
@@ -150,7 +151,7 @@ impl Service {
     }
 
     pub(super) async fn revoke_token(&self, by: &str, name: String) -> Result<(), Failure> {
-        self.check_writable()?;
+        self.check_commits()?;
         let holder = self.credentials.find(&name)?;
         self.ring.write(Write::Revoke(name.clone()));
         self.audit(by, None, format!("token revoke {name}")).await?;

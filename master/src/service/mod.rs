@@ -16,7 +16,7 @@ use allot_common::{
     ids::JobId,
     units::Moment,
     view::AuditView,
-    wire::client::{Request, Response},
+    wire::client::{Request, Response, Steer},
 };
 use allot_core::{effects::Answer, root::Command};
 use tokio::sync::RwLock;
@@ -25,8 +25,8 @@ use self::submit::Keys;
 use crate::{
     credentials::{Credentials, Principal},
     daemon::Setup,
-    ring::Ring,
-    store::{listings, write::Write},
+    ring::{Ring, health::Health},
+    store::{listings, place::cannot_write, write::Write},
 };
 
 /// Where the frames of an answer go.
@@ -117,7 +117,12 @@ impl Service {
 
     /// Has the ring change something, and records who did.
     async fn change(&self, by: &str, job: Option<JobId>, action: String, command: Command) -> Result<Answer, Failure> {
-        self.check_writable()?;
+        match &command {
+            Command::Steer(_, steer) if matches!(**steer, Steer::Edit(..) | Steer::Retry { .. }) => {
+                self.check_writable()?
+            }
+            _ => self.check_commits()?,
+        }
         let answer = self.ring.ask(command).await?;
         self.audit(by, job, action).await?;
         Ok(answer)
@@ -133,14 +138,19 @@ impl Service {
         self.ring.committed().await
     }
 
-    /// Refuses a change before the ring hears of it, while commits are failing.
+    /// Refuses what would make the store grow, while it is full or failing.
     fn check_writable(&self) -> Result<(), Failure> {
-        match &*self.ring.store_error.borrow() {
-            Some(cause) => Err(Failure::new(
-                FailureKind::Unavailable,
-                format!("the master cannot write its store: {cause}; try again once that is mended"),
-            )),
-            None => Ok(()),
+        if let Health::Full(cause) = &*self.ring.health.borrow() {
+            return Err(cannot_write(cause, "make room on its disk, as with `allot cancel` and `allot forget`"));
+        }
+        self.check_commits()
+    }
+
+    /// Refuses any change before the ring hears of it, while commits are failing.
+    fn check_commits(&self) -> Result<(), Failure> {
+        match &*self.ring.health.borrow() {
+            Health::Failing(cause) => Err(cannot_write(cause, "try again once that is mended")),
+            Health::Sound | Health::Full(_) => Ok(()),
         }
     }
 }

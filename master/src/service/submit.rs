@@ -63,8 +63,9 @@ impl Service {
     async fn accept(&self, by: String, spec: JobSpec, key: Option<String>) -> Result<Response, Failure> {
         self.check_writable()?;
         let _no_forgetting = self.forgetting.read().await;
-        let known_key = key.clone();
+        let (known_key, place) = (key.clone(), self.ring.store.place.clone());
         let look = move |db: &mut dyn Database| {
+            place.check_room(&spec)?;
             let account = spec.account.as_deref().unwrap_or(DEFAULT_ACCOUNT);
             let earlier: Option<JobId> =
                 known_key.map(|key| listings::job_with_key(db, account, &key)).transpose()?.flatten();

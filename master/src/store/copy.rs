@@ -6,9 +6,10 @@ use allot_common::refuse;
 use anyhow::{Context, Result, ensure};
 
 use super::{
-    Place, STORE_FILE, Store,
+    Store,
     database::{Database, params},
-    lock,
+    files::{STORE_FILE, lock},
+    place::Place,
     postgres::{Postgres, lock::Candidate, url::Server},
     schema::{self, FOR_STANDBYS},
     sqlite::Sqlite,
@@ -24,7 +25,7 @@ pub fn copy_store(source: &Path, target: &Server) -> Result<BTreeMap<String, u64
     let dir = file.ends_with(STORE_FILE).then(|| file.with_file_name("."));
     let _lock = dir.map(|dir| lock(&dir, "stop it before its store is copied")).transpose()?;
     let from = Place::File(file.clone());
-    let mut reader = Sqlite::open_for_reading(file).map_err(|error| from.unusable(&error))?;
+    let mut reader = Sqlite::open_for_copying(file).map_err(|error| from.unusable(&error))?;
 
     let to = Place::Server(target.clone());
     let locked = Candidate::connect(target).and_then(Candidate::try_lock).map_err(|error| to.unusable(&error))?;

@@ -1,6 +1,7 @@
 //! The narrow trait that all SQL goes through. Statements use `?1` parameters, and only syntax that SQLite
 //! and PostgreSQL share.
 
+use allot_common::failure::{Failure, FailureKind};
 use anyhow::{Context, Result, bail};
 use serde::de::DeserializeOwned;
 
@@ -69,6 +70,11 @@ impl dyn Database + '_ {
         }
         result
     }
+}
+
+/// Whether an error means that the connection or the lock is gone. A commit may then have happened or not.
+pub(crate) fn is_lost(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<Failure>().is_some_and(|failure| failure.kind == FailureKind::Unreachable)
 }
 
 /// A list of parameters.

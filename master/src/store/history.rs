@@ -7,9 +7,10 @@ use allot_core::history::{AccountSample, History, PastAttempt, PastJob, PastNode
 use anyhow::{Result, ensure};
 
 use super::{
-    Place, Store,
+    Store,
     database::{Database, Row},
     load::{nodes, outcome},
+    place::Place,
     schema,
 };
 

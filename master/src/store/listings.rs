@@ -155,3 +155,8 @@ pub(crate) fn attempt_count(db: &mut dyn Database, job: JobId, place: u32, task:
     let sql = "SELECT count(*) FROM attempts WHERE job = ?1 AND place = ?2 AND task = ?3";
     Ok(db.first(sql, params![job.0, place, task], |row| row.integer(0))?.unwrap_or(0))
 }
+
+/// The date of the last thing that a user did.
+pub(crate) fn last_action_ms(db: &mut dyn Database) -> Result<Option<u64>> {
+    db.first("SELECT at FROM audit ORDER BY seq DESC LIMIT 1", &[], |row| row.integer(0))
+}

@@ -1,30 +1,30 @@
-//! The store: where it is, its lock, and the connections that read it away from the ring.
+//! The store, and the connections that read it away from the ring.
 
 pub(crate) mod copy;
 pub(crate) mod database;
+mod disk;
+pub(crate) mod files;
 pub(crate) mod history;
 pub(crate) mod listings;
 pub(crate) mod load;
+pub(crate) mod mark;
 pub(crate) mod output;
+pub(crate) mod place;
 pub(crate) mod postgres;
+mod reserve;
+pub(crate) mod salvage;
 pub(crate) mod schema;
 mod sqlite;
 #[cfg(test)]
 mod tests;
 pub(crate) mod tokens;
 pub(crate) mod write;
+pub(crate) mod writer;
 
-use std::{
-    fmt,
-    fs::{File, TryLockError},
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::sync::Arc;
 
 use allot_common::{
     failure::{Failure, FailureKind},
-    net::files::create_private_dir,
-    refuse,
     wire::Epoch,
 };
 use anyhow::{Context, Result};
@@ -33,37 +33,12 @@ use tokio::sync::Semaphore;
 
 use self::{
     database::Database,
+    place::Place,
     postgres::{Postgres, lock::Tenure, url::Server},
     sqlite::Sqlite,
 };
 
-const STORE_FILE: &str = "allot.db";
 const READERS: usize = 8;
-
-/// Where a store is.
-#[derive(Clone)]
-pub enum Place {
-    /// A SQLite file.
-    File(PathBuf),
-    /// A PostgreSQL database.
-    Server(Server),
-}
-
-/// The SQLite store of a state folder.
-impl<P: AsRef<Path> + ?Sized> From<&P> for Place {
-    fn from(dir: &P) -> Self {
-        Self::File(dir.as_ref().join(STORE_FILE))
-    }
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::File(path) => path.display().fmt(f),
-            Self::Server(server) => server.fmt(f),
-        }
-    }
-}
 
 impl Server {
     /// Whether a master has run on this database. It blocks, so it is not for async code.
@@ -71,27 +46,6 @@ impl Server {
         let store = Store::new(Place::Server(self.clone()), None);
         store.reader().and_then(|mut db| schema::exists(&mut *db)).map_err(|error| store.place.unusable(&error))
     }
-}
-
-impl Place {
-    /// Says why the store cannot be used.
-    pub(crate) fn unusable(&self, error: &anyhow::Error) -> Failure {
-        let (kind, remedy) = match (self, error.downcast_ref::<Failure>()) {
-            (Self::File(_), _) => {
-                (FailureKind::BadInput, "; nothing was changed. Use a newer release, a backup, or another --dir")
-            }
-            (Self::Server(_), Some(failure)) if is_lost(error) => (failure.kind, ""),
-            (Self::Server(_), failure) => {
-                (failure.map_or(FailureKind::BadInput, |failure| failure.kind), "; check --store")
-            }
-        };
-        Failure::new(kind, format!("cannot use the store {self}: {error:#}{remedy}"))
-    }
-}
-
-/// Whether an error means that the connection or the lock is gone. A commit may then have happened or not.
-pub(crate) fn is_lost(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<Failure>().is_some_and(|failure| failure.kind == FailureKind::Unreachable)
 }
 
 pub(crate) struct Store {
@@ -114,7 +68,7 @@ impl Store {
         }
     }
 
-    /// The connection of the one writer. The caller holds the folder's [`lock`], or a tenure.
+    /// The connection of the one writer. The caller holds the folder's [`files::lock`], or a tenure.
     pub(crate) fn writer(&self) -> Result<Box<dyn Database>> {
         match &self.place {
             Place::File(path) => Ok(Box::new(Sqlite::open_for_writing(path)?)),
@@ -188,19 +142,5 @@ impl Store {
 impl Drop for Store {
     fn drop(&mut self) {
         self.resign();
-    }
-}
-
-/// Makes the state folder, and keeps other masters off it for as long as the result lives.
-pub(crate) fn lock(dir: &Path, remedy: &str) -> Result<File, Failure> {
-    create_private_dir(dir)?;
-    let path = dir.join("master.lock");
-    let file = File::options().append(true).create(true).open(&path).map_err(TryLockError::Error);
-    match file.and_then(|file| file.try_lock().map(|()| file)) {
-        Ok(file) => Ok(file),
-        Err(TryLockError::WouldBlock) => {
-            refuse!("a master is already using {}; {remedy}", dir.components().as_path().display())
-        }
-        Err(TryLockError::Error(error)) => refuse!("cannot lock {}: {error}", path.display()),
     }
 }

@@ -1,6 +1,6 @@
 //! The SQLite store: one file in the state folder, in WAL mode, with every commit synced.
 
-use std::{fs::File, os::unix::fs::OpenOptionsExt, path::Path};
+use std::{fs::File, os::unix::fs::FileExt, path::Path};
 
 use anyhow::{Result, bail, ensure};
 use rusqlite::{
@@ -12,17 +12,48 @@ use rusqlite::{
 
 use super::{
     database::{Database, Row, Value},
+    files::{beside, open_private, warn_if_remote},
+    mark::{Loss, Mark},
     schema,
 };
 
 pub(super) struct Sqlite(Connection);
 
 impl Sqlite {
-    /// Opens the store for its one writer, making it if there is none. One that is damaged or too new is left
-    /// as it is.
+    /// Opens the store for its one writer, making it if there is none. One that is damaged, too new or short of
+    /// its mark is left as it is.
     pub(super) fn open_for_writing(path: &Path) -> Result<Self> {
+        let (mark, is_backup) = (Mark::beside(path)?, is_backup(path)?);
+        // SQLite would delete the log of a file that is gone.
+        if path.metadata().map_or(0, |file| file.len()) == 0 {
+            mark.check(Mark::default())?;
+        }
+        let (mut store, version) = Self::open_sound(path)?;
+        match mark.check(Mark::of(&mut store)?) {
+            Err(loss) if is_backup => {
+                tracing::warn!("the store is a backup, without the last {} jobs; their ids stay used", loss.jobs);
+                mark.impose(&mut store)?;
+            }
+            checked => checked?,
+        }
+        warn_if_remote(path);
+        store.upgrade(version).map(|()| store)
+    }
+
+    /// Brings the store up to its mark, and says what it lacked.
+    pub(super) fn accept_loss(path: &Path) -> Result<Option<Loss>> {
+        let (mark, (mut store, version)) = (Mark::beside(path)?, Self::open_sound(path)?);
+        let Err(loss) = mark.check(Mark::of(&mut store)?) else { return Ok(None) };
+        if version == 0 {
+            store.upgrade(version)?;
+        }
+        mark.impose(&mut store).map(|()| Some(loss))
+    }
+
+    /// Opens a store that is neither damaged nor too new, without a change to it, and gives its schema's version.
+    fn open_sound(path: &Path) -> Result<(Self, usize)> {
         // It holds the master's key. SQLite gives its other files the same mode.
-        File::options().append(true).create(true).mode(0o600).open(path)?;
+        open_private(path)?;
         let mut store = Self::open(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
         store.0.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         let verdict: String = store.0.query_row("PRAGMA quick_check(1)", [], |row| row.get(0)).or_else(|error| {
@@ -33,11 +64,27 @@ impl Sqlite {
         ensure!(verdict == "ok", "it is damaged ({})", verdict.replace('\n', " "));
         let tables: i64 = store.0.query_row("SELECT count(*) FROM sqlite_schema", [], |row| row.get(0))?;
         let version = if tables == 0 { 0 } else { schema::version(&mut store)? };
-        store.0.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
-        store.0.execute_batch(
+        Ok((store, version))
+    }
+
+    fn upgrade(&mut self, version: usize) -> Result<()> {
+        self.0.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+        if version == 0 {
+            self.0.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;
+        }
+        self.0.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 33554432",
         )?;
-        schema::upgrade(&mut store, version)?;
+        schema::upgrade(self, version)
+    }
+
+    /// Opens a store that is to be read whole, and so must not be short of its mark.
+    pub(super) fn open_for_copying(path: &Path) -> Result<Self> {
+        let (mark, is_backup) = (Mark::beside(path)?, is_backup(path)?);
+        let mut store = Self::open_for_reading(path)?;
+        if !is_backup {
+            mark.check(Mark::of(&mut store)?)?;
+        }
         Ok(store)
     }
 
@@ -61,6 +108,18 @@ impl Sqlite {
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         Ok(Self(connection))
     }
+}
+
+/// Whether a file is a backup that no master has run on. Only those are not in WAL mode, which the header tells.
+fn is_backup(path: &Path) -> Result<bool> {
+    let mut versions = [0; 2];
+    let is_backup =
+        File::open(path).and_then(|file| file.read_exact_at(&mut versions, 18)).is_ok() && versions == [1, 1];
+    let log = beside(path, "-wal");
+    // SQLite would play it on top.
+    let has_log = log.metadata().is_ok_and(|log| log.len() > 0);
+    ensure!(!(is_backup && has_log), "it is a backup, but {} is the log of another store; delete that", log.display());
+    Ok(is_backup)
 }
 
 impl Database for Sqlite {

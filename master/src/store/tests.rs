@@ -23,8 +23,9 @@ use self::{
     records::{Seeded, attempt, checkpoint, id, job, node, output, plan},
 };
 use super::{
+    database::is_lost,
     history::{read_history, read_jobs},
-    is_lost, listings, load, output as pieces,
+    listings, load, output as pieces,
     tokens::{self, StoredToken},
     write::{Write, commit},
 };
@@ -153,7 +154,7 @@ fn tokens_usage_and_the_audit_record_read_back_until_they_are_removed() {
         let usage = listings::usage(db, 119_000).unwrap();
         assert_eq!((usage.len(), usage[5].level, usage[5].gpu_seconds), (6, None, 1.0));
         assert!(listings::usage(db, 120_000).unwrap().is_empty());
-        commit(db, &[Write::Prune { now_ms: 1 << 41, retention_ms: 1 }], false).unwrap();
+        commit(db, &[Write::Prune { samples_ms: 1 << 41, accounting_ms: 1 << 41 }], false).unwrap();
         assert_eq!(["usage", "samples", "audit"].map(|table| open.count(table)), [0; 3]);
     });
 }

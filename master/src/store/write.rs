@@ -1,5 +1,7 @@
 //! What each record does to the tables.
 
+use std::ops::RangeInclusive;
+
 use allot_common::{
     ids::{AttemptId, JobId},
     states::{Counts, JobState},
@@ -19,8 +21,6 @@ use super::{
 
 pub(super) const USAGE_BUCKET_MS: u64 = 60_000;
 const SAMPLE_BUCKET_MS: u64 = 2000;
-/// Usage and the audit record outlive jobs, up to this age.
-const ACCOUNTING_MS: u64 = 366 * 86_400_000;
 /// Rows of a forgotten job that one commit deletes, so that a large job delays no commit by much.
 const PURGED_ATTEMPTS: u32 = 5000;
 const PURGED_OUTPUT: u32 = 200;
@@ -32,10 +32,17 @@ pub(crate) enum Write {
     Audit(AuditView),
     Token(StoredToken),
     Revoke(String),
-    /// Delete old samples, usage and audit entries.
+    /// Set a row of `meta`.
+    Meta(&'static str, String),
+    /// Delete the samples from before one date, and the usage and audit entries from before another.
     Prune {
-        now_ms: u64,
-        retention_ms: u64,
+        samples_ms: u64,
+        accounting_ms: u64,
+    },
+    /// The clock was set: move those dates of unfinished jobs that it had given.
+    Redate {
+        given_ms: RangeInclusive<u64>,
+        by_ms: i64,
     },
 }
 
@@ -67,12 +74,24 @@ fn apply(db: &mut dyn Database, write: &Write) -> Result<()> {
         Write::Audit(entry) => audit(db, entry.at.ms, &entry.by, entry.job, &entry.action),
         Write::Token(token) => tokens::insert(db, token),
         Write::Revoke(name) => db.execute("DELETE FROM tokens WHERE name = ?1", params![name]),
-        Write::Prune { now_ms, retention_ms } => {
-            let oldest_ms = now_ms.saturating_sub(ACCOUNTING_MS.max(*retention_ms));
-            db.execute("DELETE FROM samples WHERE at < ?1", params![now_ms.saturating_sub(*retention_ms)])?;
-            db.execute("DELETE FROM usage WHERE at < ?1", params![oldest_ms])?;
+        Write::Meta(name, value) => set_meta(db, name, value),
+        Write::Prune { samples_ms, accounting_ms } => {
+            // A row's date is the start of its bucket.
+            db.execute("DELETE FROM samples WHERE at < ?1", params![samples_ms.saturating_sub(SAMPLE_BUCKET_MS)])?;
+            db.execute("DELETE FROM usage WHERE at < ?1", params![accounting_ms.saturating_sub(USAGE_BUCKET_MS)])?;
             let sql = "DELETE FROM audit WHERE at < ?1 AND seq IN (SELECT seq FROM audit ORDER BY seq LIMIT 10000)";
-            db.execute(sql, params![oldest_ms])
+            db.execute(sql, params![*accounting_ms])
+        }
+        Write::Redate { given_ms, by_ms } => {
+            let parameters = params![*given_ms.start(), *given_ms.end(), *by_ms];
+            let sql = "UPDATE jobs SET submitted_at = submitted_at + ?3 \
+                       WHERE finished_at IS NULL AND submitted_at BETWEEN ?1 AND ?2 AND submitted_at + ?3 >= 0";
+            db.execute(sql, parameters)?;
+            // A running attempt's end will be counted from its start, whichever master gave that.
+            let sql = "UPDATE attempts SET ready_at = ready_at + ?3, started_at = started_at + ?3, ended_at = ended_at + ?3 \
+                       WHERE job IN (SELECT id FROM jobs WHERE finished_at IS NULL) \
+                       AND (started_at >= ?1 OR ended_at IS NULL) AND started_at <= ?2 AND ready_at + ?3 >= 0";
+            db.execute(sql, parameters)
         }
     }
 }

@@ -1,13 +1,14 @@
-//! `allot store copy`, and the flag by which commands read a PostgreSQL store.
+//! `allot store copy` and `accept-loss`, and the flag by which commands read a PostgreSQL store.
 
 use std::{env, path::PathBuf};
 
 use allot_common::{failure::Failure, refuse};
-use allot_master::{Place, StoreUrl, copy_store};
+use allot_master::{Loss, Place, StoreUrl, accept_loss, copy_store};
 use serde_json::json;
 
 use crate::{
     context::{Context, Exit},
+    describe::plural,
     output::line,
 };
 
@@ -21,9 +22,30 @@ pub(crate) enum Command {
         #[arg(long, env = "ALLOT_STORE", value_name = "URL", hide_env_values = true)]
         store: StoreUrl,
     },
+    /// Let a master start on the SQLite store of --dir although commits are missing from it; stop the workers first
+    AcceptLoss,
 }
 
-pub(crate) fn run(Command::Copy { source, store }: Command, cx: &Context) -> Exit {
+pub(crate) fn run(command: Command, cx: &Context) -> Exit {
+    match command {
+        Command::Copy { source, store } => copy(source, &store, cx),
+        Command::AcceptLoss => go_on(cx),
+    }
+}
+
+fn go_on(cx: &Context) -> Exit {
+    let Loss { commits, jobs } = accept_loss(&cx.location.state_dir()?)?.unwrap_or(Loss { commits: 0, jobs: 0 });
+    cx.show(&json!({"lost_commits": commits, "lost_jobs": jobs}), || match commits {
+        0 => line("nothing is missing from the store"),
+        _ => line(format!(
+            "the store goes on without {} and {}, whose ids stay used; tasks whose results were lost will run again",
+            plural(commits, "commit"),
+            plural(jobs, "job")
+        )),
+    })
+}
+
+fn copy(source: Option<PathBuf>, store: &StoreUrl, cx: &Context) -> Exit {
     let (target, source) = (store.server()?, source.map_or_else(|| cx.location.state_dir(), Ok)?);
     let rows = copy_store(&source, &target)?;
     cx.show(&json!({"store": target.to_string(), "rows": rows}), || {

@@ -102,13 +102,11 @@ fn urls_that_psql_takes_reach_the_database() {
     let Some(database) = Database::private() else { return };
     let (cluster, address) = (Cluster::new(), database.address());
     let (start, port) = (database.url.split_once('@').unwrap().0, address.port());
-    let closed = Proxy::to(address);
-    closed.cut();
     for rest in [
         format!("{address}/postgres?keepalives_count=3&gssencmode=disable&target_session_attrs=primary"),
         format!("/postgres?hostaddr=127.0.0.1&port={port}"),
         format!("127.0.0.1/postgres?port={port}&sslmode=allow"),
-        format!("/?host=127.0.0.1,127.0.0.1&port={},{port}&dbname=postgres", closed.address.port()),
+        format!("/?host={},127.0.0.1&port={port}&dbname=postgres", cluster.path("no-socket-here").display()),
     ] {
         cluster.launch(&mut cluster.program("psql", &format!("-Xc SELECT {start}@{rest}"))).finish().exits(0);
         cluster.allot(&format!("analyze --store {start}@{rest}")).says(REACHED);

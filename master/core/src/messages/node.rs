@@ -36,6 +36,8 @@ pub enum NodeMessage {
     Act(Ticket, NodeAction),
     /// New settings.
     Configure(Arc<Settings>),
+    /// The store is full, so its worker's reports are not being taken. This is repeated for as long as that lasts.
+    ReportsHeldBack,
     /// The master is stopping cleanly.
     Shutdown,
     /// Its timer.

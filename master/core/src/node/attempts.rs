@@ -127,7 +127,13 @@ impl Node {
         }
     }
 
-    fn end(&mut self, now_ms: u64, attempt: AttemptId, ending: Ending, effects: &mut Effects) -> Option<Ended> {
+    pub(super) fn end(
+        &mut self,
+        now_ms: u64,
+        attempt: AttemptId,
+        ending: Ending,
+        effects: &mut Effects,
+    ) -> Option<Ended> {
         let dispatch = self.attempts.remove(&attempt)?.dispatch;
         let Attempt { started_ms, ref grant, .. } = dispatch.attempt;
         self.used.subtract(grant);
@@ -179,7 +185,7 @@ impl Node {
     }
 }
 
-fn tell_jobs(mut ended: Vec<Ended>, effects: &mut Effects) {
+pub(super) fn tell_jobs(mut ended: Vec<Ended>, effects: &mut Effects) {
     ended.sort_by_key(|ended| ended.attempt.job);
     for of_one_job in ended.chunk_by(|a, b| a.attempt.job == b.attempt.job) {
         effects.send(Message::Job(of_one_job[0].attempt.job, JobMessage::Ended(of_one_job.to_vec())));

@@ -2,10 +2,11 @@
 
 mod attempts;
 mod backoff;
+mod held_back;
 mod lease;
 mod session;
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use allot_common::{
     failure::Failure,
@@ -44,6 +45,8 @@ pub struct Node {
     used: Room,
     backoff: Backoff,
     stopping: bool,
+    /// While reports are held back: when each cancelled attempt is dead, if the connection that it was told on lasts.
+    overdue: BTreeMap<(LinkId, AttemptId), u64>,
     alarm: Alarm,
 }
 
@@ -69,6 +72,7 @@ impl Machine for Node {
             NodeMessage::Closed(_) => {}
             NodeMessage::Assign(dispatches) => self.assign(dispatches, effects),
             NodeMessage::Stop(attempt, outcome) => self.stop(attempt, outcome, effects),
+            NodeMessage::ReportsHeldBack => self.end_cancelled(now_ms, effects),
             NodeMessage::Blame => self.blame(now_ms, effects),
             NodeMessage::Act(ticket, action) => {
                 match self.act(now_ms, action, effects) {
@@ -115,6 +119,7 @@ impl Node {
             used: Room::default(),
             backoff: Backoff::default(),
             stopping: false,
+            overdue: BTreeMap::new(),
             alarm: Alarm::default(),
         }
     }

@@ -13,7 +13,7 @@ use super::{
     errors::{classify, classify_refusal, lost, silent},
     url::{Host, Server},
 };
-use crate::store::is_lost;
+use crate::store::database::is_lost;
 
 /// Connects, and runs some statements that set the session up. Also gives the server with only the address that
 /// answered, so that further connections wait for no other.

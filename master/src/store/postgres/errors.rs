@@ -35,7 +35,7 @@ fn words(error: tokio_postgres::Error) -> String {
     }
 }
 
-/// An error that [`is_lost`](crate::store::is_lost).
+/// An error that [`is_lost`](crate::store::database::is_lost).
 pub(super) fn lost(cause: impl std::fmt::Display) -> Error {
     Failure::new(FailureKind::Unreachable, format!("the database is out of reach: {cause}")).into()
 }

@@ -6,11 +6,11 @@
 use std::{sync::Arc, thread, time::Duration};
 
 use anyhow::{Error, Result};
-use nix::time::{ClockId, clock_gettime};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::{Postgres, errors::deposed, session::Session, url::Server};
+use crate::clock::since_boot;
 
 /// The first halves of the locks' keys: "allo" and the next number.
 const LEADER: i32 = 0x616c_6c6f;
@@ -107,9 +107,4 @@ fn confirm(session: &Session, sql: &str) -> Result<Duration> {
     let sent = since_boot();
     session.driver.wait_up_to(PATIENCE, async { Ok(session.client.batch_execute(sql).await?) })?;
     Ok(sent)
-}
-
-/// Unlike `Instant`, it counts the time that the machine was suspended.
-fn since_boot() -> Duration {
-    clock_gettime(ClockId::CLOCK_BOOTTIME).expect("Linux has this clock").into()
 }

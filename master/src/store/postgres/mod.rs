@@ -19,10 +19,7 @@ use rustc_hash::FxHashMap;
 use tokio_postgres::{Client, Statement};
 
 use self::{lock::Tenure, pipeline::Pipeline, session::Session, url::Server, values::Parameter};
-use super::{
-    database::{Database, Row, Value},
-    is_lost,
-};
+use super::database::{Database, Row, Value, is_lost};
 
 /// The SQL is written to walk indices, as SQLite does. Tables grow faster than their statistics, so any other
 /// plan may go through a whole table for each page of it.

@@ -44,7 +44,11 @@ impl Parameters {
     }
 
     pub(super) fn take(&mut self, name: &str) -> Option<String> {
-        self.0.remove(name).map(|value| String::from_utf8_lossy(&value).into())
+        self.take_bytes(name).map(|value| String::from_utf8_lossy(&value).into())
+    }
+
+    pub(super) fn take_bytes(&mut self, name: &str) -> Option<Vec<u8>> {
+        self.0.remove(name)
     }
 
     /// One that lists a value for each host.

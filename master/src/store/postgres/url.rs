@@ -97,8 +97,12 @@ fn parse(url: &str) -> Result<Server, Failure> {
         Some(Err(_)) => refuse!("connect_timeout is a whole number of seconds"),
     };
     DEFAULTS.into_iter().for_each(|(name, value)| given.set_default(name, value));
-    let config = Config::from_str(&given.to_url())
+    let password = given.take_bytes("password");
+    let mut config = Config::from_str(&given.to_url())
         .map_err(|error| Failure::bad_input(format!("{:#}", anyhow::Error::from(error))))?;
+    if let Some(password) = password {
+        config.password(password);
+    }
     Ok(Server { config: config.into(), hosts, tls, patience })
 }
 

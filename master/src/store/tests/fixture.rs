@@ -6,8 +6,9 @@ use allot_core::record::Record;
 use tempfile::TempDir;
 
 use crate::store::{
-    Place, Store,
+    Store,
     database::{Database, Row},
+    place::Place,
     postgres::{
         lock::Candidate,
         url::{Server, StoreUrl},

@@ -7,10 +7,10 @@ use super::{
     records::{Seeded, id, job, output},
 };
 use crate::store::{
-    Place, Store,
+    Store,
     copy::copy_store,
-    database::params,
-    is_lost,
+    database::{is_lost, params},
+    place::Place,
     postgres::lock::Candidate,
     schema::{FOR_STANDBYS, meta, set_meta},
     write::{Write, commit},

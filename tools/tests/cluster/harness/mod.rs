@@ -47,6 +47,8 @@ pub(crate) struct Cluster {
     processes: RefCell<Vec<Process>>,
     master: Option<Process>,
     master_flags: String,
+    /// Further variables for the masters that it starts.
+    pub(crate) master_variables: Vec<(&'static str, String)>,
     /// The ports of masters that have ended, so that no other program gets one while workers still dial it.
     held_ports: Vec<TcpSocket>,
 }
@@ -80,7 +82,14 @@ impl Cluster {
     pub(crate) fn new() -> Self {
         let root = TempDir::with_prefix_in("allot-test-", env::temp_dir().canonicalize().unwrap()).unwrap();
         ["work", "logs", "tmp"].iter().for_each(|name| fs::create_dir(root.path().join(name)).unwrap());
-        Self { root, processes: RefCell::default(), master: None, master_flags: String::new(), held_ports: Vec::new() }
+        Self {
+            root,
+            processes: RefCell::default(),
+            master: None,
+            master_flags: String::new(),
+            master_variables: Vec::new(),
+            held_ports: Vec::new(),
+        }
     }
 
     /// A master with this `config.json`, and no workers.
@@ -154,7 +163,8 @@ impl Cluster {
     #[track_caller]
     fn listen_on(&mut self, address: &str) {
         let http = if self.master_flags.contains("--http") { "" } else { "--http 127.0.0.1:0" };
-        let master = self.spawn(&format!("master --listen {address} {http} {}", self.master_flags));
+        let mut master = self.program(ALLOT, &format!("master --listen {address} {http} {}", self.master_flags));
+        let master = self.launch(master.envs(self.master_variables.clone()));
         master.wait_for_stderr("listening on");
         self.master = Some(master);
     }

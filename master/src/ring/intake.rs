@@ -1,0 +1,104 @@
+//! Holding back what would make the store grow: tasks' output, and the start of further tasks.
+//!
+//! Output is let in a commit's worth at a time, so that the disk's reserve is enough for the commit that finds it
+//! full. From then on none is. A worker keeps what is not acknowledged, so nothing that waits here can be lost.
+
+use std::collections::{VecDeque, hash_map::Entry};
+
+use allot_common::{
+    ids::NodeId,
+    wire::worker::{FromWorker, Report},
+};
+use allot_core::{
+    effects::{LinkId, Message},
+    node::NodeMessage,
+    placer::PlacerMessage,
+};
+use rustc_hash::FxHashMap;
+
+pub(super) struct Intake {
+    most_bytes: usize,
+    /// Output that was let in, and is not committed yet.
+    pub(super) bytes: usize,
+    is_shut: bool,
+    /// Frames of output with their sizes, and whatever came after them on their connections.
+    waiting: VecDeque<(LinkId, usize, Message)>,
+    /// The node of each of those connections, and how many messages it has there.
+    links: FxHashMap<LinkId, (NodeId, usize)>,
+    has_pass: bool,
+}
+
+impl Intake {
+    pub(super) fn new(most_bytes: usize, is_shut: bool) -> Self {
+        Self { most_bytes, bytes: 0, is_shut, waiting: VecDeque::new(), links: FxHashMap::default(), has_pass: false }
+    }
+
+    /// Gives a message back if it may be delivered now.
+    pub(super) fn offer(&mut self, message: Message) -> Option<Message> {
+        let (node, link, bytes) = match &message {
+            Message::Placer(PlacerMessage::Pass) if self.is_shut => {
+                self.has_pass = true;
+                return None;
+            }
+            Message::Node(_, NodeMessage::Worker(_, FromWorker::Heartbeat(..))) => return Some(message),
+            Message::Node(node, NodeMessage::Worker(link, said)) => (*node, *link, output_bytes(said)),
+            // The worker will send it all again, so it must not pile up.
+            Message::Node(_, NodeMessage::Closed(link)) if self.is_shut => {
+                if self.links.remove(link).is_some() {
+                    self.waiting.retain(|(from, ..)| from != link);
+                }
+                return Some(message);
+            }
+            Message::Node(node, NodeMessage::Closed(link)) => (*node, *link, 0),
+            _ => return Some(message),
+        };
+        let may_pass =
+            if bytes == 0 { !self.links.contains_key(&link) } else { self.waiting.is_empty() && self.fits(bytes) };
+        if may_pass {
+            self.bytes += bytes;
+            return Some(message);
+        }
+        self.links.entry(link).or_insert((node, 0)).1 += 1;
+        self.waiting.push_back((link, bytes, message));
+        None
+    }
+
+    /// Notes that some bytes are committed, and whether the store has room. Gives what may now be delivered.
+    pub(super) fn advance(&mut self, committed_bytes: usize, has_room: bool) -> Vec<Message> {
+        (self.bytes, self.is_shut) = (self.bytes - committed_bytes, !has_room);
+        let mut due = Vec::new();
+        while self.waiting.front().is_some_and(|(_, bytes, _)| *bytes == 0 || self.fits(*bytes))
+            && let Some((link, bytes, message)) = self.waiting.pop_front()
+        {
+            self.bytes += bytes;
+            if let Entry::Occupied(mut entry) = self.links.entry(link) {
+                entry.get_mut().1 -= 1;
+                if entry.get().1 == 0 {
+                    entry.remove();
+                }
+            }
+            due.push(message);
+        }
+        if has_room && std::mem::take(&mut self.has_pass) {
+            due.push(Message::Placer(PlacerMessage::Pass));
+        }
+        if !has_room {
+            due.extend(self.links.values().map(|(node, _)| Message::Node(*node, NodeMessage::ReportsHeldBack)));
+        }
+        due
+    }
+
+    /// Whether something waits only for the next commit.
+    pub(super) fn is_backed_up(&self) -> bool {
+        !self.is_shut && !self.waiting.is_empty()
+    }
+
+    fn fits(&self, bytes: usize) -> bool {
+        !self.is_shut && (self.bytes == 0 || self.bytes + bytes <= self.most_bytes)
+    }
+}
+
+fn output_bytes(said: &FromWorker) -> usize {
+    let FromWorker::Reports(reports) = said else { return 0 };
+    reports.iter().map(|report| if let Report::Output(output) = report { output.bytes.len() } else { 0 }).sum()
+}
