@@ -3,16 +3,17 @@
 use std::collections::HashMap;
 
 use crate::{
+    demands::{Target, differs_by_task, target},
     layout::Layout,
-    placeholders::{Lengths, Name, Placeholder, find},
+    placeholders::{Lengths, applying},
     spec::GroupSpec,
     text::excerpt,
 };
 
 const MAX_WARNINGS: usize = 10;
 
-/// The group that first writes to each path, by the path and the folder that it starts from.
-type Writers<'a> = HashMap<(Option<&'a str>, &'a str), &'a str>;
+/// The group that first writes to each path.
+type Writers<'a> = HashMap<Target<'a>, &'a str>;
 
 pub(crate) fn warnings<'a>(groups: impl ExactSizeIterator<Item = (&'a GroupSpec, &'a Layout)>) -> Vec<String> {
     let (several, mut writers) = (groups.len() > 1, Writers::new());
@@ -25,20 +26,13 @@ pub(crate) fn warnings<'a>(groups: impl ExactSizeIterator<Item = (&'a GroupSpec,
     found.take(MAX_WARNINGS).collect()
 }
 
-/// The placeholders in a text that have a value in this group.
-fn applying(text: &str, lengths: &Lengths) -> impl Iterator<Item = Placeholder> {
-    find(text).filter(|placeholder| lengths.of_value(placeholder).is_some())
-}
-
 fn shared_files<'a>(group: &'a GroupSpec, tasks: u32, lengths: &Lengths, writers: &mut Writers<'a>) -> Vec<String> {
-    let differs = |text: &str| applying(text, lengths).any(|found| !matches!(found.name, Name::Job | Name::Attempt));
-    let is_device = |path: &str| path.starts_with("/dev/") && !path.starts_with("/dev/shm/");
-    let mut files: Vec<_> = group.launch.output_files().filter(|(_, path)| !is_device(path)).collect();
-    files.dedup_by_key(|(_, path)| *path);
-    let warning = |(option, path): (&str, &'a str)| {
-        let folder = group.launch.cwd.as_deref().filter(|_| !path.starts_with('/'));
-        let (first, shown) = (*writers.entry((folder, path)).or_insert(&group.name), excerpt(path));
-        if tasks > 1 && !differs(path) && !folder.is_some_and(differs) {
+    let mut files: Vec<_> =
+        group.launch.output_files().filter_map(|(option, path)| Some((option, target(group, path)?))).collect();
+    files.dedup_by_key(|(_, target)| *target);
+    let warning = |(option, target @ (_, path)): (&str, Target<'a>)| {
+        let (first, shown) = (*writers.entry(target).or_insert(&group.name), excerpt(path));
+        if tasks > 1 && !differs_by_task(target, lengths) {
             let also = if group.launch.no_expand { ", and drop --no-expand," } else { "" };
             Some(format!(
                 "all {tasks} tasks append to {option} `{shown}`; put {{task}} in the path{also} to give each its own file"

@@ -48,6 +48,19 @@ impl<'de, T: DeserializeOwned> Deserialize<'de> for Growing<T> {
     }
 }
 
+/// For `#[serde(with)]`: a field that travels as [`Growing`].
+pub(crate) mod growing {
+    use super::{Deserialize, DeserializeOwned, Deserializer, Growing, Serialize, Serializer};
+
+    pub(crate) fn serialize<T: Serialize, S: Serializer>(value: &T, serializer: S) -> Result<S::Ok, S::Error> {
+        Growing(value).serialize(serializer)
+    }
+
+    pub(crate) fn deserialize<'de, T: DeserializeOwned, D: Deserializer<'de>>(deserializer: D) -> Result<T, D::Error> {
+        Growing::deserialize(deserializer).map(|value| value.0)
+    }
+}
+
 /// The bytes of a message.
 pub fn encode<T: Serialize>(message: &T) -> Result<Vec<u8>, Failure> {
     bincode::serde::encode_to_vec(message, bincode::config::standard())

@@ -5,6 +5,7 @@ mod advice;
 mod census;
 pub mod codec;
 pub mod config;
+mod demands;
 pub mod document;
 pub mod failure;
 pub mod ids;
@@ -14,6 +15,7 @@ pub mod limits;
 pub mod lines;
 #[cfg(feature = "net")]
 pub mod net;
+pub mod offer;
 #[cfg(feature = "openapi")]
 pub mod openapi;
 pub mod options;

@@ -269,6 +269,7 @@ impl GroupOptions {
             limits,
             provision: self.provision.iter().map(|pair| parse_label(pair)).collect::<Result<_, _>>()?,
             time_limit_ms: self.time_limit.filter(|limit| *limit != Span::FOREVER).map(|limit| limit.ms),
+            ..Needs::default()
         })
     }
 
@@ -311,6 +312,7 @@ impl GroupOptions {
             stderr,
             no_expand: self.no_expand,
             setup: self.setup.clone(),
+            ..Launch::default()
         })
     }
 
@@ -331,7 +333,7 @@ impl GroupOptions {
     fn environment(&self, submitter: &dyn Submitter) -> Result<BTreeMap<String, String>, Failure> {
         let mut env = if self.env_all { submitter.environment()? } else { BTreeMap::new() };
         // These describe the submitter's access and devices, not the task's.
-        env.retain(|key, _| !key.starts_with("ALLOT_") && key != "CUDA_VISIBLE_DEVICES");
+        env.retain(|key, _| !key.starts_with("ALLOT_") && !key.ends_with("_VISIBLE_DEVICES"));
         for entry in &self.env {
             let (key, value) = match entry.split_once('=') {
                 Some((key, value)) => (key, value.into()),

@@ -54,7 +54,7 @@ pub(crate) struct Placeholder {
     pub(crate) at: Range<usize>,
     pub(crate) name: Name,
     /// Each number is padded with zeros to this width.
-    width: usize,
+    pub(crate) width: usize,
 }
 
 /// The placeholders in a text. Braces after `$` are the shell's.
@@ -79,6 +79,11 @@ pub(crate) fn find(text: &str) -> impl Iterator<Item = Placeholder> {
         };
         Some(Placeholder { at: open..open + inside.len() + 2, name, width })
     })
+}
+
+/// Those of them that have a value.
+pub(crate) fn applying(text: &str, lengths: &Lengths) -> impl Iterator<Item = Placeholder> {
+    find(text).filter(|placeholder| lengths.of_value(placeholder).is_some())
 }
 
 /// Replaces each placeholder that applies to the task, once. Other braces, and any after `$`, stay.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     admission::{Tally, check_expanded},
-    advice,
+    advice, demands,
     failure::{Failure, FailureKind},
     ids::JobId,
     layout::{Layout, Positions},
@@ -60,7 +60,7 @@ impl Plan {
     pub fn new(spec: JobSpec) -> Result<Self, Failure> {
         check_name("the account's name", spec.account.as_deref().unwrap_or_default())?;
         let (mut tally, mut allowance, mut frames) = (Tally::default(), Allowance::NEW, 0);
-        Self::laid_out(spec, |group| {
+        Self::laid_out(spec, demands::note, |group| {
             tally.add(group)?;
             group.needs.limits.iter().try_for_each(|name| check_name("a licence's name", name))?;
             let layout = Layout::within(&group.tasks, &mut allowance)?;
@@ -74,11 +74,12 @@ impl Plan {
 
     /// The plan of a job that has been accepted, perhaps under wider limits than today's.
     pub fn stored(spec: JobSpec) -> Result<Self, Failure> {
-        Self::laid_out(spec, |group| Layout::within(&group.tasks, &mut { Allowance::UNLIMITED }))
+        Self::laid_out(spec, |_| {}, |group| Layout::within(&group.tasks, &mut { Allowance::UNLIMITED }))
     }
 
     fn laid_out(
         spec: JobSpec,
+        complete: fn(&mut [(GroupSpec, Layout)]),
         mut lay_out: impl FnMut(&GroupSpec) -> Result<Layout, Failure>,
     ) -> Result<Self, Failure> {
         if spec.groups.is_empty() || spec.groups.len() > MAX_GROUPS {
@@ -100,8 +101,11 @@ impl Plan {
             if total > MAX_TASKS {
                 refuse!("the job is past the limit of 10 million tasks; split it into several jobs");
             }
-            groups.push(Arc::new(Group { spec: group, layout: Arc::new(layout) }));
+            groups.push((group, layout));
         }
+        complete(&mut groups);
+        let groups =
+            Vec::from_iter(groups.into_iter().map(|(spec, layout)| Arc::new(Group { spec, layout: Arc::new(layout) })));
         check_references(&groups)?;
         let account = spec.account.unwrap_or_else(|| DEFAULT_ACCOUNT.into());
         Ok(Self { name: spec.name, account, priority: spec.priority, groups })

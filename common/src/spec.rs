@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, fmt, str::FromStr, sync::Arc};
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{failure::Failure, ids::JobId, lines::Lines, selector::Selector, units::Milli};
+use crate::{failure::Failure, ids::JobId, lines::Lines, offer::Capability, selector::Selector, units::Milli};
 
 /// The account that always exists.
 pub const DEFAULT_ACCOUNT: &str = "default";
@@ -112,6 +112,10 @@ pub struct Launch {
     pub no_expand: bool,
     /// The shell command that installs the provisioned values.
     pub setup: Option<String>,
+    /// For each stream, whether other tasks write to its file too.
+    pub shared: [bool; 2],
+    /// Somebody reads its output as it comes, and none of it may be cut before they have.
+    pub paced: bool,
 }
 
 impl Launch {
@@ -163,6 +167,9 @@ pub struct Needs {
     pub provision: BTreeMap<String, String>,
     /// How long an attempt may run.
     pub time_limit_ms: Option<u64>,
+    /// What its worker must be able to do.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub capabilities: Vec<Capability>,
 }
 
 /// How many cores a task takes.

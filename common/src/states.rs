@@ -114,6 +114,24 @@ impl Outcome {
 }
 
 named! {
+    /// How far an attempt that has not ended has come.
+    Phase {
+        /// Assigned, but its worker has not begun it
+        Queued = "queued",
+        /// Its folder and output are being made ready, and its program loaded
+        Staging = "staging",
+        /// Its --setup runs
+        SettingUp = "setting-up",
+        /// Its program runs
+        Running = "running",
+        /// It has been told to end
+        Stopping = "stopping",
+        /// Its program has ended, and what it left is being dealt with
+        Fetching = "fetching",
+    }
+}
+
+named! {
     /// Where a node stands.
     NodeState {
         /// Connected
@@ -158,6 +176,8 @@ named! {
         Lifetime = "lifetime",
         /// They will not run, because a dependency failed or was cancelled
         Skipped = "skipped",
+        /// The nodes that fit run a release that cannot do what they need
+        NeedsNewerWorker = "needs-newer-worker",
     }
 }
 

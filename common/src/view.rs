@@ -7,7 +7,7 @@ use crate::{
     ids::JobId,
     selector::Labels,
     spec::Needs,
-    states::{Counts, JobState, NodeState, Outcome, Reason, TaskState},
+    states::{Counts, JobState, NodeState, Outcome, Phase, Reason, TaskState},
     units::{Milli, Moment},
 };
 
@@ -126,6 +126,17 @@ pub struct AttemptView {
     pub signal: Option<i32>,
     /// What went wrong, in words.
     pub message: Option<String>,
+    /// How far it has come, until it has ended.
+    pub phase: Option<Phase>,
+    /// The most bytes of memory that its processes have held together. None if its worker has not said.
+    pub peak_mem: Option<u64>,
+    /// The processor time that they have used.
+    pub cpu_seconds: Option<f64>,
+}
+
+/// Microseconds as [`AttemptView::cpu_seconds`] shows them.
+pub fn cpu_seconds(microseconds: u64) -> f64 {
+    microseconds as f64 / 1e6
 }
 
 /// One node.
@@ -162,6 +173,8 @@ pub struct NodeView {
     pub provisioned: Labels,
     /// Whether it keeps failing tasks that succeed elsewhere.
     pub flagged: bool,
+    /// The release of its worker.
+    pub version: String,
 }
 
 /// One account.

@@ -1,6 +1,10 @@
-//! The committed standing of unfinished jobs, which changes too often to be written to their rows.
+//! What changes too often to be written to the store: the committed standing of unfinished jobs, how their attempts
+//! stand, and who reads their output.
 
-use allot_common::ids::JobId;
+use allot_common::{
+    ids::{AttemptId, JobId},
+    wire::worker::Reading,
+};
 use allot_core::record::Summary;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -10,6 +14,15 @@ use tokio::sync::watch;
 pub(crate) struct Board {
     summaries: Mutex<FxHashMap<JobId, Summary>>,
     watched: Mutex<FxHashMap<JobId, watch::Sender<Option<Summary>>>>,
+    pub(crate) readings: Mutex<FxHashMap<AttemptId, Reading>>,
+    /// How many readers each paced job has.
+    readers: Mutex<FxHashMap<JobId, usize>>,
+}
+
+/// While it lives, a paced job's tasks wait for their reader.
+pub(crate) struct Attendance<'a> {
+    job: JobId,
+    board: &'a Board,
 }
 
 /// Hears of a job's progress and output. The value is none until the job next changes.
@@ -46,6 +59,15 @@ impl Board {
         self.summaries.lock().values().for_each(visit);
     }
 
+    pub(crate) fn attend(&self, job: JobId) -> Attendance<'_> {
+        *self.readers.lock().entry(job).or_default() += 1;
+        Attendance { job, board: self }
+    }
+
+    pub(crate) fn has_reader(&self, job: JobId) -> bool {
+        self.readers.lock().contains_key(&job)
+    }
+
     pub(crate) fn watch(&self, job: JobId) -> Watcher<'_> {
         let changes = self.watched.lock().entry(job).or_insert_with(|| watch::Sender::new(None)).subscribe();
         Watcher { changes, job, board: self }
@@ -58,5 +80,13 @@ impl Drop for Watcher<'_> {
         if watched.get(&self.job).is_some_and(|watchers| watchers.receiver_count() == 1) {
             watched.remove(&self.job);
         }
+    }
+}
+
+impl Drop for Attendance<'_> {
+    fn drop(&mut self) {
+        let mut readers = self.board.readers.lock();
+        let others = readers.remove(&self.job).unwrap_or(1) - 1;
+        readers.extend((others > 0).then_some((self.job, others)));
     }
 }

@@ -11,12 +11,13 @@ use allot_common::{
     wire::{
         HELLO_SECONDS, Hello, PROTOCOL_VERSION, Welcome,
         client::{Request, Response},
+        v1,
     },
 };
 use tokio::{
     net::{TcpListener, TcpStream},
     task::JoinSet,
-    time::{Instant, sleep, timeout_at},
+    time::{Instant, sleep, timeout, timeout_at},
 };
 
 use crate::{
@@ -24,6 +25,9 @@ use crate::{
     service::{Service, Sink},
     worker_link,
 };
+
+/// Tasks wait this long for a reader that is suspended, or whose machine has lost power.
+const READER_SILENCE: Duration = Duration::from_secs(3600);
 
 /// Serves each connection on a task of its own. They all end when this future is dropped.
 pub(crate) async fn accept<F: Future<Output = Result<(), Failure>> + Send + 'static>(
@@ -60,16 +64,16 @@ pub(crate) async fn serve(service: Arc<Service>, socket: TcpStream) -> Result<()
     let mut connection =
         timeout_at(deadline, service.credentials.acceptor.accept(socket)).await.map_err(|_| late())??;
     let hello = timeout_at(deadline, connection.reader.receive::<Hello>()).await.unwrap_or_else(|_| Err(late()));
-    let admitted = hello.and_then(|hello| Ok((admit(&service, &hello)?, hello.worker)));
+    let admitted = hello.and_then(|hello| Ok((admit(&service, &hello)?, hello)));
     service.ring.store.assured().await;
     connection
         .writer
         .send::<Welcome>(&admitted.as_ref().map(|_| service.ring.store.epoch()).map_err(Failure::clone))
         .await?;
-    let (who, worker) = admitted?;
+    let (who, hello) = admitted?;
     let served = async {
-        if worker {
-            worker_link::serve(&service.ring, connection).await
+        if hello.worker {
+            worker_link::serve(&service.ring, connection, hello.version).await
         } else {
             serve_client(&service, &who, connection).await
         }
@@ -84,10 +88,11 @@ pub(crate) async fn serve(service: Arc<Service>, socket: TcpStream) -> Result<()
 
 fn admit(service: &Service, hello: &Hello) -> Result<Arc<Principal>, Failure> {
     let denied = |message: String| Err(Failure::new(FailureKind::Denied, message));
-    if hello.version != PROTOCOL_VERSION {
+    if hello.version != PROTOCOL_VERSION && !(hello.worker && hello.version == v1::VERSION) {
+        let older = if hello.version < PROTOCOL_VERSION { "this program" } else { "the master" };
         let release = env!("CARGO_PKG_VERSION");
         return denied(format!(
-            "the master (Allot {release}) speaks protocol version {PROTOCOL_VERSION}, not {}; use the same release at both ends",
+            "the master (Allot {release}) speaks protocol version {PROTOCOL_VERSION}, not {}; upgrade {older}",
             hello.version
         ));
     }
@@ -107,17 +112,24 @@ fn admit(service: &Service, hello: &Hello) -> Result<Arc<Principal>, Failure> {
 async fn serve_client(service: &Arc<Service>, who: &Principal, connection: Connection) -> Result<(), Failure> {
     let Connection { mut reader, mut writer } = connection;
     reader.allow(MAX_FRAME_BYTES);
+    let mut attendance = None;
     loop {
-        let request = match reader.receive::<Growing<Request>>().await {
+        let next = reader.receive::<Growing<Request>>();
+        let Ok(next) = (if attendance.is_some() { timeout(READER_SILENCE, next).await } else { Ok(next.await) }) else {
+            return Ok(());
+        };
+        let request = match next {
             Ok(Growing(request)) => request,
             Err(failure) => return writer.send(&Growing(Response::Failed(failure.clone()))).await.and(Err(failure)),
         };
         let endless = matches!(request, Request::Wait(_) | Request::Logs(..) | Request::Tail(..));
+        let reads = if let Request::Printed(job, _) = request { Some(job) } else { None };
         let result = tokio::select! {
             result = service.serve(who, request, &mut writer) => result,
             // A client says nothing while it waits, so this is its hanging up.
             _ = reader.receive::<Growing<Request>>(), if endless => return Ok(()),
         };
+        attendance = reads.filter(|_| result.is_ok()).map(|job| service.ring.board.attend(job)).or(attendance);
         writer.send(&Growing(result.map_or_else(Response::Failed, |()| Response::Done))).await?;
     }
 }

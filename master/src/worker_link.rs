@@ -5,10 +5,12 @@ use std::{pin::pin, time::Duration};
 use allot_common::{
     failure::{Failure, FailureKind},
     ids::NodeId,
-    net::connection::Connection,
+    net::connection::{Connection, Reader, Writer},
     refuse,
     wire::{
         HELLO_SECONDS,
+        frames::{Frame, Packer},
+        v1,
         worker::{FromWorker, MAX_REPORT_BYTES, REPORT_WINDOW, Terms, ToWorker},
     },
 };
@@ -28,8 +30,14 @@ const ACK_LINGER: Duration = Duration::from_millis(20);
 /// A leader that hangs closes no connection, so its workers must leave it about when a standby takes over.
 const SILENCE_WITH_STANDBYS_MS: u64 = 5000;
 
+/// How messages travel to and from a worker.
+enum Protocol {
+    V1,
+    Current(Packer, Vec<Frame>),
+}
+
 /// Tells the node when the connection ends, however it does.
-struct Link<'a> {
+struct Relay<'a> {
     ring: &'a Ring,
     id: LinkId,
     node: Option<NodeId>,
@@ -38,14 +46,16 @@ struct Link<'a> {
     unanswered: usize,
 }
 
-pub(crate) async fn serve(ring: &Ring, connection: Connection) -> Result<(), Failure> {
+pub(crate) async fn serve(ring: &Ring, connection: Connection, version: u32) -> Result<(), Failure> {
     let Connection { mut reader, mut writer } = connection;
     let (id, inbox) = ring.open_link();
-    let mut link = Link { ring, id, node: None, inbox, unanswered: 0 };
+    let mut link = Relay { ring, id, node: None, inbox, unanswered: 0 };
+    let mut protocol =
+        if version == v1::VERSION { Protocol::V1 } else { Protocol::Current(Packer::default(), Vec::new()) };
     let stalled = |_| Failure::new(FailureKind::Unreachable, "the worker has stalled");
     reader.allow(MAX_REPORT_BYTES);
     let FromWorker::Join(join) =
-        timeout(Duration::from_secs(HELLO_SECONDS), reader.receive()).await.map_err(stalled)??
+        timeout(Duration::from_secs(HELLO_SECONDS), protocol.receive(&mut reader)).await.map_err(stalled)??
     else {
         refuse!("a worker must join first")
     };
@@ -64,7 +74,7 @@ pub(crate) async fn serve(ring: &Ring, connection: Connection) -> Result<(), Fai
                     // An answered heartbeat extends a lease, which a master that may have been deposed must not do.
                     ring.store.assured().await;
                     for message in batch.drain(..).filter_map(|message| link.note(message)) {
-                        writer.queue(&message).await?;
+                        protocol.queue(&mut writer, message).await?;
                     }
                     if lingering { Ok(()) } else { writer.flush().await }
                 };
@@ -77,12 +87,39 @@ pub(crate) async fn serve(ring: &Ring, connection: Connection) -> Result<(), Fai
                 lingering = false;
                 timeout(WRITE_PATIENCE, writer.flush()).await.map_err(stalled)??;
             }
-            message = reader.receive(), if link.node.is_some() && link.unanswered < 2 * REPORT_WINDOW => link.forward(message?)?,
+            message = protocol.receive(&mut reader), if link.node.is_some() && link.unanswered < 2 * REPORT_WINDOW => link.forward(message?)?,
         }
     }
 }
 
-impl Link<'_> {
+impl Protocol {
+    /// Safe to cancel.
+    async fn receive(&self, reader: &mut Reader) -> Result<FromWorker, Failure> {
+        match self {
+            Self::V1 => reader.receive::<v1::FromWorker>().await.map(Into::into),
+            Self::Current(..) => reader.receive().await,
+        }
+    }
+
+    async fn queue(&mut self, writer: &mut Writer, message: ToWorker) -> Result<(), Failure> {
+        match self {
+            Self::V1 => {
+                for frame in v1::frames(message) {
+                    writer.queue(&frame).await?;
+                }
+            }
+            Self::Current(packer, frames) => {
+                packer.pack(message, frames);
+                for frame in frames.drain(..) {
+                    writer.queue(&frame).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Relay<'_> {
     /// Returns what is to be written.
     fn note(&mut self, message: ToLink) -> Option<ToWorker> {
         match message {
@@ -110,7 +147,7 @@ impl Link<'_> {
     }
 }
 
-impl Drop for Link<'_> {
+impl Drop for Relay<'_> {
     fn drop(&mut self) {
         self.ring.close_link(self.id);
         if let Some(node) = self.node {

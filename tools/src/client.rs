@@ -169,14 +169,14 @@ impl Client {
     pub(crate) async fn watch(
         &mut self,
         mut request: Request,
-        mut take: impl FnMut(Response, &mut Request) -> anyhow::Result<()>,
+        mut take: impl AsyncFnMut(Response, &mut Request) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         loop {
             let failure = match self.send(&request).await {
                 Err(failure) => Some(failure),
                 Ok(mut answer) => loop {
                     match timeout(LONGEST_SILENCE, answer.next()).await {
-                        Ok(Ok(Some(response))) => take(response, &mut request)?,
+                        Ok(Ok(Some(response))) => take(response, &mut request).await?,
                         Ok(Ok(None)) => return Ok(()),
                         Ok(Err(failure)) => break Some(failure),
                         Err(_silent) => break None,
@@ -215,7 +215,7 @@ impl Client {
     /// Waits until a job has ended, showing `progress` each state on the way.
     pub(crate) async fn wait(&mut self, job: JobId, mut progress: impl FnMut(&JobView)) -> anyhow::Result<JobView> {
         let mut last = None;
-        self.watch(Request::Wait(job), |response, _| {
+        self.watch(Request::Wait(job), async |response, _| {
             if let Response::Job(view) = response {
                 progress(last.insert(view));
             }
@@ -241,5 +241,9 @@ pub(crate) fn incomplete() -> Failure {
 
 /// Runs a client's work on the calling thread. One thread starts faster than a pool.
 pub(crate) fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(work);
+    // A write may still wait for a slow reader.
+    runtime.shutdown_background();
+    result
 }

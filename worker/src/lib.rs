@@ -1,22 +1,24 @@
 //! The Allot worker: it joins a master, runs tasks, and reports their output and results.
 //!
-//! The process that the user starts is the `guardian`. Its child, the worker proper, runs the `session`: one
-//! event loop between the `master`, the table of each `task`, and the `reports` that await acknowledgement.
+//! The process that the user starts is the `guardian`. Its child, the worker proper, runs the `driver`: one event loop
+//! that gives the session of `allot-worker-core` its events, and carries out what that decides.
 
 mod clock;
+mod driver;
 mod guardian;
 mod host;
 mod master;
 mod options;
-mod reports;
-mod session;
-mod task;
+mod process;
+mod serve;
+mod sleeper;
+mod spool;
 
 use std::process::ExitCode;
 
 use allot_common::net::{access::Location, program::start_logging};
 
-pub use crate::options::WorkerOptions;
+pub use crate::{options::WorkerOptions, sleeper::sleeper};
 
 /// Runs a worker until it is stopped.
 ///
@@ -26,9 +28,11 @@ pub fn run(options: WorkerOptions, location: &Location) -> anyhow::Result<ExitCo
     start_logging();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = if options.guarded {
-        runtime.block_on(session::serve(&options, location)).map(|()| ExitCode::SUCCESS)
+        runtime.block_on(serve::serve(&options, location)).map(|()| ExitCode::SUCCESS)
     } else {
-        runtime.block_on(guardian::guard(&options, location))
+        runtime.block_on(guardian::guard(&options, location, async |briefing| {
+            serve::farewell(&options, location, briefing).await
+        }))
     };
     // A name lookup may still be under way.
     runtime.shutdown_background();

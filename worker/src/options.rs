@@ -11,8 +11,6 @@ use allot_common::{
     units::{Milli, Size, Span},
 };
 
-use crate::host::machine::hostname;
-
 /// Flags of `allot worker` and `allot-worker`.
 #[derive(Debug, Clone, clap::Args)]
 pub struct WorkerOptions {
@@ -58,6 +56,10 @@ impl WorkerOptions {
         }
         Ok(name)
     }
+}
+
+pub(crate) fn hostname() -> String {
+    sysinfo::System::host_name().unwrap_or_else(|_| "localhost".into())
 }
 
 fn parse_cores(text: &str) -> Result<Milli, Failure> {

@@ -13,11 +13,12 @@ use allot_common::{
     config::{Config, PolicyName, WorkerConfig},
     failure::Failure,
     ids::JobId,
+    offer::Offer,
     plan::{Plan, Selection},
     refuse,
     selector::Labels,
     spec::JobSpec,
-    wire::{client::Steer, worker::Machine},
+    wire::client::Steer,
 };
 use allot_core::{
     history::History,
@@ -111,8 +112,7 @@ impl Workload {
         }
         let mut cluster = Cluster::new(Config { policy, ..config.clone() }, seed);
         for (index, worker) in config.workers.iter().enumerate() {
-            cluster
-                .join(&worker.worker_id, machine(worker).map_err(|failure| failure.at(format!("workers[{index}]")))?);
+            cluster.join(&worker.worker_id, offer(worker).map_err(|failure| failure.at(format!("workers[{index}]")))?);
         }
         let durations = self.durations.clone();
         cluster.script(move |_, task| {
@@ -126,7 +126,7 @@ impl Workload {
     }
 }
 
-fn machine(worker: &WorkerConfig) -> Result<Machine, Failure> {
+fn offer(worker: &WorkerConfig) -> Result<Offer, Failure> {
     let Some(cpus) = worker.slots else { refuse!("a simulated worker cannot detect its cores; give it `slots`") };
     if cpus.as_f64() > 1e6 {
         refuse!("slots is past the limit of 1000000");
@@ -136,5 +136,5 @@ fn machine(worker: &WorkerConfig) -> Result<Machine, Failure> {
     let mut labels: Labels = built_in.map(|(key, value)| (key.into(), value.into())).into();
     labels.extend(worker.labels.clone());
     let mem = worker.mem.map_or(UNLIMITED_MEM, |size| size.bytes.min(UNLIMITED_MEM));
-    Ok(Machine { cpus, mem, gpus: worker.gpus.unwrap_or(0), labels })
+    Ok(Offer { cpus, mem, gpus: worker.gpus.unwrap_or(0), labels, ..Offer::default() })
 }

@@ -5,12 +5,12 @@ use std::{sync::Arc, time::Instant};
 use allot_common::{
     config::{AccountConfig, Config},
     failure::Failure,
+    offer::Offer,
     plan::Plan,
     refuse,
     spec::{Cpus, GroupSpec, JobSpec, Needs, TaskSet},
     states::Outcome,
     units::{Milli, Span},
-    wire::worker::Machine,
 };
 use allot_core::sim::Cluster;
 use fastrand::Rng;
@@ -72,7 +72,7 @@ impl Placement {
         let start = Instant::now();
         let mut cluster = Cluster::new(config, 1);
         for node in 0..self.nodes {
-            cluster.join(&format!("node-{node}"), machine(node));
+            cluster.join(&format!("node-{node}"), offer(node));
         }
         for (at_ms, plan) in jobs {
             cluster.advance_to(at_ms);
@@ -128,10 +128,10 @@ fn node_cores(node: u32) -> u64 {
     NODE_CORES[node as usize % NODE_CORES.len()]
 }
 
-fn machine(node: u32) -> Machine {
+fn offer(node: u32) -> Offer {
     let disk = if node.is_multiple_of(2) { "ssd" } else { "hdd" };
     let labels = [("zone".into(), format!("z{}", node % ZONES)), ("disk".into(), disk.into())].into();
-    Machine { cpus: Milli::whole(node_cores(node)), mem: node_cores(node) << 32, gpus: 0, labels }
+    Offer { cpus: Milli::whole(node_cores(node)), mem: node_cores(node) << 32, labels, ..Offer::default() }
 }
 
 fn needs(shape: u32) -> Result<Needs, Failure> {

@@ -7,7 +7,7 @@ use allot_common::{
     wire::{
         Hello, Welcome,
         client::{Request, Response},
-        worker::{FromWorker, ToWorker},
+        frames::Frame, v1, worker::FromWorker,
     },
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -24,5 +24,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     check::<Growing<Request>>(bytes);
     check::<Growing<Response>>(bytes);
     check::<FromWorker>(bytes);
-    check::<ToWorker>(bytes);
+    check::<Frame>(bytes);
+    check::<v1::FromWorker>(bytes);
 });

@@ -92,6 +92,9 @@ pub enum Request {
     SignIn,
     /// Like `Logs`, but what comes before the last so many bytes may be left out.
     Tail(JobId, LogFilter, u64),
+    /// The reader of a paced job has printed the output between these two cursors, which may now be cut. The job's
+    /// tasks wait for that reader for as long as this connection stays open.
+    Printed(JobId, std::ops::Range<u64>),
 }
 
 /// Which jobs to list.
@@ -257,6 +260,12 @@ pub struct OutputChunk {
     pub stream: Stream,
     /// Where to follow on from, after a lost connection.
     pub cursor: u64,
+    /// Which bytes of the stream it holds, without any mark. An empty range ends a stream whose last line has no end.
+    #[serde(default)]
+    pub offsets: std::ops::Range<u64>,
+    /// Whether the master wants to hear of it in a [`Request::Printed`], if the job is paced.
+    #[serde(default)]
+    pub awaits_reader: bool,
     /// The output.
     #[serde(with = "serde_bytes")]
     pub bytes: Vec<u8>,

@@ -3,13 +3,15 @@
 //! The dialler sends a [`Hello`] and gets a [`Welcome`]. Then it speaks [`client`] or [`worker`] messages.
 
 pub mod client;
+pub mod frames;
+pub mod v1;
 pub mod worker;
 
 use serde::{Deserialize, Serialize};
 
 use crate::failure::Failure;
 
-/// Both ends must have the same one.
+/// What this release speaks. A master also takes workers that speak [`v1`].
 pub const PROTOCOL_VERSION: u32 = 2;
 /// The largest frame before authentication.
 pub const MAX_HELLO_BYTES: usize = 4 << 10;

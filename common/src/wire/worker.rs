@@ -1,17 +1,21 @@
 //! What a worker and its node say to each other.
 //!
-//! The worker opens with `Join`, and sends nothing else until its first `Terms`.
+//! The worker opens with `Join`, and sends nothing else until its first `Terms`. Its messages travel as they are, and
+//! the master's as [`frames`](super::frames). A new message is appended, and goes only to a peer that is known to
+//! understand it. A new field goes in a part that is marked `growing`.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    codec::growing,
     ids::AttemptId,
+    offer::Offer,
     selector::Labels,
     spec::Launch,
-    states::{Outcome, Stream},
-    units::Milli,
+    states::{Outcome, Phase, Stream},
+    units::{Milli, Size},
 };
 
 /// A worker has at most this many `Reports` frames unacknowledged. The master stops reading one that has
@@ -19,12 +23,14 @@ use crate::{
 pub const REPORT_WINDOW: usize = 8;
 /// The largest frame from a worker.
 pub const MAX_REPORT_BYTES: usize = 8 << 20;
+/// How much of each stream a paced attempt may write before its first `Allow`.
+pub const FIRST_ALLOWANCE: u64 = 1 << 20;
 
 /// From the worker.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum FromWorker {
     /// Who it is, and what it holds.
-    Join(Box<Join>),
+    Join(#[serde(with = "growing")] Box<Join>),
     /// Renews the lease, and reports load.
     Heartbeat(Heartbeat),
     /// Output and results, each attempt's in order. They are sent again until an `Ack` covers them.
@@ -33,10 +39,12 @@ pub enum FromWorker {
     Leaving,
     /// Every process that it started is dead. The master closes the connection once that is committed.
     Goodbye,
+    /// How the attempts stand that have changed. Nothing answers or stores it.
+    Readings(#[serde(with = "growing")] Vec<Reading>),
 }
 
 /// To the worker.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum ToWorker {
     /// The join is accepted, or the terms have changed.
     Terms(Terms),
@@ -58,6 +66,8 @@ pub enum ToWorker {
     Stop(AttemptId, Outcome),
     /// The oldest unacknowledged `Reports` frame of this connection is committed.
     Ack,
+    /// This stream of a paced attempt may run up to this offset.
+    Allow(AttemptId, Stream, u64),
 }
 
 /// A worker's first message on each connection.
@@ -70,7 +80,7 @@ pub struct Join {
     /// Different for each process. A new one says that every task of the earlier ones is dead.
     pub session: u64,
     /// What it offers.
-    pub machine: Machine,
+    pub offer: Offer,
     /// The attempts that it runs, or whose result is unacknowledged.
     pub holding: Vec<AttemptId>,
     /// The provisioned values that it holds.
@@ -79,19 +89,6 @@ pub struct Join {
     pub leaving: bool,
     /// How long it has left, if it will stop by itself.
     pub lifetime_ms: Option<u64>,
-}
-
-/// What a worker offers. Its JSON form is stored.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Machine {
-    /// Cores.
-    pub cpus: Milli,
-    /// Bytes of memory.
-    pub mem: u64,
-    /// GPUs.
-    pub gpus: u32,
-    /// Its own labels, the detected ones included. The master adds `node`.
-    pub labels: Labels,
 }
 
 /// What a worker must keep to.
@@ -130,7 +127,7 @@ pub struct Load {
 }
 
 /// One attempt to start.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Assignment {
     /// Which attempt.
     pub attempt: AttemptId,
@@ -158,6 +155,27 @@ pub struct Assignment {
     pub provision: Labels,
     /// The user to run it as, under a root worker.
     pub run_as: Option<String>,
+}
+
+impl Assignment {
+    /// An attempt that takes one core, and nothing else.
+    pub fn of(attempt: AttemptId, launch: Arc<Launch>) -> Self {
+        Self {
+            attempt,
+            group: String::new(),
+            index: attempt.position.into(),
+            sleep_ms: launch.sleep_ms,
+            launch,
+            line: None,
+            frames: Vec::new(),
+            cpus: Milli::ONE,
+            mem: 0,
+            devices: Vec::new(),
+            time_limit_ms: None,
+            provision: Labels::new(),
+            run_as: None,
+        }
+    }
 }
 
 /// Something that an attempt produced.
@@ -198,11 +216,53 @@ pub struct Ending {
     pub ran_ms: u64,
     /// `--setup` failed or was stopped, so the node holds no value for the attempt's provisioned names.
     pub setup_failed: bool,
+    /// What it used, if that was measured.
+    pub used: Option<Consumption>,
 }
 
 impl Ending {
     /// An ending with no process status.
     pub fn plain(outcome: Outcome, ran_ms: u64) -> Self {
-        Self { outcome, exit_code: None, signal: None, message: None, ran_ms, setup_failed: false }
+        Self { outcome, exit_code: None, signal: None, message: None, ran_ms, setup_failed: false, used: None }
     }
+
+    /// The same, with its cause in words.
+    pub fn explained(outcome: Outcome, message: impl Into<String>) -> Self {
+        Self { message: Some(message.into()), ..Self::plain(outcome, 0) }
+    }
+
+    /// The ending of an attempt that passed its own limit of this many bytes.
+    pub fn out_of_memory(bytes: u64) -> Self {
+        Self::explained(
+            Outcome::OutOfMemory,
+            format!("it used more than its {} of memory; raise --mem", Size { bytes }),
+        )
+    }
+}
+
+/// What an attempt has used, over all its processes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Consumption {
+    /// The most bytes of memory at any one time.
+    pub peak_mem: u64,
+    /// Microseconds of processor time.
+    pub cpu_us: u64,
+}
+
+impl Consumption {
+    /// The better of two measurements, either of which may have missed something.
+    pub fn at_least(self, other: Self) -> Self {
+        Self { peak_mem: self.peak_mem.max(other.peak_mem), cpu_us: self.cpu_us.max(other.cpu_us) }
+    }
+}
+
+/// How an attempt stands that has not ended.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Reading {
+    /// Which attempt.
+    pub attempt: AttemptId,
+    /// How far it has come.
+    pub phase: Phase,
+    /// What it has used so far, if that is measured.
+    pub used: Option<Consumption>,
 }

@@ -1,7 +1,7 @@
 //! Job files and configs: every spelling of one means the same, and no value trips the parsers.
 
 use allot_common::{
-    codec::{decode, encode},
+    codec::{Growing, decode, encode},
     config::Config,
     failure::FailureKind,
     job_file,
@@ -104,7 +104,7 @@ proptest! {
         for text in [toml(&entries), saved_on_windows(&toml(&entries)), saved_on_windows(&json(&entries))] {
             prop_assert_eq!(&job_file::parse(&text, &Remote).unwrap(), &spec);
         }
-        prop_assert_eq!(&decode::<JobSpec>(&encode(&spec).unwrap()).unwrap(), &spec);
+        prop_assert_eq!(&decode::<Growing<JobSpec>>(&encode(&Growing(&spec)).unwrap()).unwrap().0, &spec);
         prop_assert_eq!(&Plan::new(spec.clone()).unwrap().to_spec().groups, &spec.groups);
     }
 

@@ -5,7 +5,9 @@ use allot_common::{
     wire::{
         Hello, Welcome,
         client::{Request, Response},
-        worker::{FromWorker, ToWorker},
+        frames::Frame,
+        v1,
+        worker::FromWorker,
     },
 };
 use proptest::{
@@ -32,7 +34,8 @@ fn check_as_every_frame(bytes: &[u8]) {
     check::<Growing<Request>>(bytes);
     check::<Growing<Response>>(bytes);
     check::<FromWorker>(bytes);
-    check::<ToWorker>(bytes);
+    check::<Frame>(bytes);
+    check::<v1::FromWorker>(bytes);
 }
 
 /// Small bytes are tags and lengths, and the largest announce wide numbers.

@@ -9,7 +9,9 @@ use allot_common::{
     wire::{
         Hello, PROTOCOL_VERSION, Welcome,
         client::{Request, Response},
-        worker::{FromWorker, ToWorker},
+        frames::Frame,
+        v1,
+        worker::FromWorker,
     },
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -44,7 +46,9 @@ fn recorded_messages_keep_their_meaning() {
             "Request" => misread::<Growing<Request>>(json, recorded),
             "Response" => misread::<Growing<Response>>(json, recorded),
             "FromWorker" => misread::<FromWorker>(json, recorded),
-            "ToWorker" => misread::<ToWorker>(json, recorded),
+            "Frame" => misread::<Frame>(json, recorded),
+            "v1::FromWorker" => misread::<v1::FromWorker>(json, recorded),
+            "v1::ToWorker" => misread::<v1::ToWorker>(json, recorded),
             _ => panic!("{kind} is no message"),
         };
         Some(format!("{kind} => {json} => {}\n", bytes?))

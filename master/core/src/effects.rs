@@ -4,8 +4,8 @@ use std::any::Any;
 
 use allot_common::{
     failure::Failure,
-    ids::{JobId, NodeId},
-    wire::worker::ToWorker,
+    ids::{AttemptId, JobId, NodeId},
+    wire::worker::{Reading, ToWorker},
 };
 
 pub use crate::messages::{Answer, LinkId, Message, Ticket};
@@ -71,6 +71,12 @@ pub enum Outgoing {
     Close(LinkId),
     /// A job's standing has changed.
     Progress(JobId, Summary),
+    /// How these attempts stand has changed.
+    Readings(Vec<Reading>),
+    /// This attempt, of which there was a reading, has ended.
+    LastReading(AttemptId),
+    /// Send this node [`Unread`](crate::node::NodeMessage::Unread), unless somebody reads this job's output.
+    FindReader(JobId, NodeId),
     /// Read a job from the store, and send [`Fetched`](crate::root::RootMessage::Fetched).
     Fetch(JobId),
     /// Find the finished jobs with skipped tasks that refer to this one, and send

@@ -9,9 +9,10 @@ use allot_common::{
     config::PolicyName,
     ids::{AttemptId, JobId, NodeId},
     limits::LEVELS,
+    offer::Offer,
     plan::Plan,
     states::{Counts, JobState, Outcome, Stream, TaskState},
-    wire::worker::{Ending, Machine, Output},
+    wire::worker::{Ending, Output},
 };
 use serde::{Deserialize, Serialize};
 
@@ -185,7 +186,8 @@ pub struct NodeRecord {
     /// That worker's process.
     pub session: u64,
     /// What that worker offered.
-    pub machine: Machine,
+    #[serde(rename = "machine")]
+    pub offer: Offer,
     /// Labels that an admin set or removed.
     pub overrides: BTreeMap<String, Option<String>>,
     /// Whether an admin drained it.

@@ -1,9 +1,9 @@
 //! Amounts of a node's resources: what it has, what is free, and what a task is granted.
 
 use allot_common::{
+    offer::Offer,
     spec::{Cpus, Needs},
     units::Milli,
-    wire::worker::Machine,
 };
 
 const WHOLE_GPU: u16 = Milli::ONE.0 as u16;
@@ -20,8 +20,8 @@ pub struct Room {
 }
 
 impl Room {
-    pub(crate) fn of(machine: &Machine) -> Self {
-        Self { cpus: machine.cpus.0, mem: machine.mem, gpus: vec![WHOLE_GPU; machine.gpus as usize] }
+    pub(crate) fn of(offer: &Offer) -> Self {
+        Self { cpus: offer.cpus.0, mem: offer.mem, gpus: vec![WHOLE_GPU; offer.gpus as usize] }
     }
 
     pub(crate) fn add(&mut self, other: &Self) {

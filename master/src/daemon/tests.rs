@@ -4,11 +4,13 @@ use allot_common::{
     codec::Growing,
     ids::{AttemptId, JobId, NodeId},
     net::{access::ADMIN_ACCESS, connection::Connection},
+    offer::Offer,
     states::{JobState, Outcome},
     units::Milli,
     wire::{
         client::{Request, Response},
-        worker::{Ending, FromWorker, Join, Load, Machine, Report, ToWorker},
+        frames::{Frame, Unpacker},
+        worker::{Ending, FromWorker, Join, Load, Report, ToWorker},
     },
     yacs::map_reduce,
 };
@@ -25,12 +27,12 @@ async fn dial(dir: &std::path::Path, worker: bool) -> Connection {
 
 async fn join(dir: &std::path::Path, holding: Vec<AttemptId>) -> Connection {
     let mut worker = dial(dir, true).await;
-    let machine = Machine { cpus: Milli::ONE, ..Machine::default() };
+    let offer = Offer { cpus: Milli::ONE, ..Offer::default() };
     let join = Join {
         name: "w".into(),
         identity: 1,
         session: 1,
-        machine,
+        offer,
         holding,
         provisioned: Default::default(),
         leaving: false,
@@ -40,9 +42,11 @@ async fn join(dir: &std::path::Path, holding: Vec<AttemptId>) -> Connection {
     worker
 }
 
+/// The first start on a connection.
 async fn next_start(worker: &mut Connection) -> AttemptId {
+    let mut unpacker = Unpacker::default();
     loop {
-        if let ToWorker::Start(assignments) = worker.reader.receive().await.unwrap() {
+        if let Some(ToWorker::Start(assignments)) = unpacker.unpack(worker.reader.receive().await.unwrap()).unwrap() {
             return assignments[0].attempt;
         }
     }
@@ -74,7 +78,7 @@ async fn a_panic_in_an_actor_loses_nothing_and_runs_nothing_twice() {
         let map = next_start(&mut worker).await;
 
         first.ring.send(Message::Placer(PlacerMessage::Load(NodeId(999), Load::default())));
-        while worker.reader.receive::<ToWorker>().await.is_ok() {}
+        while worker.reader.receive::<Frame>().await.is_ok() {}
         lives.recv().await.unwrap();
 
         let mut worker = join(dir.path(), vec![map]).await;

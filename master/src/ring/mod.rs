@@ -22,6 +22,7 @@ use allot_common::{
 };
 use allot_core::{
     effects::{Answer, Effect, Effects, LinkId, Message, Outgoing, Ticket},
+    node::NodeMessage,
     placer::PlacerMessage,
     record::{Stored, Summary},
     root::{Command, Root, RootMessage},
@@ -218,6 +219,16 @@ impl Ring {
             Outgoing::Progress(job, summary) => {
                 let finished_ms = summary.finished_ms.map(|ms| self.calendar.lock().date_of(ms));
                 self.board.post(job, Summary { finished_ms, ..summary })
+}
+            Outgoing::Readings(readings) => {
+                self.board.readings.lock().extend(readings.into_iter().map(|reading| (reading.attempt, reading)));
+            }
+            Outgoing::LastReading(attempt) => _ = self.board.readings.lock().remove(&attempt),
+            Outgoing::FindReader(job, _) if self.board.has_reader(job) => {}
+            Outgoing::FindReader(job, node) => {
+                // The directory is locked while effects are carried out.
+                let ring = self.clone();
+                tokio::spawn(async move { ring.send(Message::Node(node, NodeMessage::Unread(job))) });
             }
             Outgoing::Fetch(job) => self.look_up(
                 move |db| load::job(db, job),

@@ -1,4 +1,7 @@
-//! Reading and following output. It always comes from the store, so a slow reader holds nothing up.
+//! Reading and following output. It always comes from the store, so a slow reader holds up nothing but the
+//! tasks of a job that it paces.
+
+use std::ops::Range;
 
 use allot_common::{
     failure::{Failure, FailureKind},
@@ -6,8 +9,12 @@ use allot_common::{
     layout::Positions,
     plan::{Plan, Selection},
     states::{Stream, TaskState},
-    wire::client::{LogFilter, OutputChunk, Response},
+    wire::{
+        client::{LogFilter, OutputChunk, Response},
+        worker::FIRST_ALLOWANCE,
+    },
 };
+use allot_core::{effects::Message, node::NodeMessage};
 use rustc_hash::FxHashMap;
 
 use super::{Service, Sink, jobs::PROGRESS_PAUSE, tasks::stretches};
@@ -24,11 +31,14 @@ struct Marker<'a> {
     expected: FxHashMap<(AttemptId, Stream), u64>,
     /// Whether the reader has seen output before this request, so that a stream need not start at 0.
     resumed: bool,
+    /// A paced stream that has come this far waits for its reader.
+    awaited_from: u64,
 }
 
 impl Marker<'_> {
     fn chunk(&mut self, (mut output, cursor): Piece) -> OutputChunk {
-        let expected = self.expected.insert((output.attempt, output.stream), output.offset + output.bytes.len() as u64);
+        let offsets = output.offset..output.offset + output.bytes.len() as u64;
+        let expected = self.expected.insert((output.attempt, output.stream), offsets.end);
         let cut = output.offset.saturating_sub(expected.unwrap_or(if self.resumed { output.offset } else { 0 }));
         if cut > 0 {
             output.bytes.splice(..0, format!("\n[allot: {cut} bytes were cut here; see max_output]\n").into_bytes());
@@ -41,6 +51,8 @@ impl Marker<'_> {
             attempt,
             stream: output.stream,
             cursor,
+            awaits_reader: offsets.end >= self.awaited_from,
+            offsets,
             bytes: output.bytes,
         }
     }
@@ -50,7 +62,7 @@ impl Service {
     pub(super) async fn logs(&self, id: JobId, filter: LogFilter, sink: &mut impl Sink) -> Result<(), Failure> {
         let (plan, _) = self.states(id).await?;
         let selected = plan.select(&filter.selection)?;
-        let mut marker = Marker { plan: &plan, expected: FxHashMap::default(), resumed: filter.follow_after > Some(0) };
+        let mut marker = self.marker(&plan, filter.follow_after > Some(0));
         if let Some(cursor) = filter.follow_after {
             return self.follow(id, &filter, &selected, cursor, &mut marker, sink).await;
         }
@@ -81,6 +93,26 @@ impl Service {
         Ok(())
     }
 
+    fn marker<'a>(&self, plan: &'a Plan, resumed: bool) -> Marker<'a> {
+        Marker { plan, expected: FxHashMap::default(), resumed, awaited_from: self.awaited_from() }
+    }
+
+    /// From this offset on a stream is held back, or cut.
+    fn awaited_from(&self) -> u64 {
+        FIRST_ALLOWANCE.min(self.setup.config.borrow().max_output.bytes)
+    }
+
+    /// Tells each node how far its streams have been read.
+    pub(super) async fn printed(&self, id: JobId, cursors: Range<u64>) -> Result<(), Failure> {
+        let from = self.awaited_from();
+        for (attempt, stream, end, node) in
+            self.ring.store.read(move |db| output::reached(db, id, cursors, from)).await?
+        {
+            self.ring.send(Message::Node(node, NodeMessage::Read(attempt, stream, end)));
+        }
+        Ok(())
+    }
+
     /// Only one long stream of one task is shortened.
     pub(super) async fn tail(
         &self,
@@ -101,8 +133,7 @@ impl Service {
             Ok(output::tail_start(db, (id, place, task), number, stream, bytes)?.map(|start| (number, start)))
         };
         let Some((number, start)) = self.ring.store.read(find).await? else { return self.logs(id, filter, sink).await };
-        let (mut marker, stream) =
-            (Marker { plan: &plan, expected: FxHashMap::default(), resumed: true }, stream as u8);
+        let (mut marker, stream) = (self.marker(&plan, true), stream as u8);
         let mut next = Some(start);
         while let Some(offset) = next {
             let (from, streams) = ((task, number, stream, offset), stream..stream + 1);

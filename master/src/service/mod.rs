@@ -73,6 +73,7 @@ impl Service {
             Request::Tasks(job, filter) => return self.list_tasks(job, filter, sink).await,
             Request::Logs(job, filter) => return self.logs(job, filter, sink).await,
             Request::Tail(job, filter, bytes) => return self.tail(job, filter, bytes, sink).await,
+            Request::Printed(job, cursors) => return self.printed(job, cursors).await,
             Request::Grid(job, filter) => self.grid(job, filter).await?,
             Request::Steer(job, steer) => self.steer(by, job, steer).await?,
             Request::Forget(job) => {

@@ -24,6 +24,7 @@ impl Service {
             | Request::Grid(job, _)
             | Request::Logs(job, _)
             | Request::Tail(job, ..)
+            | Request::Printed(job, _)
             | Request::Steer(job, _)
             | Request::Forget(job)
             | Request::Why(job) => {

@@ -4,12 +4,12 @@ use std::{collections::HashMap, ops::Range, sync::Arc};
 
 use allot_common::{
     failure::Failure,
-    ids::JobId,
+    ids::{AttemptId, JobId},
     layout::Positions,
     plan::Plan,
     spec::TaskSet,
-    states::TaskState,
-    view::TaskView,
+    states::{Phase, TaskState},
+    view::{AttemptView, TaskView, cpu_seconds},
     wire::client::{Response, TaskFilter},
 };
 use allot_core::{
@@ -19,7 +19,10 @@ use allot_core::{
 use rangemap::RangeMap;
 
 use super::{Service, Sink};
-use crate::store::{database::Database, listings, load};
+use crate::{
+    board::Board,
+    store::{database::Database, listings, load},
+};
 
 const PAGE: u32 = 1000;
 
@@ -76,7 +79,7 @@ impl Service {
     }
 
     async fn page(&self, id: JobId, plan: &Arc<Plan>, stretches: Vec<Stretch>) -> Result<Response, Failure> {
-        let plan = plan.clone();
+        let (plan, ring) = (plan.clone(), self.ring.clone());
         let read = move |db: &mut dyn Database| {
             let (mut tasks, mut names) = (Vec::new(), HashMap::new());
             for (place, range, state) in stretches {
@@ -93,7 +96,13 @@ impl Service {
                             None
                         },
                         attempts: std::iter::from_fn(|| attempts.next_if(|(task, _)| *task == position))
-                            .map(|(_, attempt)| attempt)
+                            .map(|(_, view)| {
+                                as_it_stands(
+                                    &ring.board,
+                                    AttemptId { job: id, group: place, position, number: view.number },
+                                    view,
+                                )
+                            })
                             .collect(),
                     }
                 }));
@@ -102,6 +111,16 @@ impl Service {
         };
         self.ring.store.read(|db| db.transaction(read)).await
     }
+}
+
+/// Adds what its worker last said of an attempt that has not ended.
+fn as_it_stands(board: &Board, id: AttemptId, view: AttemptView) -> AttemptView {
+    if view.outcome.is_some() {
+        return view;
+    }
+    let (phase, used) = board.readings.lock().get(&id).map_or((Phase::Queued, None), |it| (it.phase, it.used));
+    let (peak_mem, cpu_seconds) = used.map(|used| (used.peak_mem, cpu_seconds(used.cpu_us))).unzip();
+    AttemptView { phase: Some(phase), peak_mem, cpu_seconds, ..view }
 }
 
 /// The selected tasks, in running order.

@@ -19,7 +19,7 @@ pub fn read_history(place: impl Into<Place>) -> Result<History> {
     read(place.into(), |db| {
         let samples = "SELECT account, at, balances FROM samples ORDER BY at";
         Ok(History {
-            nodes: nodes(db)?.into_iter().map(|node| PastNode { name: node.name, cpus: node.machine.cpus }).collect(),
+            nodes: nodes(db)?.into_iter().map(|node| PastNode { name: node.name, cpus: node.offer.cpus }).collect(),
             jobs: db.all(
                 "SELECT id, account, policy, submitted_at, finished_at, state FROM jobs ORDER BY id",
                 &[],

@@ -10,7 +10,7 @@ use allot_common::{
     ids::JobId,
     states::JobState,
     units::Moment,
-    view::{AttemptView, AuditView, JobView, UsageView},
+    view::{AttemptView, AuditView, JobView, UsageView, cpu_seconds},
 };
 use allot_core::record::{Level, NodeRecord, core_seconds};
 use anyhow::{Context, Result};
@@ -90,8 +90,8 @@ pub(crate) fn attempts(
     tasks: Range<u32>,
     names: &mut HashMap<u32, String>,
 ) -> Result<Vec<(u32, AttemptView)>> {
-    let sql = "SELECT task, number, node, level, started_at, ended_at, outcome, exit_code, signal, message FROM attempts \
-               WHERE job = ?1 AND place = ?2 AND task >= ?3 AND task < ?4 ORDER BY task, number";
+    let sql = "SELECT task, number, node, level, started_at, ended_at, outcome, exit_code, signal, message, \
+               peak_mem, cpu_us FROM attempts WHERE job = ?1 AND place = ?2 AND task >= ?3 AND task < ?4 ORDER BY task, number";
     let rows = db.all(sql, params![job.0, place, tasks.start, tasks.end], |row| {
         let view = AttemptView {
             number: row.integer(1)?,
@@ -103,6 +103,9 @@ pub(crate) fn attempts(
             exit_code: row.optional(7, Row::integer)?,
             signal: row.optional(8, Row::integer)?,
             message: row.optional(9, Row::string)?,
+            phase: None,
+            peak_mem: row.optional(10, Row::integer)?,
+            cpu_seconds: row.optional(11, Row::integer)?.map(cpu_seconds),
         };
         Ok((row.integer(0)?, row.integer(2)?, view))
     })?;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use allot_common::{
-    ids::{AttemptId, JobId},
+    ids::{AttemptId, JobId, NodeId},
     states::Stream,
     wire::worker::Output,
 };
@@ -82,8 +82,28 @@ pub(crate) fn by_arrival(db: &mut dyn Database, job: JobId, after: u64) -> Resul
     after.map_or(Ok(Vec::new()), |after| db.all(sql, params![job.0, after, PAGE], piece))
 }
 
+/// The offset that each of a job's streams has reached between two cursors, if that is `least` or more, and its node.
+pub(crate) fn reached(
+    db: &mut dyn Database,
+    job: JobId,
+    cursors: Range<u64>,
+    least: u64,
+) -> Result<Vec<(AttemptId, Stream, u64, NodeId)>> {
+    let sql = "SELECT job, place, task, number, stream, reach, node FROM \
+               (SELECT job, place, task, number, stream, max(start + length(bytes)) AS reach FROM output \
+               WHERE seq > ?2 AND seq <= ?3 AND job + 0 = ?1 GROUP BY job, place, task, number, stream) streams \
+               JOIN attempts USING (job, place, task, number) WHERE reach >= ?4";
+    db.all(sql, params![job.0, cursors.start, cursors.end, least], |row| {
+        Ok((attempt_id(row)?, stream(row)?, row.integer(5)?, NodeId(row.integer(6)?)))
+    })
+}
+
+fn stream(row: Row) -> Result<Stream> {
+    Ok(if row.integer::<u8>(4)? == Stream::Stdout as u8 { Stream::Stdout } else { Stream::Stderr })
+}
+
 fn piece(row: Row) -> Result<Piece> {
-    let stream = if row.integer::<u8>(4)? == Stream::Stdout as u8 { Stream::Stdout } else { Stream::Stderr };
+    let stream = stream(row)?;
     Ok((
         Output { attempt: attempt_id(row)?, stream, offset: row.integer(5)?, bytes: row.bytes(6)?.to_vec() },
         row.integer(7)?,

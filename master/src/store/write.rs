@@ -106,7 +106,8 @@ fn apply_record(db: &mut dyn Database, record: &Record) -> Result<()> {
         Record::Forget(id) => forget(db, *id),
         Record::Started(attempt) => insert_attempt(db, attempt),
         Record::Ended(id, at_ms, end) => {
-            let sql = "UPDATE attempts SET ended_at = ?5, outcome = ?6, exit_code = ?7, signal = ?8, message = ?9 \
+            let sql = "UPDATE attempts SET ended_at = ?5, outcome = ?6, exit_code = ?7, signal = ?8, message = ?9, \
+                       peak_mem = ?10, cpu_us = ?11 \
                        WHERE job = ?1 AND place = ?2 AND task = ?3 AND number = ?4";
             let message = end.message.as_ref();
             db.execute_in_bulk(
@@ -120,7 +121,9 @@ fn apply_record(db: &mut dyn Database, record: &Record) -> Result<()> {
                     end.outcome.name(),
                     end.exit_code,
                     end.signal,
-                    message
+                    message,
+                    end.used.map(|used| used.peak_mem),
+                    end.used.map(|used| used.cpu_us)
                 ],
             )
         }

@@ -11,7 +11,7 @@ use allot_common::{
     wire::client::{LogFilter, Request, TaskFilter},
 };
 
-use super::task_output::TaskOutput;
+use super::{following::Following, task_output::TaskOutput};
 use crate::{
     client::{Client, pick},
     context::{Context, Exit, JobRef},
@@ -51,7 +51,9 @@ pub(crate) async fn run(args: Args, cx: &Context) -> Exit {
     let filter = LogFilter { selection, attempt: args.attempt, streams, follow_after: None };
     let output = TaskOutput::new(cx.json, args.prefix);
     if args.follow {
-        output.follow(&mut client, job, filter).await?;
+        let two = TaskFilter { selection: filter.selection.clone(), limit: Some(2), ..TaskFilter::default() };
+        let shared = client.list(&Request::Tasks(job, two), pick!(Tasks)).await?.len() > 1;
+        Following { job, filter, shared, paces: false }.print(&mut client, output).await?;
     } else {
         output.read(&mut client, job, filter).await?;
     }

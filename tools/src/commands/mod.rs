@@ -10,6 +10,7 @@ pub(crate) mod demo;
 mod demo_farm;
 mod dry_run;
 pub(crate) mod edit;
+mod following;
 pub(crate) mod generate;
 mod hints;
 pub(crate) mod init;

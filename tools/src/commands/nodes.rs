@@ -64,11 +64,14 @@ pub(crate) async fn list(cx: &Context) -> Exit {
     let nodes = cx.connect().await?.list(&Request::Nodes, pick!(Nodes)).await?;
     cx.show(&nodes, || match nodes.is_empty() {
         true => line("no worker has joined; start one with `allot worker` or `allot start-workers`"),
-        false => table(["NAME", "STATE", "TASKS", "CORES", "MEMORY", "GPUS", "LOAD", "LABELS"], nodes.iter().map(row)),
+        false => table(
+            ["NAME", "STATE", "TASKS", "CORES", "MEMORY", "GPUS", "LOAD", "VERSION", "LABELS"],
+            nodes.iter().map(row),
+        ),
     })
 }
 
-fn row(node: &NodeView) -> [String; 8] {
+fn row(node: &NodeView) -> [String; 9] {
     let labels = node.labels.iter().filter(|(key, value)| !(*key == "node" && **value == node.name));
     let labels = labels.map(|(key, value)| format!("{key}={value}"));
     let provisioned = node.provisioned.iter().map(|(key, value)| format!("[{key}={value}]"));
@@ -80,6 +83,7 @@ fn row(node: &NodeView) -> [String; 8] {
         format!("{}/{}", Size { bytes: node.mem_used }, Size { bytes: node.mem }),
         or_dash((node.gpus.0 > 0).then(|| format!("{}/{}", node.gpus_used, node.gpus))),
         format!("{:.0}%", node.cpu_usage),
+        node.version.clone(),
         labels.chain(provisioned).collect::<Vec<_>>().join(" "),
     ]
 }

@@ -13,6 +13,7 @@ use anyhow::bail;
 use tokio::sync::oneshot;
 
 use super::{
+    following::Following,
     submit::{self, Submission},
     task_output::TaskOutput,
     wait,
@@ -49,21 +50,27 @@ pub(crate) fn run(args: Args, cx: &Context) -> Exit {
 
 async fn attend(
     mut client: Client,
-    submission: Submission,
+    mut submission: Submission,
     tell_job: oneshot::Sender<JobId>,
     output: TaskOutput,
     cx: &Context,
 ) -> Exit {
+    let shared = submission.tasks > 1;
+    submission.pace();
     let job = submission.send(&mut client).await?;
     tell_job.send(job).ok();
     let warned = unread_input::warn();
-    if let Err(error) = stream(&mut client, job, output, cx).await {
-        // A local program would die of SIGPIPE or SIGHUP here.
-        if is_closed_pipe(&error) || is_hang_up(&error) {
-            cancel(&mut client, job).await?;
+    let filter = LogFilter { streams: Stream::ALL.into(), ..LogFilter::default() };
+    let lost = match stream(&mut client, Following { job, filter, shared, paces: true }, output, cx).await {
+        Ok(lost) => lost,
+        Err(error) => {
+            // A local program would die of SIGPIPE or SIGHUP here.
+            if is_closed_pipe(&error) || is_hang_up(&error) {
+                cancel(&mut client, job).await?;
+            }
+            return Err(error);
         }
-        return Err(error);
-    }
+    };
     let view = client.wait(job, |_| {}).await?;
     if !warned {
         unread_input::warn();
@@ -71,14 +78,18 @@ async fn attend(
     if cx.json {
         print(format!(",\"state\":\"{}\"}}\n", view.state))?;
     }
-    exit_code(&mut client, view).await
+    let code = exit_code(&mut client, view).await?;
+    if lost > 0 {
+        bail!("{lost} bytes of output were lost: the master cut them to max_output before this command had read them");
+    }
+    Ok(code)
 }
 
-async fn stream(client: &mut Client, job: JobId, output: TaskOutput, cx: &Context) -> anyhow::Result<()> {
+async fn stream(client: &mut Client, following: Following, output: TaskOutput, cx: &Context) -> anyhow::Result<u64> {
     if cx.json {
-        print(format!("{{\"job\":{job},\"output\":"))?;
+        print(format!("{{\"job\":{},\"output\":", following.job))?;
     }
-    output.follow(client, job, LogFilter { streams: Stream::ALL.into(), ..LogFilter::default() }).await
+    following.print(client, output).await
 }
 
 async fn exit_code(client: &mut Client, view: JobView) -> Exit {
@@ -92,7 +103,8 @@ async fn exit_code(client: &mut Client, view: JobView) -> Exit {
         if let Some(attempt) = last {
             let code = match (attempt.outcome, attempt.exit_code, attempt.signal) {
                 // The program has spoken for itself.
-                (Some(Outcome::Failed), Some(code @ 1..=255), _) => return Ok(ExitCode::from(code as u8)),
+                (Some(Outcome::Failed), Some(code @ 1..=255), _) if attempt.message.is_none() => return Ok(ExitCode::from(code as u8)),
+                (Some(Outcome::Failed), Some(code @ 1..=255), _) => code as u8,
                 (Some(Outcome::Failed), _, Some(signal @ 1..128)) => 128 + signal as u8,
                 _ => 1,
             };

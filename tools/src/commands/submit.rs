@@ -69,6 +69,7 @@ pub(crate) struct Args {
 pub(super) struct Submission {
     spec: JobSpec,
     key: String,
+    pub(super) tasks: u32,
 }
 
 /// What `--wait --json` prints.
@@ -120,7 +121,8 @@ impl Args {
                 dry_run::show(spec, &plan, hints, cx).await
             } else {
                 warn(&hints);
-                submit(cx.connect().await?, Submission { spec, key }).await
+                let tasks = plan.groups.iter().map(|group| group.layout.count()).sum();
+                submit(cx.connect().await?, Submission { spec, key, tasks }).await
             }
         })
     }
@@ -144,6 +146,11 @@ impl Args {
 }
 
 impl Submission {
+    /// Makes its tasks wait for whoever reads their output.
+    pub(super) fn pace(&mut self) {
+        self.spec.groups.iter_mut().for_each(|group| std::sync::Arc::make_mut(&mut group.launch).paced = true);
+    }
+
     /// Sends the job, however long the master is away.
     pub(super) async fn send(self, client: &mut Client) -> Result<JobId, Failure> {
         let submitted = client.submit(self.spec, self.key).await?;

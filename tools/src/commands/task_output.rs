@@ -6,7 +6,7 @@ use allot_common::{
     ids::JobId,
     states::Stream,
     text::printable,
-    wire::client::{LogFilter, OutputChunk, Request, Response},
+    wire::client::{LogFilter, OutputChunk, Request},
 };
 use serde_json::json;
 
@@ -51,21 +51,8 @@ impl TaskOutput {
         Ok(self.close()?)
     }
 
-    /// Prints output as it arrives until the tasks have ended, each byte once even if the master restarts.
-    pub(super) async fn follow(mut self, client: &mut Client, job: JobId, filter: LogFilter) -> anyhow::Result<()> {
-        let request = Request::Logs(job, LogFilter { follow_after: Some(0), ..filter });
-        let take = |response, request: &mut Request| {
-            if let (Response::Output(page), Request::Logs(_, filter)) = (response, request) {
-                filter.follow_after = page.last().map(|chunk| chunk.cursor).or(filter.follow_after);
-                self.print(page)?;
-            }
-            Ok(())
-        };
-        client.watch(request, take).await?;
-        Ok(self.close()?)
-    }
-
-    fn print(&mut self, page: Vec<OutputChunk>) -> io::Result<()> {
+    pub(super) fn print(&mut self, mut page: Vec<OutputChunk>) -> io::Result<()> {
+        page.retain(|chunk| !chunk.bytes.is_empty());
         if let Form::Json(list, held) = &mut self.form {
             return page.into_iter().try_for_each(|chunk| print_as_json(list, join(held, chunk)));
         }
@@ -86,7 +73,7 @@ impl TaskOutput {
         if self.streams_apart && stream == Stream::Stderr { io::stderr().write_all(bytes) } else { print(bytes) }
     }
 
-    fn close(self) -> io::Result<()> {
+    pub(super) fn close(self) -> io::Result<()> {
         match self.form {
             Form::Raw => Ok(()),
             Form::Labelled(ref open) => {
@@ -132,11 +119,20 @@ fn print_as_json(list: &mut JsonList, chunk: Option<OutputChunk>) -> io::Result<
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use super::*;
 
-    fn chunk(index: i64, bytes: &[u8]) -> OutputChunk {
-        OutputChunk { group: "g".into(), index, attempt: 1, stream: Stream::Stdout, cursor: 0, bytes: bytes.into() }
+    pub(in crate::commands) fn chunk(index: i64, bytes: &[u8]) -> OutputChunk {
+        OutputChunk {
+            group: "g".into(),
+            index,
+            attempt: 1,
+            stream: Stream::Stdout,
+            cursor: 0,
+            offsets: 0..0,
+            awaits_reader: false,
+            bytes: bytes.into(),
+        }
     }
 
     #[test]

@@ -15,7 +15,7 @@ fn work_that_no_node_could_run_is_explained_and_starts_after_a_label_or_an_edit(
     cluster.ok("edit 2 --cpus 0.5");
     cluster.ends_as(1, "succeeded");
     cluster.ends_as(2, "succeeded");
-    cluster.allot("submit --where 'zone in ()' --sleep 0").exits(2).says("character 10");
+    cluster.allot("submit --where 'zone in (a b)' --sleep 0").exits(2).says("character 12");
 }
 
 #[test]

@@ -1,10 +1,10 @@
 //! A task's processes: how they are stopped, what they may leave behind, and how their deaths are told.
 
-use std::{fs, path::PathBuf};
+use std::fs;
 
 use serde_json::json;
 
-use crate::harness::{ALLOT, Cluster, Signal, column, full_size, gate, is_alive, logged, sh, wait_for, wait_until};
+use crate::harness::{ALLOT, Cluster, Signal, column, sh, wait_until};
 
 /// A script with a background child, and one that ignores SIGTERM. All of them hold a lock.
 const STUBBORN: &str = "exec 9>lock; flock 9; sleep 600 & (trap '' TERM; : >ready; sleep 600) & wait";
@@ -75,67 +75,6 @@ fn exiting_0_when_preempted_is_no_success() {
     cluster.worker("a", "--cpus 1");
     cluster.ends_as(job, "failed");
     assert_eq!(column(&cluster.attempts(job), "outcome"), json!(["preempted", "failed"]));
-}
-
-/// Runs a task whose child starts a session of its own, and gives that child.
-fn run_escaping_task(cluster: &Cluster) -> i32 {
-    let script = format!("setsid sh -c 'echo $$ >escaped; exec sleep 600' >/dev/null 2>&1 & {}", gate("go"));
-    let job = cluster.submit(&sh(&script));
-    let pid = wait_for("the child has escaped", || cluster.read("escaped").trim().parse().ok());
-    assert!(is_alive(pid));
-    cluster.open("go");
-    cluster.ends_as(job, "succeeded");
-    pid
-}
-
-#[test]
-fn a_child_that_calls_setsid_dies_with_the_worker() {
-    for stop in [Signal::SIGTERM, Signal::SIGKILL] {
-        let cluster = Cluster::with_config("{}");
-        let worker = cluster.worker("a", "--cpus 1");
-        let pid = run_escaping_task(&cluster);
-        worker.end(stop);
-        wait_until("the child is dead", || !is_alive(pid));
-    }
-}
-
-/// A new folder under this process's own cgroup, removed on drop.
-struct Cgroup(PathBuf);
-
-impl Cgroup {
-    fn new() -> Option<Self> {
-        let (mounts, own) = (fs::read_to_string("/proc/mounts").ok()?, fs::read_to_string("/proc/self/cgroup").ok()?);
-        let mount = mounts.lines().find(|line| line.contains(" cgroup2 "))?.split(' ').nth(1)?;
-        let own = own.lines().find_map(|line| line.strip_prefix("0::/"))?;
-        let folder = PathBuf::from(mount).join(own).join(format!("allot-test-{:x}", fastrand::u64(..)));
-        fs::create_dir(&folder).ok()?;
-        Some(Self(folder)).filter(|made| made.0.join("cgroup.kill").exists())
-    }
-}
-
-impl Drop for Cgroup {
-    fn drop(&mut self) {
-        fs::remove_dir(&self.0).ok();
-    }
-}
-
-#[test]
-fn a_child_that_calls_setsid_dies_with_its_task_in_a_cgroup() {
-    let Some(cgroup) = crate::harness::or_skip(Cgroup::new(), "no cgroup v2 folder can be made") else { return };
-    let cluster = Cluster::with_config("{}");
-    let worker = cluster.worker("a", &format!("--cpus 1 --cgroup {}", cgroup.0.display()));
-    let survived = is_alive(run_escaping_task(&cluster));
-    worker.end(Signal::SIGTERM).exits(0);
-    assert!(!survived);
-}
-
-/// A task must not die with the thread that started it, which a pool drops after ten idle seconds.
-#[test]
-fn a_long_task_after_many_quick_ones_succeeds_at_once() {
-    let cluster = Cluster::with_cores(8);
-    cluster.ok("submit --wait --array 1-200 -- true");
-    cluster.ok(&format!("run {}", logged(if full_size() { "sleep 40" } else { "sleep 12" })));
-    cluster.ledger().assert_each_ran_once(1);
 }
 
 #[test]

@@ -80,8 +80,9 @@ fn debt_outlasts_a_restart_and_a_reload_changes_the_account() {
 fn tasks_run_as_their_accounts_user_under_a_root_worker() {
     let cluster = Cluster::with_config(r#"{"accounts": {"a": {"run_as": "nobody"}}}"#);
     cluster.worker("w", "--cpus 1");
-    let own = cluster.ok("run -- id -un");
-    assert_eq!(cluster.ok("run --account a --cwd / -- id -un"), if own == "root\n" { "nobody\n" } else { &own });
+    let root = nix::unistd::geteuid().is_root().then_some(());
+    let Some(()) = crate::harness::or_skip(root, "only a root worker can change its user") else { return };
+    assert_eq!([cluster.ok("run -- id -un"), cluster.ok("run --account a --cwd / -- id -un")], ["root\n", "nobody\n"]);
 }
 
 #[test]

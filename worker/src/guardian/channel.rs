@@ -10,6 +10,10 @@ use std::{
 };
 
 use allot_common::net::access::Access;
+use allot_worker_core::{
+    effects::StopCause,
+    time::{Uptime, millis},
+};
 use rustix::process::{Pid, getppid};
 use serde::{Deserialize, Serialize};
 use tokio::{
@@ -18,10 +22,7 @@ use tokio::{
 };
 
 use super::signals::StopSignals;
-use crate::{
-    clock::{Uptime, millis},
-    host::{cgroup::Subtree, processes::Strangers},
-};
+use crate::host::{cgroup::Subtree, sweep::Strangers};
 
 /// What the guardian has settled before its child starts.
 #[derive(Serialize, Deserialize)]
@@ -36,16 +37,6 @@ pub(crate) struct Briefing {
     /// The access file, if it came on standard input.
     pub(crate) access: Option<Access>,
     pub(crate) cgroup: Option<Subtree>,
-}
-
-/// Why the child is to stop.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Order {
-    /// A first signal: give the tasks their grace period.
-    Stop,
-    /// A further signal: do not.
-    StopNow,
-    GuardianDied,
 }
 
 fn lines(socket: net::UnixStream) -> io::Result<Lines<BufReader<UnixStream>>> {
@@ -81,12 +72,11 @@ impl ToChild {
 pub(crate) struct ToGuardian {
     socket: net::UnixStream,
     pid: i32,
-    told: Option<Uptime>,
 }
 
 impl ToGuardian {
-    /// Reads the briefing from standard input. From then on, `obey` hears every order.
-    pub(crate) async fn open(obey: impl Fn(Order) + Send + 'static) -> anyhow::Result<(Self, Briefing)> {
+    /// Reads the briefing from standard input. From then on, `obey` hears every cause to stop.
+    pub(crate) async fn open(obey: impl Fn(StopCause) + Send + 'static) -> anyhow::Result<(Self, Briefing)> {
         let mut signals = StopSignals::new()?;
         let socket = net::UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
         let mut lines = lines(socket.try_clone()?)?;
@@ -99,13 +89,13 @@ impl ToGuardian {
                     () = signals.next() => direct += 1,
                     line = lines.next_line() => match line {
                         Ok(Some(_)) => passed_on += 1,
-                        _ => return obey(Order::GuardianDied),
+                        _ => return obey(StopCause::GuardianDied),
                     },
                 }
-                obey(if direct.max(passed_on) > 1 { Order::StopNow } else { Order::Stop });
+                obey(if direct.max(passed_on) > 1 { StopCause::SecondSignal } else { StopCause::Signal });
             }
         });
-        Ok((Self { socket, pid: briefing.guardian, told: None }, briefing))
+        Ok((Self { socket, pid: briefing.guardian }, briefing))
     }
 
     /// The guardian's process id, while it lives.
@@ -113,15 +103,9 @@ impl ToGuardian {
         getppid().filter(|parent| parent.as_raw_pid() == self.pid)
     }
 
-    /// Keeps the guardian's copy of the deadline up to date. An idle worker withdraws it only when it next
-    /// moves, so that the guardian is not woken for every short task.
-    pub(crate) fn tell(&mut self, deadline: Option<Uptime>, busy: bool) {
-        let wanted = deadline.filter(|_| busy || deadline == self.told);
-        if wanted != self.told {
-            let line = wanted.map(|deadline| millis(deadline).to_string()).unwrap_or_default() + "\n";
-            if self.socket.write_all(line.as_bytes()).is_ok() {
-                self.told = wanted;
-            }
-        }
+    /// Moves the guardian's copy of the deadline.
+    pub(crate) fn tell(&mut self, deadline: Option<Uptime>) {
+        let line = deadline.map(|deadline| millis(deadline).to_string()).unwrap_or_default() + "\n";
+        self.socket.write_all(line.as_bytes()).ok();
     }
 }

@@ -32,18 +32,21 @@ use crate::{
     host::{
         cgroup::Subtree,
         home::{Home, SPOOL, open_private},
-        processes::{MARKER, Strangers, sweep},
+        sweep::{MARKER, Strangers, sweep},
     },
     master::dialler::access_from_stdin,
     options::WorkerOptions,
-    session,
 };
 
 /// How long past its lease the child has to kill its tasks by itself.
 const SLACK: Duration = Duration::from_secs(1);
 
-/// Runs the worker proper as a child, and cleans up after it.
-pub(crate) async fn guard(options: &WorkerOptions, location: &Location) -> anyhow::Result<ExitCode> {
+/// Runs the worker proper as a child, and cleans up after it. `farewell` speaks for a child that died.
+pub(crate) async fn guard(
+    options: &WorkerOptions,
+    location: &Location,
+    farewell: impl AsyncFnOnce(Briefing) -> anyhow::Result<()>,
+) -> anyhow::Result<ExitCode> {
     let name = options.name()?;
     let access = access_from_stdin(location, options.stop_on_stdin_eof)?;
     let signals = StopSignals::new()?;
@@ -64,7 +67,7 @@ pub(crate) async fn guard(options: &WorkerOptions, location: &Location) -> anyho
     match ended {
         Ok(code) => Ok(code),
         Err(error) => {
-            if let Err(error) = session::farewell(options, location, briefing).await {
+            if let Err(error) = farewell(briefing).await {
                 tracing::warn!("cannot say goodbye to the master: {error:#}");
             }
             Err(error)

@@ -71,6 +71,14 @@ impl Subtree {
     }
 }
 
+/// Whose memory has run out.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Starvation {
+    Task,
+    /// The machine's, or that of a cgroup above the task's.
+    Machine,
+}
+
 /// One attempt's cgroup. Dropping it kills what is in it, and waits for that.
 pub(crate) struct Cgroup(PathBuf);
 
@@ -80,9 +88,27 @@ impl Cgroup {
         File::options().write(true).open(self.0.join("cgroup.procs"))
     }
 
-    pub(crate) fn ran_out_of_memory(&self) -> bool {
-        let events = fs::read_to_string(self.0.join("memory.events")).unwrap_or_default();
-        events.lines().filter_map(|line| line.strip_prefix("oom_kill ")).any(|kills| kills != "0")
+    /// The processes in it, but not those in cgroups that the task has made below it.
+    pub(crate) fn members(&self) -> Vec<i32> {
+        let listed = fs::read_to_string(self.0.join("cgroup.procs")).unwrap_or_default();
+        listed.lines().filter_map(|pid| pid.parse().ok()).collect()
+    }
+
+    /// Microseconds of processor time that all of it has used.
+    pub(crate) fn cpu_us(&self) -> Option<u64> {
+        self.counter("cpu.stat", "usage_usec")
+    }
+
+    /// Whose memory ran out, if the kernel has killed something in it for that.
+    pub(crate) fn starvation(&self) -> Option<Starvation> {
+        let happened = |event| self.counter("memory.events", event) > Some(0);
+        // `oom_kill` counts kills for any limit or none, and `oom` only reaching its own.
+        happened("oom_kill").then(|| if happened("oom") { Starvation::Task } else { Starvation::Machine })
+    }
+
+    fn counter(&self, file: &str, name: &str) -> Option<u64> {
+        let text = fs::read_to_string(self.0.join(file)).ok()?;
+        text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok())
     }
 }
 
@@ -119,4 +145,19 @@ fn is_delegated(cgroup: &Path) -> bool {
         let mut value = [0_u8];
         rustix::fs::getxattr(cgroup, name, &mut value[..]).is_ok() && value == *b"1"
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kill_for_want_of_the_machine_s_memory_is_not_the_task_s_fault() {
+        let folder = tempfile::tempdir().unwrap();
+        let cgroup = Cgroup(folder.path().into());
+        for (oom, kills, whose) in [(0, 0, None), (1, 1, Some(Starvation::Task)), (0, 1, Some(Starvation::Machine))] {
+            fs::write(cgroup.0.join("memory.events"), format!("max 0\noom {oom}\noom_kill {kills}\n")).unwrap();
+            assert_eq!(cgroup.starvation(), whose);
+        }
+    }
 }

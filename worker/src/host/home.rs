@@ -14,7 +14,7 @@ use allot_common::{
     refuse,
 };
 
-use super::machine::hostname;
+use crate::options::hostname;
 
 /// The name of the spool file in the folder.
 pub(crate) const SPOOL: &str = "spool";

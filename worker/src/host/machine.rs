@@ -2,31 +2,25 @@
 
 use std::{env::consts, thread::available_parallelism};
 
-use allot_common::{
-    selector::Labels,
-    units::Milli,
-    wire::worker::{Load, Machine},
-};
+use allot_common::{offer::Offer, selector::Labels, units::Milli, wire::worker::Load};
+use allot_worker_core::time::Uptime;
 use sysinfo::{MINIMUM_CPU_UPDATE_INTERVAL, MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, System};
 
 use super::gpus::Gpus;
-use crate::{clock::Uptime, options::WorkerOptions};
-
-pub(crate) fn hostname() -> String {
-    System::host_name().unwrap_or_else(|_| "localhost".into())
-}
+use crate::options::{WorkerOptions, hostname};
 
 /// What the flags declare, and for the rest what this process may really use.
-pub(crate) fn describe(options: &WorkerOptions, gpus: &Gpus, meter: &mut Meter) -> Machine {
+pub(crate) fn describe(options: &WorkerOptions, gpus: &Gpus, meter: &mut Meter) -> Offer {
     let detected = [("hostname", hostname()), ("os", consts::OS.into()), ("arch", consts::ARCH.into())];
     let detected = detected.into_iter().chain(gpus.model.clone().map(|model| ("gpu_type", model)));
     let mut labels: Labels = detected.map(|(key, value)| (key.into(), value)).collect();
     labels.extend(options.labels.iter().cloned());
-    Machine {
+    Offer {
         cpus: options.cpus.unwrap_or_else(|| Milli::whole(available_parallelism().map_or(1, usize::from) as u64)),
         mem: options.mem.map_or_else(|| usable_memory(&mut meter.system), |size| size.bytes),
         gpus: gpus.count(),
         labels,
+        ..Offer::default()
     }
 }
 

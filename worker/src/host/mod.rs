@@ -5,3 +5,4 @@ pub(crate) mod gpus;
 pub(crate) mod home;
 pub(crate) mod machine;
 pub(crate) mod processes;
+pub(crate) mod sweep;

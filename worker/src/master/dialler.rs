@@ -1,6 +1,6 @@
-//! Finding the master's access file and dialling it, with jittered back-off.
+//! Finding the master's access file and dialling it.
 
-use std::{io, path::Path, pin::Pin, time::Duration};
+use std::{io, path::Path, pin::Pin};
 
 use allot_common::{
     failure::{Failure, FailureKind},
@@ -11,10 +11,6 @@ use allot_common::{
     wire::Epoch,
 };
 use serde::Deserialize;
-use tokio::time::sleep;
-
-const FIRST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// The access file, if `--access -` asks for it. With `stays_open` it is only the first JSON value there.
 pub(crate) fn access_from_stdin(location: &Location, stays_open: bool) -> Result<Option<Access>, Failure> {
@@ -33,7 +29,7 @@ pub(crate) fn access_from_stdin(location: &Location, stays_open: bool) -> Result
     Ok(Some(access))
 }
 
-type Attempt = Pin<Box<dyn Future<Output = Result<(Connection, Epoch), Failure>>>>;
+type Dial = Pin<Box<dyn Future<Output = Result<(Connection, Epoch), Failure>> + Send>>;
 
 pub(crate) struct Dialler {
     /// Where to read the access file afresh, unless it came on standard input.
@@ -42,30 +38,25 @@ pub(crate) struct Dialler {
     access: Option<Access>,
     /// The highest epoch among the masters with that file's certificate.
     epoch: Epoch,
-    pause: Duration,
-    pausing: Option<Pin<Box<tokio::time::Sleep>>>,
-    attempt: Option<Attempt>,
+    dial: Option<Dial>,
 }
 
 impl Dialler {
     pub(crate) fn new(location: &Location, access: Option<Access>) -> Self {
         let location = access.is_none().then(|| location.clone());
-        Self { location, access, epoch: None, pause: Duration::ZERO, pausing: None, attempt: None }
+        Self { location, access, epoch: None, dial: None }
     }
 
-    /// Makes the next attempt, after a pause that grows with each. Safe to cancel. A connection comes with its
-    /// master's certificate.
-    pub(crate) async fn dial(&mut self) -> Result<(Connection, String), Failure> {
-        let attempt = match &mut self.attempt {
-            Some(attempt) => attempt,
-            None => {
-                self.wait().await;
-                let (access, seen) = (self.read_access()?, self.epoch);
-                self.attempt.insert(Box::pin(async move { Connection::dial_since(&access, true, seen).await }))
-            }
-        };
-        let result = attempt.await;
-        self.attempt = None;
+    pub(crate) fn start(&mut self) {
+        let (access, seen) = (self.read_access(), self.epoch);
+        self.dial = Some(Box::pin(async move { Connection::dial_since(&access?, true, seen).await }));
+    }
+
+    /// Waits for a dial to be started, and to end. Safe to cancel. A connection comes with its master's certificate.
+    pub(crate) async fn outcome(&mut self) -> Result<(Connection, String), Failure> {
+        let Some(dial) = &mut self.dial else { return std::future::pending().await };
+        let result = dial.await;
+        self.dial = None;
         let used = self.access.clone();
         match result {
             Ok((connection, epoch)) => {
@@ -78,19 +69,6 @@ impl Dialler {
             }
             Err(failure) => Err(failure),
         }
-    }
-
-    /// Makes the next attempt start without a pause.
-    pub(crate) fn hurry(&mut self) {
-        (self.pause, self.pausing) = (Duration::ZERO, None);
-    }
-
-    async fn wait(&mut self) {
-        if !self.pause.is_zero() {
-            let pause = self.pause.mul_f32(0.5 + fastrand::f32() / 2.0);
-            self.pausing.get_or_insert_with(|| Box::pin(sleep(pause))).await;
-        }
-        (self.pause, self.pausing) = ((self.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE), None);
     }
 
     fn read_access(&mut self) -> Result<Access, Failure> {

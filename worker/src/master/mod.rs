@@ -1,5 +1,4 @@
-//! The worker's dealings with the master: dialling it, the connection, and the lease.
+//! The worker's sockets to the master: dialling it, and the connection.
 
 pub(crate) mod dialler;
-pub(crate) mod lease;
-pub(crate) mod link;
+pub(crate) mod duplex;

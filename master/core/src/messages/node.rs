@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use allot_common::{
-    ids::AttemptId,
+    ids::{AttemptId, JobId},
     plan::Group,
-    states::Outcome,
+    states::{Outcome, Stream},
     wire::{client::NodeAction, worker::FromWorker},
 };
 
@@ -32,6 +32,10 @@ pub enum NodeMessage {
     Stop(AttemptId, Outcome),
     /// From a job: a task that failed here has succeeded elsewhere.
     Blame,
+    /// A paced attempt's reader has printed this stream up to this offset.
+    Read(AttemptId, Stream, u64),
+    /// Nobody reads this paced job.
+    Unread(JobId),
     /// An admin's command.
     Act(Ticket, NodeAction),
     /// New settings.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use allot_common::{
     ids::{AttemptId, NodeId},
+    offer::Capabilities,
     plan::Plan,
     selector::Labels,
     states::{NodeState, Outcome},
@@ -59,6 +60,8 @@ pub struct NodeInfo {
     pub(crate) flagged: bool,
     pub(crate) capacity: Room,
     pub(crate) labels: Labels,
+    pub(crate) version: String,
+    pub(crate) capabilities: Capabilities,
     /// When its worker will stop by itself.
     pub(crate) closes_ms: Option<u64>,
 }

@@ -4,30 +4,32 @@ use std::{cell::LazyCell, sync::Arc};
 
 use allot_common::{
     ids::AttemptId,
+    offer::Capability,
     spec::TaskSet,
-    states::Outcome,
+    states::{Outcome, Phase},
     units::{Milli, Span},
-    wire::worker::{Assignment, Ending, Output, Report, ToWorker},
+    wire::worker::{Assignment, Ending, Reading, Report, ToWorker},
 };
 
 use super::{Held, Node};
 use crate::{
-    effects::Effects,
+    effects::{Effects, Outgoing},
     messages::{Dispatch, Ended, JobMessage, Message},
     record::{Amounts, Attempt, Record},
     room::Room,
 };
 
-/// Keeps a frame of assignments within its limit, even with the largest commands.
+/// Keeps a frame of assignments within its limit, even with the longest lines and lists of frames.
 const STARTS_PER_FRAME: usize = 32;
 
 impl Node {
-    pub(crate) fn hold(&mut self, dispatch: Arc<Dispatch>) {
+    pub(crate) fn hold(&mut self, now_ms: u64, dispatch: Arc<Dispatch>) {
         self.used.add(&dispatch.attempt.grant);
-        self.attempts.insert(dispatch.attempt.id, Held { dispatch, stop: None });
+        let pace = dispatch.group.spec.launch.paced.then(|| self.pace(now_ms));
+        self.attempts.insert(dispatch.attempt.id, Held { dispatch, stop: None, reading: None, pace });
     }
 
-    pub(super) fn assign(&mut self, mut dispatches: Vec<Arc<Dispatch>>, effects: &mut Effects) {
+    pub(super) fn assign(&mut self, now_ms: u64, mut dispatches: Vec<Arc<Dispatch>>, effects: &mut Effects) {
         let returned = self.take_unsuitable(&mut dispatches);
         tell_jobs(returned, effects);
         dispatches.iter().for_each(|dispatch| effects.record(Record::Started(dispatch.attempt.clone())));
@@ -36,18 +38,21 @@ impl Node {
             let attempts = of_one_job.iter().map(|dispatch| dispatch.attempt.clone()).collect();
             effects.send(Message::Job(of_one_job[0].attempt.id.job, JobMessage::Started(attempts)));
         }
-        dispatches.into_iter().for_each(|dispatch| self.hold(dispatch));
+        let attempts = dispatches.iter().map(|dispatch| dispatch.attempt.id).collect();
+        dispatches.into_iter().for_each(|dispatch| self.hold(now_ms, dispatch));
+        self.presume(attempts, effects);
     }
 
     /// The node may have closed, lost a label or come back smaller since the placer last heard of it.
     fn take_unsuitable(&self, dispatches: &mut Vec<Arc<Dispatch>>) -> Vec<Ended> {
-        let (capacity, labels) = (Room::of(&self.record.machine), LazyCell::new(|| self.labels()));
+        let (capacity, labels) = (Room::of(&self.record.offer), LazyCell::new(|| self.labels()));
         let mut free = capacity.minus(&self.used);
         let unsuitable = dispatches.extract_if(.., |dispatch| {
             let (needs, grant) = (&dispatch.group.spec.needs, &dispatch.attempt.grant);
             let suits = self.is_open()
                 && free.covers(grant)
                 && grant.cpus == capacity.cores_for(needs)
+                && self.record.offer.capabilities.lacks(&needs.capabilities).is_none()
                 && needs.required.iter().all(|selector| selector.matches(&labels));
             if suits {
                 free.subtract(grant);
@@ -61,6 +66,7 @@ impl Node {
         if let Some(held) = self.attempts.get_mut(&attempt).filter(|held| held.stop.is_none()) {
             held.stop = Some(outcome);
             self.to_worker(ToWorker::Stop(attempt, outcome), effects);
+            self.presume(vec![attempt], effects);
         }
     }
 
@@ -94,8 +100,7 @@ impl Node {
         let mut ended = Vec::new();
         for report in reports {
             match report {
-                Report::Output(output) if self.attempts.contains_key(&output.attempt) => self.keep(output, effects),
-                Report::Output(_) => {}
+                Report::Output(output) => self.keep(output, effects),
                 Report::Ended(attempt, ending) => ended.extend(self.end(now_ms, attempt, ending, effects)),
             }
         }
@@ -108,33 +113,26 @@ impl Node {
         tell_jobs(ended, effects);
     }
 
-    /// Stores output. Past `max_output`, a stream keeps half of that from its start and half from its end.
-    fn keep(&self, mut output: Output, effects: &mut Effects) {
-        let most = self.settings.config.max_output.bytes;
-        let (attempt, stream, head) = (output.attempt, output.stream, most / 2);
-        let end = output.offset.saturating_add(output.bytes.len() as u64);
-        // A cut takes whole pieces, or the front of one, so no piece may straddle its start.
-        if output.offset < head && head < end {
-            let rest = output.bytes.split_off((head - output.offset) as usize);
-            effects.record(Record::Output(std::mem::replace(
-                &mut output,
-                Output { attempt, stream, offset: head, bytes: rest },
-            )));
-        }
-        effects.record(Record::Output(output));
-        if end > most {
-            effects.record(Record::Cut(attempt, stream, head, end - (most - head)));
+    /// Passes on how attempts stand. Nothing of it is stored, so a worker tells it again when it joins.
+    pub(super) fn post(&mut self, mut readings: Vec<Reading>, effects: &mut Effects) {
+        readings.retain(|reading| {
+            self.attempts.get_mut(&reading.attempt).map(|held| held.reading = Some(*reading)).is_some()
+        });
+        effects.now(Outgoing::Readings(readings));
+    }
+
+    /// Says how attempts stand, for a worker that cannot.
+    pub(super) fn presume(&mut self, attempts: Vec<AttemptId>, effects: &mut Effects) {
+        if !self.record.offer.capabilities.has(Capability::Readings) {
+            let phase = |attempt| if self.attempts[&attempt].stop.is_some() { Phase::Stopping } else { Phase::Running };
+            let readings = attempts.into_iter().map(|attempt| Reading { attempt, phase: phase(attempt), used: None });
+            self.post(readings.collect(), effects);
         }
     }
 
-    pub(super) fn end(
-        &mut self,
-        now_ms: u64,
-        attempt: AttemptId,
-        ending: Ending,
-        effects: &mut Effects,
-    ) -> Option<Ended> {
-        let dispatch = self.attempts.remove(&attempt)?.dispatch;
+    pub(super) fn end(&mut self, now_ms: u64, attempt: AttemptId, mut ending: Ending, effects: &mut Effects) -> Option<Ended> {
+        let Held { dispatch, reading, .. } = self.attempts.remove(&attempt)?;
+        ending.used = ending.used.or(reading.and_then(|reading| reading.used));
         let Attempt { started_ms, ref grant, .. } = dispatch.attempt;
         self.used.subtract(grant);
         let ended = self.ended(&dispatch.attempt, Some(ending.outcome), ending.setup_failed);
@@ -142,6 +140,9 @@ impl Node {
         let ended_ms =
             if ending.ran_ms > Span::FOREVER.ms { now_ms.max(started_ms) } else { started_ms + ending.ran_ms };
         effects.record(Record::Ended(attempt, ended_ms, ending));
+        if reading.is_some() {
+            effects.after_commit(Outgoing::LastReading(attempt));
+        }
         Some(ended)
     }
 

@@ -4,22 +4,26 @@ mod attempts;
 mod backoff;
 mod held_back;
 mod lease;
+mod output;
 mod session;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use allot_common::{
     failure::Failure,
-    ids::{AttemptId, NodeId},
+    ids::{AttemptId, JobId, NodeId},
     refuse,
     selector::{Labels, check_label, check_label_count},
     states::{NodeState, Outcome},
     units::Span,
-    wire::{client::NodeAction, worker::Terms},
+    wire::{
+        client::NodeAction,
+        worker::{Reading, Terms},
+    },
 };
 use rustc_hash::FxHashMap;
 
-use self::backoff::Backoff;
+use self::{backoff::Backoff, output::Pace};
 pub use crate::messages::{Dispatch, NodeInfo, NodeMessage};
 use crate::{
     effects::{Alarm, Effects, Machine, Outgoing},
@@ -34,7 +38,7 @@ pub struct Node {
     id: NodeId,
     settings: Arc<Settings>,
     record: NodeRecord,
-    link: Option<Link>,
+    link: Option<Attachment>,
     /// The latest connection that joined. A join on an earlier one has been overtaken.
     latest_link: LinkId,
     /// When its tasks are surely dead, unless it is heard from. It counts only while the record has a lease.
@@ -44,13 +48,18 @@ pub struct Node {
     /// What they hold together.
     used: Room,
     backoff: Backoff,
+    /// When to see whether its paced attempts still have readers.
+    reader_check_ms: Option<u64>,
+    /// The last paced job that was found to have none.
+    unread: Option<JobId>,
     stopping: bool,
     /// While reports are held back: when each cancelled attempt is dead, if the connection that it was told on lasts.
     overdue: BTreeMap<(LinkId, AttemptId), u64>,
     alarm: Alarm,
 }
 
-struct Link {
+/// What the node knows of its worker's connection.
+struct Attachment {
     id: LinkId,
     heard_ms: u64,
     terms: Terms,
@@ -60,6 +69,9 @@ struct Link {
 struct Held {
     dispatch: Arc<Dispatch>,
     stop: Option<Outcome>,
+    /// The last one that was passed on.
+    reading: Option<Reading>,
+    pace: Option<Box<Pace>>,
 }
 
 impl Machine for Node {
@@ -70,10 +82,12 @@ impl Machine for Node {
             NodeMessage::Worker(link, message) => self.on_worker(now_ms, link, message, effects),
             NodeMessage::Closed(link) if self.is_linked(link) => self.disconnect("its connection closed", effects),
             NodeMessage::Closed(_) => {}
-            NodeMessage::Assign(dispatches) => self.assign(dispatches, effects),
+            NodeMessage::Assign(dispatches) => self.assign(now_ms, dispatches, effects),
             NodeMessage::Stop(attempt, outcome) => self.stop(attempt, outcome, effects),
             NodeMessage::ReportsHeldBack => self.end_cancelled(now_ms, effects),
             NodeMessage::Blame => self.blame(now_ms, effects),
+            NodeMessage::Read(attempt, stream, up_to) => self.on_read(attempt, stream, up_to, effects),
+            NodeMessage::Unread(job) => self.on_unread(job, effects),
             NodeMessage::Act(ticket, action) => {
                 match self.act(now_ms, action, effects) {
                     Ok(()) => effects.confirm(ticket, Answer::Done),
@@ -97,7 +111,7 @@ impl Machine for Node {
         }
         let silence = self.link.as_ref().map(|link| link.heard_ms + link.terms.silence_ms);
         let expiry = self.record.lease_ms.map(|_| self.expires_ms);
-        let next = [silence, expiry, self.backoff.resting_until_ms].into_iter().flatten().min();
+        let next = [silence, expiry, self.backoff.resting_until_ms, self.reader_check_ms].into_iter().flatten().min();
         if let Some(at_ms) = next.filter(|at_ms| *at_ms < Span::FOREVER.ms) {
             self.alarm.set(at_ms, Message::Node(self.id, NodeMessage::Tick), effects);
         }
@@ -118,6 +132,8 @@ impl Node {
             attempts: FxHashMap::default(),
             used: Room::default(),
             backoff: Backoff::default(),
+            reader_check_ms: None,
+            unread: None,
             stopping: false,
             overdue: BTreeMap::new(),
             alarm: Alarm::default(),
@@ -125,7 +141,7 @@ impl Node {
     }
 
     fn labels(&self) -> Labels {
-        let mut labels = self.record.machine.labels.clone();
+        let mut labels = self.record.offer.labels.clone();
         labels.insert("node".into(), self.record.name.clone());
         for (key, value) in &self.record.overrides {
             match value {
@@ -143,8 +159,10 @@ impl Node {
             closure: self.closure(),
             listed: !self.record.forgotten,
             flagged: self.backoff.is_flagged(),
-            capacity: Room::of(&self.record.machine),
+            capacity: Room::of(&self.record.offer),
             labels: self.labels(),
+            version: self.record.offer.version.clone(),
+            capabilities: self.record.offer.capabilities.clone(),
             closes_ms: self.closes_ms,
         }
     }
@@ -199,6 +217,7 @@ impl Node {
         if self.backoff.resting_until_ms.take_if(|until_ms| now_ms >= *until_ms).is_some() {
             self.announce(effects);
         }
+        self.check_readers(now_ms, effects);
     }
 
     fn blame(&mut self, now_ms: u64, effects: &mut Effects) {

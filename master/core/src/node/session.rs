@@ -7,7 +7,7 @@ use allot_common::{
 };
 use rustc_hash::FxHashSet;
 
-use super::{Link, Node, lease};
+use super::{Attachment, Node, lease};
 use crate::{
     effects::{Effects, Outgoing},
     messages::{LinkId, Message, PlacerMessage},
@@ -24,6 +24,7 @@ impl Node {
             FromWorker::Join(_) => {}
             FromWorker::Heartbeat(heartbeat) => self.heartbeat(now_ms, heartbeat, effects),
             FromWorker::Reports(reports) => self.on_reports(now_ms, reports, effects),
+            FromWorker::Readings(readings) => self.post(readings, effects),
             FromWorker::Leaving => {
                 link.leaving = true;
                 self.announce(effects);
@@ -50,11 +51,12 @@ impl Node {
         effects.now(Outgoing::Bind(id, self.id));
         let same_process = (join.identity, join.session) == (self.record.identity, self.record.session);
         let record = &mut self.record;
-        (record.identity, record.session, record.machine, record.forgotten) =
-            (join.identity, join.session, join.machine, false);
+        (record.identity, record.session, record.offer, record.forgotten) =
+            (join.identity, join.session, join.offer, false);
         self.latest_link = id;
         self.closes_ms = join.lifetime_ms.map(|left_ms| now_ms + left_ms.min(Span::FOREVER.ms));
-        self.link = Some(Link { id, heard_ms: now_ms, terms: lease::terms(&self.settings, 0), leaving: join.leaving });
+        self.link =
+            Some(Attachment { id, heard_ms: now_ms, terms: lease::terms(&self.settings, 0), leaving: join.leaving });
         self.offer_terms(now_ms, effects);
 
         let holding: FxHashSet<_> = join.holding.iter().copied().collect();
@@ -70,7 +72,9 @@ impl Node {
                 self.to_worker(ToWorker::Stop(attempt, outcome), effects);
             }
         }
-        self.notice(format_args!("joined with {} cores", self.record.machine.cpus), effects);
+        self.repeat_allowances(effects);
+        self.presume(self.attempts.keys().copied().collect(), effects);
+        self.notice(format_args!("joined with {} cores", self.record.offer.cpus), effects);
         self.announce(effects);
         effects.send(Message::Placer(PlacerMessage::Provisioned(self.id, join.provisioned)));
     }

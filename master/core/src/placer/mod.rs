@@ -248,6 +248,7 @@ impl Placer {
             labels: host.info.labels.clone(),
             provisioned: self.provisions.held_by(node),
             flagged: host.info.flagged,
+            version: host.info.version.clone(),
         });
         let mut views: Vec<NodeView> = views.collect();
         views.sort_by_cached_key(|view| natural_key(&view.name));

@@ -43,6 +43,7 @@ impl Shape {
     fn assess(&mut self, node: NodeId, info: &NodeInfo) {
         let could = info.state != NodeState::Gone
             && info.capacity.fits(&self.needs, &info.capacity)
+            && info.capabilities.lacks(&self.needs.capabilities).is_none()
             && self.needs.required.iter().all(|selector| selector.matches(&info.labels));
         if !self.barred.is_empty() {
             self.unbarred[0].set(node, could);

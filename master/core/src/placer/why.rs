@@ -171,6 +171,13 @@ impl Placer {
     fn why_never(&self, needs: &Needs) -> (Reason, String) {
         let any_match =
             self.present().any(|(_, host)| needs.required.iter().all(|selector| selector.matches(&host.info.labels)));
+        let fits = |(_, host): (_, &Host)| {
+            let info = &host.info;
+            info.capacity.fits(needs, &info.capacity) && needs.required.iter().all(|it| it.matches(&info.labels))
+        };
+        if self.present().any(fits) {
+            return (Reason::NeedsNewerWorker, self.census(needs, None));
+        }
         (if any_match { Reason::TooBig } else { Reason::NoNodeMatches }, self.census(needs, None))
     }
 
@@ -185,6 +192,10 @@ impl Placer {
             let obstacle = unmatched.map(|selector| forms("lacks", "lack", &selector.to_string()));
             let obstacle =
                 obstacle.or_else(|| Some(forms("has", "have", &shortage(needs, &info.capacity, &info.capacity)?)));
+            let obstacle = obstacle.or_else(|| {
+                let purpose = info.capabilities.lacks(&needs.capabilities)?.purpose();
+                Some(forms("needs", "need", &format!("a newer worker than {} for {purpose}", info.version)))
+            });
             let obstacle = obstacle.or_else(|| {
                 let shape = waiting?;
                 let kept = !may_borrow && !shape.own_nodes().contains(node);

@@ -203,11 +203,10 @@ fn check_in_use(config: &Config, job: JobId, plan: &Plan) -> Result<(), Failure>
 }
 
 fn check_join(join: &Join) -> Result<(), Failure> {
-    let machine = &join.machine;
-    if machine.cpus.0 == 0 || machine.cpus > Milli::whole(1_000_000) || machine.gpus > MAX_GPUS || machine.mem > 1 << 56
-    {
+    let offer = &join.offer;
+    if offer.cpus.0 == 0 || offer.cpus > Milli::whole(1_000_000) || offer.gpus > MAX_GPUS || offer.mem > 1 << 56 {
         refuse!("a worker offers from 0.001 to 1000000 cores, up to {MAX_GPUS} GPUs and up to 64 PiB of memory");
     }
-    check_label_count(machine.labels.len())?;
+    check_label_count(offer.labels.len())?;
     check_node_name(&join.name)
 }

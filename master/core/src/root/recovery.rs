@@ -90,7 +90,7 @@ impl Root {
                 let (level, cost) = costs.get(&attempt.id).copied().unwrap_or((attempt.level, starting_cost(attempt)));
                 accounts[account.0 as usize].start(now_ms, attempt, level, cost);
                 placer.restore(now_ms, job.header(), &dispatch, level, cost.iter().sum());
-                nodes.get_mut(&attempt.node).expect("forgetting a node ends its attempts").hold(dispatch);
+                nodes.get_mut(&attempt.node).expect("forgetting a node ends its attempts").hold(now_ms, dispatch);
             }
             root.spawn(job, saved.plan.clone(), effects);
         }

@@ -9,8 +9,9 @@ use allot_common::{
     config::{Config, PolicyName},
     failure::Failure,
     ids::{AttemptId, JobId},
+    offer::Offer,
     plan::Plan,
-    wire::worker::{Assignment, FromWorker, Machine, Report, ToWorker},
+    wire::worker::{Assignment, FromWorker, Report, ToWorker},
 };
 use rustc_hash::FxHashMap;
 
@@ -94,9 +95,9 @@ impl Cluster {
     }
 
     /// Starts a worker.
-    pub fn join(&mut self, name: &str, machine: Machine) -> LinkId {
+    pub fn join(&mut self, name: &str, offer: Offer) -> LinkId {
         let link = LinkId(self.workers.len() as u64);
-        let (worker, join) = Worker::start(link, name, machine);
+        let (worker, join) = Worker::start(link, name, offer);
         self.workers.push(worker);
         self.mail.push_back(Message::Root(RootMessage::Join(link, Box::new(join))));
         link
@@ -256,6 +257,7 @@ impl Cluster {
                 }
             }
             Outgoing::ToWorker(..) | Outgoing::Notice(_) => {}
+            Outgoing::Readings(_) | Outgoing::LastReading(_) | Outgoing::FindReader(..) => {}
         }
     }
 

@@ -163,11 +163,7 @@ impl MemoryStore {
             end: *end,
         });
         History {
-            nodes: self
-                .nodes
-                .iter()
-                .map(|node| PastNode { name: node.name.clone(), cpus: node.machine.cpus })
-                .collect(),
+            nodes: self.nodes.iter().map(|node| PastNode { name: node.name.clone(), cpus: node.offer.cpus }).collect(),
             jobs: jobs.collect(),
             attempts: attempts.collect(),
             pauses: Vec::new(),

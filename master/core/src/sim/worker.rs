@@ -2,9 +2,10 @@
 
 use allot_common::{
     ids::{AttemptId, NodeId},
+    offer::Offer,
     selector::Labels,
     states::Outcome,
-    wire::worker::{Assignment, Ending, FromWorker, Heartbeat, Join, Load, Machine},
+    wire::worker::{Assignment, Ending, FromWorker, Heartbeat, Join, Load},
 };
 use rustc_hash::FxHashMap;
 
@@ -48,13 +49,13 @@ pub(super) struct Worker {
 
 impl Worker {
     /// A new worker, and its first message.
-    pub(super) fn start(link: LinkId, name: &str, machine: Machine) -> (Self, Join) {
-        let (cpus, held) = (machine.cpus.0, FxHashMap::default());
+    pub(super) fn start(link: LinkId, name: &str, offer: Offer) -> (Self, Join) {
+        let (cpus, held) = (offer.cpus.0, FxHashMap::default());
         let join = Join {
             name: name.into(),
             identity: 1,
             session: link.0 + 1,
-            machine,
+            offer,
             holding: Vec::new(),
             provisioned: Labels::new(),
             leaving: false,

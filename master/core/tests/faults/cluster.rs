@@ -2,8 +2,8 @@
 
 use allot_common::{
     config::{AccountConfig, Borrowing, Config, LimitConfig, Order, Per, PolicyName},
+    offer::Offer,
     units::{Milli, Span},
-    wire::worker::Machine,
 };
 
 use crate::dice::Dice;
@@ -15,13 +15,14 @@ pub(crate) const LIMITS: &[&str] = &["per-node", "per-task", SPARE];
 pub(crate) const ZONES: &[&str] = &["east", "west"];
 pub(crate) const GIB: u64 = 1 << 30;
 
-pub(crate) fn machine(dice: &mut Dice) -> Machine {
+pub(crate) fn offer(dice: &mut Dice) -> Offer {
     let labels = [("zone".into(), dice.pick(ZONES).into()), ("rack".into(), dice.roll(1..=4).to_string())];
-    Machine {
+    Offer {
         cpus: Milli(dice.pick(&[1000, 2000, 2500, 4000, 4000, 6000])),
         mem: dice.pick(&[2, 4, 16]) * GIB,
         gpus: dice.pick(&[0, 0, 0, 1, 2, 3]),
         labels: labels.into(),
+        ..Offer::default()
     }
 }
 

@@ -59,8 +59,8 @@ impl World {
     fn restore_workers(&mut self) -> bool {
         let (own, namesakes) = self.workers.split_at_mut(self.fleet.len());
         namesakes.iter_mut().for_each(|worker| worker.stop(&mut self.around));
-        for (worker, machine) in own.iter_mut().zip(&self.fleet) {
-            (worker.machine, worker.fails_everything) = (machine.clone(), false);
+        for (worker, offer) in own.iter_mut().zip(&self.fleet) {
+            (worker.offer, worker.fails_everything) = (offer.clone(), false);
             if !worker.is_settled() {
                 worker.stop(&mut self.around);
                 worker.start(None, &mut self.around);
@@ -78,7 +78,7 @@ impl World {
                 self.ask(Command::Node(node.name.clone(), NodeAction::Resume));
             }
             if !node.overrides.is_empty() {
-                let zone = ("zone".into(), node.machine.labels.get("zone").cloned());
+                let zone = ("zone".into(), node.offer.labels.get("zone").cloned());
                 self.ask(Command::Node(node.name, NodeAction::Label(vec![zone])));
             }
         }

@@ -1,4 +1,4 @@
-//! The fault simulation: the real machines, model workers and users, and faults, all driven from one seed.
+//! The fault simulation: the master's and the workers' real machines, users and faults, all driven from one seed.
 //!
 //! `ALLOT_SEEDS=1000..2000` chooses the seeds. `ALLOT_SEEDS=7` runs one, and prints all that happens in it.
 

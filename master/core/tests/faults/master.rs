@@ -229,6 +229,7 @@ impl Master {
                 around.agenda.after(around.dice.lag(around.lags.commit_ms), Event::Ring(RingEvent::Read));
             }
             Outgoing::Progress(job, summary) => around.audit.on_progress(job, summary),
+            Outgoing::Readings(_) | Outgoing::LastReading(_) | Outgoing::FindReader(..) => {}
             Outgoing::Notice(notice) => around.trace(format_args!("{notice}")),
         }
     }

@@ -35,7 +35,7 @@ impl World {
             }
             16 => {
                 let (name, new_slot) = (self.workers[slot].name.clone(), self.workers.len());
-                self.workers.push(Worker::new(new_slot, name, cluster::machine(dice), dice));
+                self.workers.push(Worker::new(new_slot, name, cluster::offer(dice), dice));
                 self.start_worker(new_slot);
             }
             _ => (0..self.fleet.len()).for_each(|slot| self.start_worker(slot)),
@@ -58,7 +58,7 @@ impl World {
             return;
         }
         if self.around.agenda.now_ms > 1000 && dice.percent(25) {
-            worker.machine = cluster::machine(dice);
+            worker.offer = cluster::offer(dice);
         }
         worker.start(dice.maybe(10, &[5000, 15_000]), &mut self.around);
     }

@@ -11,7 +11,7 @@ use allot_core::effects::LinkId;
 use crate::{agenda::Event, world::Surroundings};
 
 /// One connection. A frame of `None` is the end of the stream.
-pub(crate) struct Link {
+pub(crate) struct Cable {
     pub(crate) worker: usize,
     pub(crate) node: Option<NodeId>,
     pub(crate) open_at_master: bool,
@@ -23,11 +23,11 @@ pub(crate) struct Link {
 impl Surroundings {
     pub(crate) fn connect(&mut self, worker: usize) -> LinkId {
         let (to_master, to_worker) = Default::default();
-        self.links.push(Link { worker, node: None, open_at_master: true, broken: false, to_master, to_worker });
+        self.links.push(Cable { worker, node: None, open_at_master: true, broken: false, to_master, to_worker });
         LinkId(self.links.len() as u64)
     }
 
-    pub(crate) fn link(&mut self, id: LinkId) -> &mut Link {
+    pub(crate) fn link(&mut self, id: LinkId) -> &mut Cable {
         &mut self.links[id.0 as usize - 1]
     }
 

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use allot_common::{
     ids::JobId,
+    offer::Offer,
     plan::{Plan, Selection},
     selector::Selector,
     spec::{Cpus, Edit, GroupSpec, JobSpec, Launch, Needs, TaskSet, Upstream},
     units::{Milli, Span},
-    wire::{client::Steer, worker::Machine},
+    wire::client::Steer,
 };
 
 use crate::{
@@ -20,7 +21,7 @@ use crate::{
 const SELECTORS: &[&str] = &["zone=east", "zone!=east", "rack>2", "rack in (1, 2) || zone=west", "node!=n0", "!closed"];
 
 /// `spice` is the chance, in percent, of each feature. Plain runs fill the cluster, and spicy ones mix the rules.
-pub(crate) fn job(spice: u64, fleet: &[Machine], earlier: &[JobId], dice: &mut Dice) -> Plan {
+pub(crate) fn job(spice: u64, fleet: &[Offer], earlier: &[JobId], dice: &mut Dice) -> Plan {
     let mut upstreams: Vec<Upstream> = earlier.iter().rev().take(3).copied().map(Upstream::Job).collect();
     let mut groups = Vec::new();
     for group_id in 0..dice.pick(&[1, 1, 2, 3]) {
@@ -31,7 +32,7 @@ pub(crate) fn job(spice: u64, fleet: &[Machine], earlier: &[JobId], dice: &mut D
     Plan::new(JobSpec { name: "job".into(), account, priority, groups }).expect("the workload is valid")
 }
 
-fn group(spice: u64, fleet: &[Machine], upstreams: &[Upstream], dice: &mut Dice) -> GroupSpec {
+fn group(spice: u64, fleet: &[Offer], upstreams: &[Upstream], dice: &mut Dice) -> GroupSpec {
     let tasks = match dice.roll(0..=3) {
         0 => TaskSet::Single,
         1 => {
@@ -40,16 +41,16 @@ fn group(spice: u64, fleet: &[Machine], upstreams: &[Upstream], dice: &mut Dice)
         _ => TaskSet::Array(dice.pick(&["0-1", "0-3", "1-6", "0,2,5"]).into()),
     };
     let command = vec![dice.pick(&["0", "0", "0", "10", "40", "100"]).into()];
-    let launch =
-        Launch { command, sleep_ms: dice.pick(&[0, 50, 1000, 1000, 3000, 3000, 8000, 16_000]), ..Launch::default() };
+    let sleep_ms = dice.pick(&[0, 50, 1000, 1000, 3000, 3000, 8000, 16_000]);
     // Work that no node could run is rare, since it only waits.
     let fits = |needs: &Needs| (0..fleet.len()).any(|slot| could_hold(&format!("n{slot}"), &fleet[slot], needs));
     let hopeless_too = dice.percent(3);
     let needs = (0..10).map(|_| needs(spice, dice)).find(|needs| hopeless_too || fits(needs)).unwrap_or_default();
     let near_each = dice.maybe(spice, upstreams);
+    let setup = (!needs.provision.is_empty() && dice.percent(80)).then(|| "install".into());
     GroupSpec {
         tasks,
-        launch: Arc::new(launch),
+        launch: Arc::new(Launch { command, sleep_ms, setup, paced: dice.percent(10), ..Launch::default() }),
         needs,
         after: [dice.maybe(25, upstreams), dice.maybe(5, upstreams)].into_iter().flatten().collect(),
         after_each: [dice.maybe(25, upstreams), dice.maybe(5, upstreams)].into_iter().flatten().collect(),
@@ -73,6 +74,7 @@ fn needs(spice: u64, dice: &mut Dice) -> Needs {
     };
     let mut provision = |name: &str| Some((name.into(), dice.maybe(spice / 2, &["a", "b"])?.into()));
     Needs {
+        capabilities: Vec::new(),
         provision: ["image", "data"].into_iter().filter_map(&mut provision).collect(),
         cpus,
         mem: dice.maybe(spice, &[1, 2, 3]).unwrap_or(0) * GIB,

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use allot_common::{config::Config, wire::worker::Machine};
+use allot_common::{config::Config, offer::Offer};
 use allot_core::{effects::LinkId, sim::MemoryStore};
 
 use crate::{
@@ -12,7 +12,7 @@ use crate::{
     cluster,
     dice::Dice,
     master::Master,
-    network::Link,
+    network::Cable,
     users::Users,
     worker::Worker,
 };
@@ -25,7 +25,7 @@ pub(crate) struct Surroundings {
     pub(crate) agenda: Agenda,
     pub(crate) dice: Dice,
     pub(crate) lags: Lags,
-    pub(crate) links: Vec<Link>,
+    pub(crate) links: Vec<Cable>,
     pub(crate) master_listens: bool,
     pub(crate) store: MemoryStore,
     pub(crate) audit: Audit,
@@ -44,7 +44,7 @@ pub(crate) struct World {
     /// What the next master starts with.
     pub(crate) config: Config,
     /// The machines that the cluster has when healthy. Their workers come first, and any others are namesakes.
-    pub(crate) fleet: Vec<Machine>,
+    pub(crate) fleet: Vec<Offer>,
     pub(crate) workers: Vec<Worker>,
     pub(crate) master: Option<Master>,
     pub(crate) users: Users,
@@ -65,9 +65,8 @@ impl World {
     pub(crate) fn new(seed: u64, traced: bool) -> Self {
         let mut dice = Dice::new(seed);
         let config = cluster::config(&mut dice);
-        let fleet: Vec<Machine> = (0..dice.roll(1..=4)).map(|_| cluster::machine(&mut dice)).collect();
-        let hire =
-            |(slot, machine): (usize, &Machine)| Worker::new(slot, format!("n{slot}"), machine.clone(), &mut dice);
+        let fleet: Vec<Offer> = (0..dice.roll(1..=4)).map(|_| cluster::offer(&mut dice)).collect();
+        let hire = |(slot, offer): (usize, &Offer)| Worker::new(slot, format!("n{slot}"), offer.clone(), &mut dice);
         let workers = fleet.iter().enumerate().map(hire).collect();
         let lags = Lags {
             mailbox_ms: dice.pick(&[0, 10, 100, 400]),

@@ -7,6 +7,7 @@ use allot_common::{
     failure::Failure,
     ids::JobId,
     job_file,
+    offer::Offer,
     options::Remote,
     plan::Plan,
     states::{Counts, JobState, Outcome, Reason},
@@ -14,7 +15,7 @@ use allot_common::{
     view::{AccountView, NodeView},
     wire::{
         client::{NodeAction, Steer},
-        worker::{Assignment, FromWorker, Machine},
+        worker::{Assignment, FromWorker},
     },
 };
 use allot_core::{
@@ -48,15 +49,15 @@ impl Farm {
     /// Starts a worker described like `gpu-a 16 gpus=2 mem=8G zone=west`: its name, cores, and the rest.
     pub(crate) fn join(&mut self, description: &str) {
         let words: Vec<&str> = description.split(' ').collect();
-        let mut machine = Machine { cpus: words[1].parse().unwrap(), mem: 64 << 30, ..Machine::default() };
+        let mut offer = Offer { cpus: words[1].parse().unwrap(), mem: 64 << 30, ..Offer::default() };
         for word in &words[2..] {
             match word.split_once('=').unwrap() {
-                ("gpus", count) => machine.gpus = count.parse().unwrap(),
-                ("mem", size) => machine.mem = size.parse::<Size>().unwrap().bytes,
-                (key, value) => drop(machine.labels.insert(key.into(), value.into())),
+                ("gpus", count) => offer.gpus = count.parse().unwrap(),
+                ("mem", size) => offer.mem = size.parse::<Size>().unwrap().bytes,
+                (key, value) => drop(offer.labels.insert(key.into(), value.into())),
             }
         }
-        self.links.insert(words[0].into(), self.cluster.join(words[0], machine));
+        self.links.insert(words[0].into(), self.cluster.join(words[0], offer));
     }
 
     pub(crate) fn say(&mut self, node: &str, message: FromWorker) {

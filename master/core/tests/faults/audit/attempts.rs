@@ -26,14 +26,14 @@ pub(super) struct AttemptFacts {
 
 /// Whether an attempt got what a task needs, on a node that the task may use.
 fn satisfies(attempt: &Attempt, node: &NodeRecord, needs: &Needs) -> bool {
-    let (grant, machine) = (&attempt.grant, &node.machine);
+    let (grant, offer) = (&attempt.grant, &node.offer);
     let cpus = match needs.cpus {
         Cpus::Cores(cores) => cores.0,
-        Cpus::All => machine.cpus.0,
-        Cpus::PerGpu => machine.cpus.0 * needs.gpus.0 / (1000 * u64::from(machine.gpus.max(1))),
+        Cpus::All => offer.cpus.0,
+        Cpus::PerGpu => offer.cpus.0 * needs.gpus.0 / (1000 * u64::from(offer.gpus.max(1))),
     };
     let devices = grant.gpus.iter().filter(|share| **share > 0).count() as u64;
-    let mut labels = machine.labels.clone();
+    let mut labels = offer.labels.clone();
     labels.retain(|key, _| !node.overrides.contains_key(key));
     labels.extend(node.overrides.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))));
     (grant.cpus, grant.mem, grant.gpu_total(), devices) == (cpus, needs.mem, needs.gpus.0, needs.gpus.0.div_ceil(1000))

@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use allot_common::{
     config::{Config, Per},
     ids::AttemptId,
+    offer::Offer,
     selector::Labels,
     spec::{Cpus, GroupSpec, Needs},
-    wire::worker::{Assignment, Machine},
+    wire::worker::Assignment,
 };
 
 use super::Audit;
@@ -27,11 +28,11 @@ pub(super) fn selects(needs: &Needs, name: &str, mut labels: Labels) -> bool {
 }
 
 /// Whether a task could run on a machine that runs nothing else.
-pub(crate) fn could_hold(name: &str, machine: &Machine, needs: &Needs) -> bool {
-    !matches!(needs.cpus, Cpus::Cores(cores) if cores > machine.cpus)
-        && needs.mem <= machine.mem
-        && needs.gpus.0 <= 1000 * u64::from(machine.gpus)
-        && selects(needs, name, machine.labels.clone())
+pub(crate) fn could_hold(name: &str, offer: &Offer, needs: &Needs) -> bool {
+    !matches!(needs.cpus, Cpus::Cores(cores) if cores > offer.cpus)
+        && needs.mem <= offer.mem
+        && needs.gpus.0 <= 1000 * u64::from(offer.gpus)
+        && selects(needs, name, offer.labels.clone())
 }
 
 fn allows(cap: Option<u32>, count: usize) -> bool {
@@ -48,7 +49,7 @@ impl Audit {
     }
 
     /// Only a start can break these rules, so they hold after every step if they hold after each start.
-    pub(crate) fn on_launch(&mut self, node: &str, machine: &Machine, assignment: &Assignment) {
+    pub(crate) fn on_launch(&mut self, node: &str, offer: &Offer, assignment: &Assignment) {
         let id = assignment.attempt;
         let rival = self.processes.keys().find(|other| AttemptId { number: id.number, ..**other } == id);
         assert!(rival.is_none(), "attempt {id} starts while {rival:?} runs");
@@ -69,18 +70,18 @@ impl Audit {
         self.count_many("attempts with a licence", process.limits.len().min(1));
         self.count_many("attempts with a provisioned value", assignment.provision.len().min(1));
         self.processes.insert(id, process);
-        self.check_node(node, machine, assignment);
+        self.check_node(node, offer, assignment);
         self.check_caps(id);
     }
 
-    fn check_node(&self, node: &str, machine: &Machine, new: &Assignment) {
+    fn check_node(&self, node: &str, offer: &Offer, new: &Assignment) {
         let id = new.attempt;
         let here = || self.processes.values().filter(|process| process.node == node);
         let (cpus, mem) = here().fold((0, 0), |sum, it| (sum.0 + it.assignment.cpus.0, sum.1 + it.assignment.mem));
-        assert!(cpus <= machine.cpus.0 && mem <= machine.mem, "attempt {id} puts {node} over its capacity");
+        assert!(cpus <= offer.cpus.0 && mem <= offer.mem, "attempt {id} puts {node} over its capacity");
         for device in &new.devices {
             let used: u64 = here().filter(|it| it.assignment.devices.contains(device)).map(|it| it.gpu_share).sum();
-            assert!(*device < machine.gpus && used <= 1000, "attempt {id} overbooks GPU {device} of {node}");
+            assert!(*device < offer.gpus && used <= 1000, "attempt {id} overbooks GPU {device} of {node}");
         }
         for (name, value) in &new.provision {
             let agree = here().all(|it| it.assignment.provision.get(name).is_none_or(|other| other == value));

@@ -1,0 +1,104 @@
+//! What a new job demands of its workers: which output files are shared, and which capabilities that takes.
+
+use std::{collections::HashMap, sync::Arc};
+
+use crate::{
+    layout::Layout,
+    offer::Capability,
+    placeholders::{Lengths, Name, applying},
+    spec::{Destination, GroupSpec},
+};
+
+/// A path, and the folder that it starts from.
+pub(crate) type Target<'a> = (Option<&'a str>, &'a str);
+
+/// Where an output path of a group leads. A device is no file.
+pub(crate) fn target<'a>(group: &'a GroupSpec, path: &'a str) -> Option<Target<'a>> {
+    let is_device = path.starts_with("/dev/") && !path.starts_with("/dev/shm/");
+    (!is_device).then_some((group.launch.cwd.as_deref().filter(|_| !path.starts_with('/')), path))
+}
+
+fn names((folder, path): Target, lengths: &Lengths) -> Vec<Name> {
+    folder.into_iter().chain([path]).flat_map(|text| applying(text, lengths)).map(|found| found.name).collect()
+}
+
+/// Whether a target is another file for each task.
+pub(crate) fn differs_by_task(target: Target, lengths: &Lengths) -> bool {
+    names(target, lengths).iter().any(|name| !matches!(name, Name::Job | Name::Attempt))
+}
+
+fn targets(group: &GroupSpec) -> [Option<Target<'_>>; 2] {
+    [&group.launch.stdout, &group.launch.stderr].map(|destination| match destination {
+        Destination::File(path) => target(group, path),
+        Destination::Kept | Destination::Discarded => None,
+    })
+}
+
+/// Writes the demands into the groups, so that they are stored with them and no later release judges them anew.
+pub(crate) fn note(groups: &mut [(GroupSpec, Layout)]) {
+    // The first group that writes to each target, and whether another does.
+    let mut writers = HashMap::new();
+    for (id, (group, _)) in groups.iter().enumerate() {
+        for target in targets(group).into_iter().flatten() {
+            let (first, others) = writers.entry(target).or_insert((id, false));
+            *others |= *first != id;
+        }
+    }
+    let demands =
+        Vec::from_iter(groups.iter().map(|(group, layout)| of_group(group, layout, |target| writers[&target].1)));
+    for ((group, _), (shared, capabilities)) in groups.iter_mut().zip(demands) {
+        if group.launch.shared != shared {
+            Arc::make_mut(&mut group.launch).shared = shared;
+        }
+        group.needs.capabilities = capabilities;
+    }
+}
+
+fn of_group<'a>(
+    group: &'a GroupSpec,
+    layout: &Layout,
+    has_other_groups: impl Fn(Target<'a>) -> bool,
+) -> ([bool; 2], Vec<Capability>) {
+    let launch = &group.launch;
+    if launch.command.is_empty() {
+        return Default::default();
+    }
+    let (lengths, targets) = (Lengths::longest(group, layout), targets(group));
+    let is_shared = |target| has_other_groups(target) || (layout.count() > 1 && !differs_by_task(target, &lengths));
+    let shared = targets.map(|target| target.is_some_and(is_shared));
+    let is_retried = |target: &Target| group.retries > 0 && !names(*target, &lengths).contains(&Name::Attempt);
+    let appends = shared.contains(&true) || targets.iter().flatten().any(is_retried);
+
+    let texts = launch.command.iter().map(String::as_str).chain(launch.output_files().map(|(_, path)| path));
+    let pads = texts.flat_map(|text| applying(text, &lengths)).any(|found| found.width > 0 && found.name != Name::Task);
+    let moves = launch.cwd.as_deref().is_some_and(|cwd| applying(cwd, &lengths).next().is_some());
+    let wanted = [(Capability::Placeholders, pads || moves), (Capability::Append, appends)];
+    (shared, wanted.into_iter().filter(|(_, wanted)| *wanted).map(|(capability, _)| capability).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Capability::{Append, Placeholders};
+    use crate::{job_file, options::Remote, plan::Plan};
+
+    #[test]
+    fn only_what_the_first_release_did_otherwise_needs_a_newer_worker() {
+        for (keys, shared, capabilities) in [
+            ("array = '1-3'; stdout = '/o{task:02}'", [false, false], &[][..]),
+            ("stdout = '/o'", [false, false], &[]),
+            ("array = '1-3'; stdout = '/dev/null'", [false, false], &[]),
+            ("retries = 1; stdout = '/o{attempt}'", [false, false], &[]),
+            ("retries = 1; stdout = '/o'", [false, false], &[Append]),
+            ("array = '1-3'; stderr = '/o{job}'", [false, true], &[Append]),
+            ("array = '1-3'; stdout = '/o{line}'", [true, false], &[Append]),
+            ("array = '1-3'; cwd = '/r{task}'; stdout = 'o'", [false, false], &[Placeholders]),
+            ("frames = '1-3'; stdout = '/o{first:04}'", [false, false], &[Placeholders]),
+            ("stdout = '/o{task}'; [[groups]]; command = ['y']; stderr = '/o{task}'", [true, false], &[Append]),
+        ] {
+            let text = format!("[[groups]]\ncommand = ['x']\n{}", keys.replace("; ", "\n"));
+            let plan = job_file::parse(&text, &Remote).and_then(Plan::new).unwrap();
+            let spec = &plan.groups[0].spec;
+            assert_eq!((spec.launch.shared, &spec.needs.capabilities[..]), (shared, capabilities), "{keys}");
+        }
+    }
+}

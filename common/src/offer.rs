@@ -1,0 +1,89 @@
+//! What a worker offers: its room, its labels, and what its release can do.
+//!
+//! The JSON form is stored, so a new field needs a default.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{selector::Labels, states::named, units::Milli};
+
+named! {
+    /// Something that not every release's workers can do.
+    Capability {
+        /// Pad any number placeholder, and expand placeholders in the working folder
+        Placeholders = "placeholders",
+        /// Append to an output file that tasks or attempts share
+        Append = "append",
+        /// Hold a task's output back for a slow reader
+        Pacing = "pacing",
+        /// Tell the phase of each attempt, and what it uses
+        Readings = "readings",
+    }
+}
+
+impl Capability {
+    /// What a job needs it for.
+    pub fn purpose(self) -> &'static str {
+        match self {
+            Self::Placeholders => "padded placeholders, or placeholders in --cwd",
+            Self::Append => "output files that tasks or attempts share",
+            Self::Pacing => "holding output back",
+            Self::Readings => "measuring tasks",
+        }
+    }
+}
+
+/// The names of capabilities. Those of a later release are kept, and mean nothing.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Capabilities(BTreeSet<String>);
+
+impl Capabilities {
+    /// Whether this one is among them.
+    pub fn has(&self, capability: Capability) -> bool {
+        self.0.contains(capability.name())
+    }
+
+    /// The first of some that is not among them.
+    pub fn lacks(&self, wanted: &[Capability]) -> Option<Capability> {
+        wanted.iter().copied().find(|capability| !self.has(*capability))
+    }
+}
+
+/// What a worker offers. The default is no room, from a worker of this release.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Offer {
+    /// Cores.
+    pub cpus: Milli,
+    /// Bytes of memory.
+    pub mem: u64,
+    /// GPUs.
+    pub gpus: u32,
+    /// Its own labels, the detected ones included. The master adds `node`.
+    pub labels: Labels,
+    /// Its release.
+    #[serde(default = "first_release")]
+    pub version: String,
+    /// What it can do.
+    #[serde(default)]
+    pub capabilities: Capabilities,
+}
+
+/// The only release whose workers do not name theirs.
+pub(crate) fn first_release() -> String {
+    "0.1.0".into()
+}
+
+impl Default for Offer {
+    fn default() -> Self {
+        Self {
+            cpus: Milli(0),
+            mem: 0,
+            gpus: 0,
+            labels: Labels::new(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            capabilities: Capabilities(Capability::ALL.iter().map(Capability::to_string).collect()),
+        }
+    }
+}

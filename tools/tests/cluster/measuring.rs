@@ -1,0 +1,78 @@
+//! What attempts use, as they run and once they have ended.
+
+use serde_json::{Value, json};
+
+use crate::harness::{Cluster, gate, sh, wait_for, wait_until};
+
+const MIB: u64 = 1 << 20;
+
+/// A command that holds this many MiB until the gate of that name opens.
+fn hold(mib: u64, name: &str) -> String {
+    format!("dd if=/dev/zero bs={mib}M count=1 2>/dev/null | ({})", gate(name))
+}
+
+fn peak_mib(attempt: &Value) -> u64 {
+    attempt["peak_mem"].as_u64().unwrap_or(0) / MIB
+}
+
+#[test]
+fn memory_is_summed_over_an_attempt_s_processes_and_shown_while_it_runs() {
+    let mut cluster = Cluster::with_cores(1);
+    let job = cluster.submit(&sh(&format!("{} & {}; wait", hold(40, "go"), hold(40, "go"))));
+    let is_shown = |cluster: &Cluster| Some(cluster.attempts(job)[0].take()).filter(|it| peak_mib(it) >= 80);
+    assert_eq!(wait_for("both processes count", || is_shown(&cluster))["phase"], "running");
+    cluster.kill_master();
+    cluster.restart_master();
+    wait_for("the new master knows", || is_shown(&cluster));
+    cluster.open("go");
+    cluster.ends_as(job, "succeeded");
+    let ended = &cluster.attempts(job)[0];
+    assert!((80..100).contains(&peak_mib(ended)) && ended["phase"].is_null(), "{ended}");
+}
+
+#[test]
+fn a_brief_peak_counts_and_the_worker_s_own_size_does_not() {
+    let cluster = Cluster::with_cores(1);
+    cluster.ok("run -- /bin/true");
+    assert!((1..3 * MIB).contains(&cluster.attempts(1)[0]["peak_mem"].as_u64().unwrap()), "{}", cluster.attempts(1));
+    cluster.ok("run -- dd if=/dev/zero of=/dev/null bs=200M count=1");
+    assert!((200..220).contains(&peak_mib(&cluster.attempts(2)[0])), "{}", cluster.attempts(2));
+}
+
+#[test]
+fn processor_time_includes_that_of_orphans_and_of_what_was_killed() {
+    let cluster = Cluster::with_cores(1);
+    let burn = |then: &str| {
+        format!("perl -e '1 while (times)[0] + (times)[1] < 0.3; open(my $f, q(>>burnt)); syswrite $f, 1; {then}'")
+    };
+    let job =
+        cluster.submit(&sh(&format!("({} &); setsid {} & {}; {}", burn(""), burn("sleep 600"), burn(""), gate("go"))));
+    wait_until("all three have had their time", || cluster.read("burnt") == "111");
+    cluster.open("go");
+    cluster.ends_as(job, "succeeded");
+    assert!(
+        (0.85..1.8).contains(&cluster.attempts(job)[0]["cpu_seconds"].as_f64().unwrap()),
+        "{}",
+        cluster.attempts(job)
+    );
+}
+
+#[test]
+fn an_attempt_shows_its_phase() {
+    let cluster = Cluster::with_cores(2);
+    let flags = format!("--array 1-2 --provision v=1 --setup '{}'", gate("installed"));
+    let job = cluster.submit(&format!("{flags} {}", sh(&format!("trap '' TERM; : >{{task}}; {}", gate("end")))));
+    let wait_for_phases = |phases: Value| {
+        wait_until(&format!("the phases are {phases}"), || {
+            Value::from_iter(
+                cluster.tasks(job).as_array().unwrap().iter().map(|task| task["attempts"][0]["phase"].clone()),
+            ) == phases
+        });
+    };
+    wait_for_phases(json!(["setting-up", "queued"]));
+    cluster.open("installed");
+    wait_for_phases(json!(["running", "running"]));
+    wait_until("the task ignores SIGTERM", || cluster.path("1").exists());
+    cluster.ok("cancel 1 --tasks 1");
+    wait_for_phases(json!(["stopping", "running"]));
+}

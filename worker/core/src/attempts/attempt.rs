@@ -1,0 +1,130 @@
+//! One attempt on the worker: its phase, why it is being stopped, and what is due for it next.
+
+use std::{sync::Arc, time::Duration};
+
+use allot_common::{
+    states::{Outcome, Phase},
+    units::Span,
+    wire::worker::{Assignment, Consumption, Ending, Reading},
+};
+
+use crate::time::{Uptime, earliest};
+
+/// An attempt whose program has not loaded after this long is given up, so that another node can try.
+const START_PATIENCE: Span = Span::seconds(300);
+/// An attempt that has not ended this long after it was killed is stuck in the kernel, where it runs no more code of
+/// its own. It is reported as over.
+const KILL_PATIENCE: Duration = Duration::from_secs(5);
+
+/// Why the worker stops an attempt.
+#[derive(Debug, Clone)]
+pub(crate) struct StopReason {
+    pub(crate) outcome: Outcome,
+    pub(crate) message: Option<String>,
+}
+
+impl StopReason {
+    pub(crate) fn new(outcome: Outcome, message: impl Into<String>) -> Self {
+        Self { outcome, message: Some(message.into()) }
+    }
+
+    /// Replaces an ending's own outcome.
+    pub(crate) fn passed_on(self, ending: Ending) -> Ending {
+        Ending { outcome: self.outcome, message: self.message, ..ending }
+    }
+}
+
+/// How far a stop has come.
+pub(super) struct Stopping {
+    /// The first one stands.
+    pub(super) reason: StopReason,
+    pub(super) killed: bool,
+    /// When it was asked to end, or killed.
+    pub(super) since: Uptime,
+    /// How long it has from then.
+    pub(super) grace: Duration,
+}
+
+pub(super) struct Attempt {
+    pub(super) task: Arc<Assignment>,
+    pub(super) received: Uptime,
+    /// `Queued` until an executor has it. A stop does not change it.
+    phase: Phase,
+    phase_began: Uptime,
+    pub(super) used: Consumption,
+    /// Its setup has begun, and has not succeeded yet.
+    pub(super) installing: bool,
+    /// It has no command, so what runs now is its setup alone. Its own executor comes after.
+    pub(super) set_up_apart: bool,
+    pub(super) stopping: Option<Stopping>,
+    /// Whether the master has yet to hear how it stands.
+    pub(super) untold: bool,
+    /// Its entry among the timers.
+    pub(super) due: Option<Uptime>,
+}
+
+impl Attempt {
+    pub(super) fn new(task: Assignment, now: Uptime) -> Self {
+        Self {
+            task: Arc::new(task),
+            received: now,
+            phase: Phase::Queued,
+            phase_began: now,
+            used: Consumption::default(),
+            installing: false,
+            set_up_apart: false,
+            stopping: None,
+            untold: false,
+            due: None,
+        }
+    }
+
+    pub(super) fn has_begun(&self) -> bool {
+        self.phase != Phase::Queued
+    }
+
+    /// Says whether that is a change.
+    pub(super) fn enter(&mut self, phase: Phase, now: Uptime) -> bool {
+        let changes = self.phase != phase;
+        if changes {
+            (self.phase, self.phase_began) = (phase, now);
+        }
+        changes
+    }
+
+    pub(super) fn reading(&self) -> Reading {
+        let phase = if self.stopping.is_some() { Phase::Stopping } else { self.phase };
+        Reading { attempt: self.task.attempt, phase, used: Some(self.used) }
+    }
+
+    fn limit_ends(&self) -> Option<Uptime> {
+        self.task.time_limit_ms.map(|limit| self.received + Duration::from_millis(limit))
+    }
+
+    pub(super) fn next_due(&self) -> Option<Uptime> {
+        match &self.stopping {
+            Some(stopping) => Some(stopping.since + if stopping.killed { KILL_PATIENCE } else { stopping.grace }),
+            None => {
+                let start_ends = (self.phase == Phase::Staging).then(|| self.phase_began + START_PATIENCE.duration());
+                earliest([self.limit_ends(), start_ends])
+            }
+        }
+    }
+
+    /// Why an attempt that nobody is stopping has come due.
+    pub(super) fn overdue(&self, now: Uptime) -> StopReason {
+        match self.task.time_limit_ms.filter(|_| self.limit_ends() <= Some(now)) {
+            Some(ms) => StopReason::new(Outcome::TimedOut, format!("it ran past its time limit of {}", Span { ms })),
+            None => StopReason::new(Outcome::NotStarted, format!("it had not started after {START_PATIENCE}; {HANGS}")),
+        }
+    }
+
+    /// The ending of an attempt that a kill did not end.
+    pub(super) fn stuck(&self) -> Option<Ending> {
+        let StopReason { outcome, message } = &self.stopping.as_ref().filter(|stopping| stopping.killed)?.reason;
+        let stuck = format!("it was killed, but is stuck in the kernel; {HANGS}");
+        Some(Ending::explained(*outcome, message.as_ref().map_or(stuck.clone(), |why| format!("{why}. Then {stuck}"))))
+    }
+}
+
+const HANGS: &str = "a file system that holds its folder, program or output may be hanging on this node";

@@ -1,0 +1,230 @@
+//! The attempts that the worker holds: admitting them, their limits, and stopping them with a grace period.
+
+mod attempt;
+
+use std::{collections::BTreeSet, mem, time::Duration};
+
+use allot_common::{
+    ids::AttemptId,
+    selector::Labels,
+    states::{Outcome, Phase},
+    wire::worker::{Assignment, Ending, Reading, Report},
+};
+use rustc_hash::FxHashMap;
+
+pub(crate) use self::attempt::StopReason;
+use self::attempt::{Attempt, Stopping};
+use crate::{
+    effects::Effect,
+    executor::{Conclusion, Control, Instruction, Progress, Start},
+    provision::{Admission, Provisions},
+    time::{Uptime, earliest, millis},
+};
+
+/// The master hears of a new phase after this long, so that short attempts cost no message.
+const PHASE_DELAY: Duration = Duration::from_millis(50);
+const USAGE_DELAY: Duration = Duration::from_millis(500);
+
+#[derive(Default)]
+pub(crate) struct Attempts {
+    attempts: FxHashMap<AttemptId, Attempt>,
+    timers: BTreeSet<(Uptime, AttemptId)>,
+    /// Those that wait while another installs what they want.
+    queued: Vec<AttemptId>,
+    provisions: Provisions,
+    pub(crate) grace: Duration,
+    readings_due: Option<Uptime>,
+    reports: Vec<Report>,
+}
+
+impl Attempts {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.attempts.is_empty()
+    }
+
+    pub(crate) fn holds(&self, id: AttemptId) -> bool {
+        self.attempts.contains_key(&id)
+    }
+
+    pub(crate) fn ids(&self) -> impl Iterator<Item = AttemptId> {
+        self.attempts.keys().copied()
+    }
+
+    pub(crate) fn provisioned(&self) -> &Labels {
+        self.provisions.held()
+    }
+
+    /// The output and results that have come about since the last call.
+    pub(crate) fn take_reports(&mut self) -> impl Iterator<Item = Report> {
+        self.reports.drain(..)
+    }
+
+    pub(crate) fn next_due(&self) -> Option<Uptime> {
+        earliest([self.timers.first().map(|(due, _)| *due), self.readings_due])
+    }
+
+    /// How those stand that have changed, if it is time to tell.
+    pub(crate) fn take_readings(&mut self, now: Uptime) -> Vec<Reading> {
+        if self.readings_due.take_if(|due| *due <= now).is_none() {
+            return Vec::new();
+        }
+        self.attempts.values_mut().filter_map(|it| mem::take(&mut it.untold).then(|| it.reading())).collect()
+    }
+
+    /// A new connection's master knows nothing of how they stand.
+    pub(crate) fn tell_all(&mut self, now: Uptime) {
+        self.attempts.values_mut().for_each(|attempt| attempt.untold = true);
+        self.readings_due = Some(now);
+    }
+
+    pub(crate) fn add(&mut self, task: Assignment, now: Uptime, effects: &mut Vec<Effect>) {
+        let id = task.attempt;
+        self.attempts.insert(id, Attempt::new(task, now));
+        self.admit(id, now, effects);
+    }
+
+    /// Gives an attempt to its executor, if its provisioned values allow that.
+    fn admit(&mut self, id: AttemptId, now: Uptime, effects: &mut Vec<Effect>) {
+        let Some(attempt) = self.attempts.get_mut(&id) else { return };
+        match self.provisions.admit(&attempt.task.provision, attempt.task.launch.setup.is_some()) {
+            Admission::Wait => self.queued.push(id),
+            admission => {
+                attempt.installing = admission == Admission::Install;
+                attempt.set_up_apart = attempt.installing && attempt.task.launch.command.is_empty();
+                attempt.enter(Phase::Staging, now);
+                let start = Start { task: attempt.task.clone(), setup: attempt.installing };
+                effects.push(Effect::Execute(Instruction::Start(start)));
+            }
+        }
+        self.changed(id, now + PHASE_DELAY);
+    }
+
+    fn admit_queued(&mut self, now: Uptime, effects: &mut Vec<Effect>) {
+        mem::take(&mut self.queued).into_iter().for_each(|id| self.admit(id, now, effects));
+    }
+
+    /// Acts on an executor's word. That of an attempt that was given up counts for nothing.
+    pub(crate) fn advance(&mut self, progress: Progress, now: Uptime, effects: &mut Vec<Effect>) {
+        match progress {
+            Progress::Output(output) => self.reports.push(Report::Output(output)),
+            Progress::SetUp(id) => {
+                let Some(attempt) = self.attempts.get_mut(&id) else { return };
+                attempt.installing = false;
+                attempt.enter(Phase::Staging, now);
+                self.provisions.settle(&attempt.task.provision, true);
+                self.changed(id, now + PHASE_DELAY);
+                self.admit_queued(now, effects);
+            }
+            Progress::Measured(Reading { attempt: id, phase, used }, held) => {
+                let Some(attempt) = self.attempts.get_mut(&id) else { return };
+                let (limit, used) = (attempt.task.mem, used.unwrap_or(attempt.used));
+                if attempt.enter(phase, now) {
+                    attempt.used = used;
+                    self.changed(id, now + PHASE_DELAY);
+                } else if mem::replace(&mut attempt.used, used) != used {
+                    self.changed(id, now + USAGE_DELAY);
+                }
+                if limit > 0 && held > limit {
+                    let Ending { outcome, message, .. } = Ending::out_of_memory(limit);
+                    self.stop(id, &StopReason { outcome, message }, true, now, effects);
+                }
+            }
+            Progress::Ended(id, conclusion) => self.conclude(id, conclusion, now, effects),
+        }
+    }
+
+    fn conclude(&mut self, id: AttemptId, conclusion: Conclusion, now: Uptime, effects: &mut Vec<Effect>) {
+        let Conclusion { output, ending, signalled } = conclusion;
+        self.reports.extend(output.into_iter().map(Report::Output));
+        let Some(attempt) = self.attempts.get_mut(&id) else { return };
+        attempt.used = ending.used.map_or(attempt.used, |used| used.at_least(attempt.used));
+        let halfway = mem::take(&mut attempt.set_up_apart) && ending.outcome == Outcome::Succeeded;
+        match attempt.stopping.as_ref().filter(|_| signalled || halfway) {
+            Some(stopping) => {
+                let ending = stopping.reason.clone().passed_on(ending);
+                self.finish(id, ending, now, effects);
+            }
+            None if halfway => {
+                steer(id, Control::Release, effects);
+                self.admit(id, now, effects);
+            }
+            None => self.finish(id, ending, now, effects),
+        }
+    }
+
+    /// Asks an attempt to end, and kills it after the grace period or `at_once`.
+    pub(crate) fn stop(
+        &mut self,
+        id: AttemptId,
+        reason: &StopReason,
+        at_once: bool,
+        now: Uptime,
+        effects: &mut Vec<Effect>,
+    ) {
+        let Some(attempt) = self.attempts.get_mut(&id) else { return };
+        if !attempt.has_begun() {
+            return self.finish(id, reason.clone().passed_on(Ending::plain(reason.outcome, 0)), now, effects);
+        }
+        match &mut attempt.stopping {
+            Some(stopping) if stopping.killed || !at_once => return,
+            Some(stopping) => (stopping.killed, stopping.since) = (true, now),
+            none => *none = Some(Stopping { reason: reason.clone(), killed: at_once, since: now, grace: self.grace }),
+        }
+        steer(id, if at_once { Control::Kill } else { Control::Terminate }, effects);
+        self.changed(id, now + PHASE_DELAY);
+    }
+
+    pub(crate) fn stop_all(&mut self, reason: &StopReason, at_once: bool, now: Uptime, effects: &mut Vec<Effect>) {
+        // Those that wait go first, or the end of a setup would start them.
+        for id in mem::take(&mut self.queued).into_iter().chain(self.ids()).collect::<Vec<_>>() {
+            self.stop(id, reason, at_once, now, effects);
+        }
+    }
+
+    /// Acts on the timers that are due.
+    pub(crate) fn keep_time(&mut self, now: Uptime, effects: &mut Vec<Effect>) {
+        while let Some(&(_, id)) = self.timers.first().filter(|(due, _)| *due <= now) {
+            self.timers.pop_first();
+            let Some(attempt) = self.attempts.get(&id) else { continue };
+            match attempt.stuck() {
+                Some(ending) => {
+                    effects.push(Effect::Warning(format!("attempt {id} is stuck in the kernel; going on without it")));
+                    self.finish(id, ending, now, effects);
+                }
+                // For one that is being stopped this is the kill, and its first reason stands.
+                None => self.stop(id, &attempt.overdue(now), attempt.stopping.is_some(), now, effects),
+            }
+        }
+    }
+
+    /// Sets an attempt's timer afresh, and sees to it that the master hears how it stands by then.
+    fn changed(&mut self, id: AttemptId, tell_by: Uptime) {
+        let Some(attempt) = self.attempts.get_mut(&id) else { return };
+        attempt.untold = true;
+        self.readings_due = earliest([self.readings_due, Some(tell_by)]);
+        let due = attempt.next_due();
+        if let Some(old) = mem::replace(&mut attempt.due, due) {
+            self.timers.remove(&(old, id));
+        }
+        self.timers.extend(due.map(|due| (due, id)));
+    }
+
+    fn finish(&mut self, id: AttemptId, ending: Ending, now: Uptime, effects: &mut Vec<Effect>) {
+        let Some(attempt) = self.attempts.remove(&id) else { return };
+        if let Some(due) = attempt.due {
+            self.timers.remove(&(due, id));
+        }
+        self.readings_due.take_if(|_| self.attempts.is_empty());
+        steer(id, Control::Release, effects);
+        let (ran_ms, used) = (millis(now.saturating_sub(attempt.received)), Some(attempt.used));
+        self.reports.push(Report::Ended(id, Ending { ran_ms, used, setup_failed: attempt.installing, ..ending }));
+        if attempt.installing {
+            self.provisions.settle(&attempt.task.provision, false);
+            self.admit_queued(now, effects);
+        }
+    }
+}
+
+fn steer(id: AttemptId, control: Control, effects: &mut Vec<Effect>) {
+    effects.push(Effect::Execute(Instruction::Steer(id, control)));
+}

@@ -1,0 +1,131 @@
+//! What starts, signals and measures attempts. Each kind of task has an executor of its own.
+//!
+//! An executor decides nothing: time limits, grace periods, memory limits and outcomes of stops are the session's.
+
+use std::sync::Arc;
+
+use allot_common::{
+    ids::AttemptId,
+    states::{Outcome, Stream},
+    wire::worker::{Assignment, Ending, Output, Reading},
+};
+
+use crate::time::{Uptime, earliest};
+
+/// What the session wants done about an attempt.
+#[derive(Debug)]
+pub enum Instruction {
+    /// Begin it.
+    Start(Start),
+    /// Steer one that has begun.
+    Steer(AttemptId, Control),
+}
+
+/// An attempt to begin.
+#[derive(Debug, Clone)]
+pub struct Start {
+    /// What to run.
+    pub task: Arc<Assignment>,
+    /// Whether its `--setup` runs first.
+    pub setup: bool,
+}
+
+/// What can be done to an attempt that has begun.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Control {
+    /// Ask all of it to end.
+    Terminate,
+    /// End all of it.
+    Kill,
+    /// Let this stream of a paced attempt run up to this offset.
+    Allow(Stream, u64),
+    /// Forget it. If it has not ended it is stuck, and must never run again.
+    Release,
+}
+
+/// What an executor tells the session.
+#[derive(Debug)]
+pub enum Progress {
+    /// Some output.
+    Output(Output),
+    /// The attempt's `--setup` has succeeded.
+    SetUp(AttemptId),
+    /// How it stands, and how many bytes of memory count against its limit.
+    Measured(Reading, u64),
+    /// Nothing of it is left.
+    Ended(AttemptId, Conclusion),
+}
+
+/// How an attempt ended, as its executor saw it.
+#[derive(Debug)]
+pub struct Conclusion {
+    /// The last of its output.
+    pub output: Vec<Output>,
+    /// Its own result. The session fills in the duration.
+    pub ending: Ending,
+    /// Whether a signal reached it before it had ended by itself. Then the outcome is the session's to give.
+    pub signalled: bool,
+}
+
+impl Conclusion {
+    /// An attempt that ended by itself.
+    pub fn of(ending: Ending) -> Self {
+        Self { output: Vec::new(), ending, signalled: false }
+    }
+
+    /// One that a signal ended, with no process status.
+    pub fn signalled() -> Self {
+        Self { signalled: true, ..Self::of(Ending::plain(Outcome::Failed, 0)) }
+    }
+}
+
+/// Runs one kind of task. What is known at once goes in `progress`, and the rest reaches the driver later.
+pub trait Executor: Send {
+    /// Whether this is its kind of task.
+    fn takes(&self, start: &Start) -> bool;
+
+    /// Begins an attempt, which it ends with one [`Progress::Ended`].
+    fn start(&mut self, now: Uptime, start: Start, progress: &mut Vec<Progress>);
+
+    /// Steers an attempt, if it has that one.
+    fn steer(&mut self, now: Uptime, attempt: AttemptId, control: Control, progress: &mut Vec<Progress>);
+
+    /// When it next wants [`Self::keep_time`].
+    fn next_due(&self) -> Option<Uptime> {
+        None
+    }
+
+    /// Acts on its timers.
+    fn keep_time(&mut self, _now: Uptime, _progress: &mut Vec<Progress>) {}
+}
+
+/// A worker's executors. The first that takes an attempt runs it.
+pub struct Executors(pub Vec<Box<dyn Executor>>);
+
+impl Executors {
+    /// Carries out an instruction.
+    pub fn obey(&mut self, now: Uptime, instruction: Instruction, progress: &mut Vec<Progress>) {
+        match instruction {
+            Instruction::Start(start) => match self.0.iter_mut().find(|executor| executor.takes(&start)) {
+                Some(executor) => executor.start(now, start, progress),
+                None => {
+                    let ending = Ending::explained(Outcome::NotStarted, "this worker cannot run that kind of task");
+                    progress.push(Progress::Ended(start.task.attempt, Conclusion::of(ending)));
+                }
+            },
+            Instruction::Steer(attempt, control) => {
+                self.0.iter_mut().for_each(|executor| executor.steer(now, attempt, control, progress));
+            }
+        }
+    }
+
+    /// When one of them next wants [`Self::keep_time`].
+    pub fn next_due(&self) -> Option<Uptime> {
+        earliest(self.0.iter().map(|executor| executor.next_due()))
+    }
+
+    /// Acts on their timers.
+    pub fn keep_time(&mut self, now: Uptime, progress: &mut Vec<Progress>) {
+        self.0.iter_mut().for_each(|executor| executor.keep_time(now, progress));
+    }
+}

@@ -1,0 +1,152 @@
+//! An attempt as its thread sees it: prepare, run the setup and the command, judge how they ended, and tidy up.
+
+use std::{borrow::Cow, io, os::unix::process::ExitStatusExt, process::ExitStatus};
+
+use allot_common::{
+    states::{Outcome, Phase},
+    wire::worker::{Ending, Reading},
+};
+use allot_worker_core::executor::{Conclusion, Progress, Start};
+use nix::sys::signal::Signal;
+
+use super::{
+    command::Setting,
+    diagnosis::Suspect,
+    gauge::Gauge,
+    handle::Handle,
+    output::Pump,
+    site::Site,
+    user::{User, with_rights_of},
+    watch::Watch,
+    workspace::{Workspace, expanded},
+};
+use crate::host::cgroup::{Cgroup, Starvation};
+
+/// Messages quote users' text, which may be far longer.
+const MAX_MESSAGE_BYTES: usize = 8 << 10;
+const MACHINE_STARVED: &str = "the kernel killed it when the node as a whole ran out of memory; \
+    tasks there use more than they book, or the worker offers more than is free";
+
+pub(super) struct Attempt<'a> {
+    site: &'a Site,
+    start: &'a Start,
+    handle: &'a Handle,
+    pump: Pump<'a>,
+    gauge: Gauge,
+}
+
+impl<'a> Attempt<'a> {
+    pub(super) fn run(site: &'a Site, start: &'a Start, handle: &'a Handle) -> Conclusion {
+        let pump = Pump::new(site, handle, start.task.attempt);
+        let mut attempt = Self { site, start, handle, pump, gauge: Gauge::default() };
+        let ending = attempt.run_in_workspace().unwrap_or_else(|mut message| {
+            message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+            Ending::explained(Outcome::NotStarted, message)
+        });
+        let ending = Ending { used: Some(attempt.gauge.used), ..ending };
+        Conclusion { output: attempt.pump.into_rest(), ending, signalled: handle.was_signalled() }
+    }
+
+    fn run_in_workspace(&mut self) -> Result<Ending, String> {
+        let (site, task, handle) = (self.site, &*self.start.task, self.handle);
+        let words = expanded(task, &task.launch.command)?;
+        let user = User::find(task.run_as.as_deref())?;
+        let cgroup = site.cgroup.as_ref().map(|subtree| subtree.add(task.attempt, task.mem)).transpose();
+        let cgroup = cgroup.map_err(|error| format!("cannot make the task's cgroup: {error}"))?;
+        let workspace = with_rights_of(user.as_ref(), || Workspace::prepare(task))?;
+        let setting =
+            Setting { site, task, handle, workspace: &workspace, user: user.as_ref(), cgroup: cgroup.as_ref() };
+        let ending = self.run_steps(&setting, &words);
+        drop(cgroup);
+        if workspace.is_scratch {
+            let reading = Reading { attempt: task.attempt, phase: Phase::Fetching, used: Some(self.gauge.used) };
+            (site.tell)(Progress::Measured(reading, 0));
+            let remove = || {
+                workspace.remove();
+                Ok(())
+            };
+            with_rights_of(user.as_ref(), remove).unwrap_or_else(|message| tracing::warn!("{message}"));
+        }
+        ending
+    }
+
+    fn run_steps(&mut self, setting: &Setting, words: &[Cow<str>]) -> Result<Ending, String> {
+        let task = setting.task;
+        if let Some(setup) = task.launch.setup.as_deref().filter(|_| self.start.setup) {
+            let ending = self.run_process(setting, &["/bin/sh", "-c", setup].map(Cow::from), Phase::SettingUp)?;
+            match ending.outcome {
+                _ if self.handle.was_signalled() => return Ok(ending),
+                Outcome::Succeeded => (self.site.tell)(Progress::SetUp(task.attempt)),
+                Outcome::Failed => return Ok(failed_setup(ending)),
+                _ => return Ok(ending),
+            }
+        }
+        if words.is_empty() {
+            Ok(Ending::plain(Outcome::Succeeded, 0))
+        } else {
+            self.run_process(setting, words, Phase::Running)
+        }
+    }
+
+    fn run_process(&mut self, setting: &Setting, words: &[Cow<str>], phase: Phase) -> Result<Ending, String> {
+        let Setting { site, task, handle, workspace, user, .. } = *setting;
+        // A user can reopen a pipe as /dev/stdout only if it is theirs.
+        let streams = with_rights_of(user, || workspace.streams(task))?;
+        if handle.wanted_stop().is_some() {
+            handle.note_signalled();
+            return Ok(Ending::plain(Outcome::Failed, 0));
+        }
+        self.pump.attach(streams.ours);
+        let run = site.orphanage.begin();
+        let leader = setting.spawn(words, streams.theirs);
+        let exit =
+            leader.map(|leader| Watch::new(setting, run, leader, phase, &mut self.pump, &mut self.gauge).see_out());
+        site.orphanage.end(run);
+
+        let program = &*words[0];
+        let suspect = || Suspect {
+            program,
+            folder: &workspace.folder,
+            files: setting.candidates(program).iter().map(|file| workspace.folder.join(file)).collect(),
+        };
+        let exit = match exit {
+            Ok(exit) => exit,
+            Err(error) => {
+                return with_rights_of(user, || workspace.check_folder().and_then(|()| Err(suspect().explain(&error))));
+            }
+        };
+        let mut ending = self.judge(setting, exit.map(|exit| exit.status));
+        if ending.exit_code == Some(127) && ending.message.is_none() {
+            ending.message = with_rights_of(user, || Ok(suspect().explain_127()))?;
+        }
+        Ok(ending)
+    }
+
+    fn judge(&mut self, setting: &Setting, status: io::Result<ExitStatus>) -> Ending {
+        let (exit_code, signal) = status.as_ref().map_or((None, None), |status| (status.code(), status.signal()));
+        let failed = |message: String| Ending::explained(Outcome::Failed, message);
+        let was_killed = signal == Some(Signal::SIGKILL as i32);
+        let ending = match (setting.cgroup.and_then(Cgroup::starvation), self.pump.take_failure(), status, signal) {
+            (Some(Starvation::Task), ..) if setting.task.mem > 0 => Ending::out_of_memory(setting.task.mem),
+            (_, Some(failure), ..) => failed(failure),
+            (_, _, Ok(status), _) if status.success() => Ending::plain(Outcome::Succeeded, 0),
+            (Some(Starvation::Machine), ..) => failed(MACHINE_STARVED.into()),
+            _ if was_killed && self.gauge.saw_oom_kill() => {
+                failed(format!("it got SIGKILL; it seems that {MACHINE_STARVED}"))
+            }
+            (_, _, Ok(_), None) => Ending::plain(Outcome::Failed, 0),
+            (_, _, Ok(_), Some(signal)) => failed(format!("it was killed by {}", signal_name(signal))),
+            (_, _, Err(error), _) => failed(format!("cannot learn how it ended: {error}")),
+        };
+        Ending { exit_code, signal, ..ending }
+    }
+}
+
+fn signal_name(signal: i32) -> String {
+    Signal::try_from(signal).map_or_else(|_| format!("signal {signal}"), |name| name.to_string())
+}
+
+fn failed_setup(ending: Ending) -> Ending {
+    let how = ending.message.unwrap_or_else(|| format!("it exited with code {}", ending.exit_code.unwrap_or_default()));
+    Ending::explained(Outcome::NotStarted, format!("--setup failed: {how}"))
+}

@@ -1,0 +1,124 @@
+//! What one process of an attempt starts with: its program, environment, user and cgroup.
+
+use std::{
+    borrow::Cow,
+    collections::BTreeMap,
+    env,
+    ffi::{CString, OsStr, OsString},
+    io,
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::ffi::OsStrExt,
+    },
+    path::PathBuf,
+};
+
+use allot_common::wire::worker::Assignment;
+use rustix::process::Pid;
+
+use super::{
+    handle::Handle,
+    site::{Inheritance, Site, entry},
+    spawn::Process,
+    user::User,
+    workspace::Workspace,
+};
+use crate::host::{cgroup::Cgroup, sweep::MARKER};
+
+/// What an attempt's processes start in.
+pub(super) struct Setting<'a> {
+    pub(super) site: &'a Site,
+    pub(super) task: &'a Assignment,
+    pub(super) handle: &'a Handle,
+    pub(super) workspace: &'a Workspace,
+    pub(super) user: Option<&'a User>,
+    pub(super) cgroup: Option<&'a Cgroup>,
+}
+
+impl Setting<'_> {
+    /// Starts a process in a session of its own. A stream that is not given is thrown away.
+    pub(super) fn spawn(&self, words: &[Cow<str>], streams: [Option<OwnedFd>; 2]) -> io::Result<Pid> {
+        let Inheritance { variables, null, open_files, .. } = &self.site.inheritance;
+        let own = self.variables();
+        let entries = own.iter().filter_map(|(name, value)| Some(entry(name, value.as_ref()?)));
+        let entries = entries.collect::<io::Result<Vec<_>>>()?;
+        let inherited =
+            variables.iter().filter(|(name, _)| !own.contains_key(name.as_os_str())).map(|(_, entry)| entry);
+        let [stdout, stderr] = streams.each_ref().map(|stream| stream.as_ref().map_or(null.as_fd(), AsFd::as_fd));
+        let entrance = self.cgroup.map(Cgroup::entrance).transpose()?;
+        let process = Process {
+            files: &self.candidates(&words[0]).iter().map(c_string).collect::<io::Result<Vec<_>>>()?,
+            arguments: &words.iter().map(|word| c_string(&**word)).collect::<io::Result<Vec<_>>>()?,
+            environment: inherited.chain(&entries).map(CString::as_c_str).collect(),
+            folder: &c_string(&self.workspace.folder)?,
+            streams: [null.as_fd(), stdout, stderr],
+            cgroup: entrance.as_ref(),
+            user: self.user,
+            open_files: *open_files,
+        };
+        self.handle.adopt(|pid| process.spawn(pid))
+    }
+
+    /// The files that a program may mean. A bare name is looked up in the task's own `PATH`, if it has one.
+    pub(super) fn candidates(&self, program: &str) -> Vec<PathBuf> {
+        if program.is_empty() || program.contains('/') {
+            return vec![program.into()];
+        }
+        let path = self.task.launch.env.get("PATH").map_or(&*self.site.inheritance.path, OsStr::new);
+        env::split_paths(path).map(|folder| folder.join(program)).collect()
+    }
+
+    /// The variables that together tell this attempt's processes from all others.
+    pub(super) fn marks(&self) -> [(&'static str, String); 5] {
+        let task = self.task;
+        [
+            (MARKER, self.site.identity.to_string()),
+            ("ALLOT_JOB", task.attempt.job.to_string()),
+            ("ALLOT_GROUP", task.group.clone()),
+            ("ALLOT_TASK", task.index.to_string()),
+            ("ALLOT_ATTEMPT", task.attempt.number.to_string()),
+        ]
+    }
+
+    /// The variables that differ from the worker's. One without a value is unset, and a later one wins.
+    fn variables(&self) -> BTreeMap<OsString, Option<OsString>> {
+        let Self { site, task, workspace, .. } = self;
+        let mut variables = BTreeMap::new();
+        let mut set = |name: &str, value: Option<OsString>| variables.insert(name.into(), value);
+        if let Some(user) = self.user {
+            set("HOME", Some((&user.home).into()));
+            set("USER", Some((&user.name).into()));
+            set("LOGNAME", Some((&user.name).into()));
+        }
+        if workspace.is_scratch {
+            set("TMPDIR", Some((&workspace.folder).into()));
+        }
+        for name in &site.inheritance.thread_counts {
+            set(name, Some(task.cpus.0.div_ceil(1000).to_string().into()));
+        }
+        for (name, value) in &task.launch.env {
+            set(name, Some(value.into()));
+        }
+        set("PWD", Some((&workspace.folder).into()));
+        let others = [
+            ("ALLOT_NODE", Some(site.node.clone())),
+            ("ALLOT_CPUS", Some(task.cpus.to_string())),
+            ("ALLOT_LINE", task.line.clone()),
+            ("ALLOT_FIRST", task.frames.first().map(i64::to_string)),
+            ("ALLOT_LAST", task.frames.last().map(i64::to_string)),
+        ];
+        let marks = self.marks().map(|(name, value)| (name, Some(value)));
+        for (name, value) in marks.into_iter().chain(others).chain(site.gpus.variables(&task.devices)) {
+            set(name, value.map(Into::into));
+        }
+        for (name, value) in &task.provision {
+            let name = name.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+            set(&format!("ALLOT_PROVISION_{name}"), Some(value.into()));
+        }
+        variables
+    }
+}
+
+fn c_string(text: impl AsRef<OsStr>) -> io::Result<CString> {
+    Ok(CString::new(text.as_ref().as_bytes())?)
+}

@@ -1,0 +1,136 @@
+//! Which processes are an attempt's: its first, that one's descendants, and the orphans that are known to be its own.
+
+use allot_common::wire::worker::Consumption;
+use procfs::process::Stat;
+use rustc_hash::FxHashSet;
+use rustix::{
+    io::Errno,
+    process::{Pid, Signal, kill_process_group},
+};
+
+use super::{command::Setting, handle::Urgency, orphans::Run};
+use crate::host::{
+    cgroup::Cgroup,
+    processes::{self, Birth, birth, has_exited},
+};
+
+/// The processes of one run. The first stays unreaped for as long as this is used.
+pub(super) struct Family<'a> {
+    setting: &'a Setting<'a>,
+    run: Run,
+    leader: Pid,
+    /// Those that the last look found, and the orphans that it found not to carry this attempt's variables.
+    known: FxHashSet<Birth>,
+    unmarked: FxHashSet<Birth>,
+    /// What its orphans that have exited used.
+    pub(super) reaped: Consumption,
+}
+
+impl<'a> Family<'a> {
+    pub(super) fn new(setting: &'a Setting<'a>, run: Run, leader: Pid) -> Self {
+        setting.site.orphanage.name_leader(run, leader);
+        let (known, unmarked) = Default::default();
+        Self { setting, run, leader, known, unmarked, reaped: Consumption::default() }
+    }
+
+    /// All of it, zombies included.
+    pub(super) fn members(&mut self) -> Vec<Stat> {
+        let roots = processes::find(self.leader.as_raw_pid()).into_iter().chain(self.orphans()).collect();
+        let members = with_descendants(roots);
+        self.known = members.iter().map(birth).collect();
+        members
+    }
+
+    /// Kills what is left once the first process has exited, unless that is `in_grace`. Says whether anything is.
+    pub(super) fn clear_away(&mut self, in_grace: bool) -> bool {
+        // Whatever is left descends from an orphan.
+        let left = with_descendants(self.orphans());
+        self.known.extend(left.iter().map(birth));
+        if in_grace || left.is_empty() {
+            return !left.is_empty();
+        }
+        kill_process_group(self.leader, Signal::KILL).ok();
+        // A zombie among them is the child of one that lives, and one that cannot be killed is not waited for.
+        let killed = left.iter().filter(|it| !has_exited(it)).map(|it| processes::signal(it, &[Signal::KILL]));
+        killed.filter(|result| *result != Err(Errno::PERM)).count() > 0
+    }
+
+    pub(super) fn signal(&mut self, urgency: Urgency) {
+        // The look comes first: once a parent has died, its children are harder to recognise.
+        signal(self.leader, &self.members(), urgency);
+    }
+
+    /// Its living orphans. Those that have exited are reaped, as are any that nobody can recognise any more.
+    fn orphans(&mut self) -> Vec<Stat> {
+        let orphanage = &self.setting.site.orphanage;
+        // Bounded, because other tasks may leave orphans faster than this looks.
+        let mut own = Vec::new();
+        for _ in 0..100 {
+            let listed = orphanage.list();
+            let enclosed = self.setting.cgroup.filter(|_| !listed.is_empty()).map(Cgroup::members);
+            let mut settled = true;
+            own.clear();
+            for orphan in listed.into_iter().map(processes::find) {
+                // One that has gone has left its children, and those were not listed yet.
+                let Some(orphan) = orphan else {
+                    settled = false;
+                    continue;
+                };
+                let owner = orphanage.owner(&orphan);
+                let is_own =
+                    owner == Some(self.run) || (owner.is_none() && self.recognises(&orphan, enclosed.as_deref()));
+                if has_exited(&orphan) && (is_own || owner.is_none()) {
+                    let used = orphanage.reap(&orphan);
+                    settled &= used.is_none();
+                    if let Some(used) = used.filter(|_| is_own) {
+                        self.reaped =
+                            Consumption { cpu_us: self.reaped.cpu_us + used.cpu_us, ..self.reaped.at_least(used) };
+                    }
+                } else if is_own {
+                    orphanage.claim(&orphan, self.run);
+                    own.push(orphan);
+                }
+            }
+            if settled {
+                break;
+            }
+        }
+        own
+    }
+
+    fn recognises(&mut self, orphan: &Stat, enclosed: Option<&[i32]>) -> bool {
+        if self.known.contains(&birth(orphan)) || enclosed.is_some_and(|pids| pids.contains(&orphan.pid)) {
+            return true;
+        }
+        if self.unmarked.contains(&birth(orphan)) {
+            return false;
+        }
+        let marked = processes::carries(orphan.pid, &self.setting.marks());
+        self.unmarked.extend((marked == Some(false)).then(|| birth(orphan)));
+        marked == Some(true)
+    }
+}
+
+/// Kills what can be found of an attempt without its thread.
+pub(super) fn kill_descendants(leader: Pid) {
+    signal(leader, &with_descendants(processes::find(leader.as_raw_pid()).into_iter().collect()), Urgency::Kill);
+}
+
+/// The first process's group is signalled as one, which no fork can outrun. Only its session can join that group.
+fn signal(leader: Pid, members: &[Stat], urgency: Urgency) {
+    for signal in urgency.signals() {
+        kill_process_group(leader, *signal).ok();
+    }
+    for member in members.iter().filter(|member| member.pgrp != leader.as_raw_pid()) {
+        processes::signal(member, urgency.signals()).ok();
+    }
+}
+
+fn with_descendants(mut found: Vec<Stat>) -> Vec<Stat> {
+    let mut next = 0;
+    while let Some(parent) = found.get(next) {
+        found.extend(if has_exited(parent) { Vec::new() } else { processes::children(parent.pid) });
+        next += 1;
+    }
+    found
+}

@@ -1,0 +1,94 @@
+//! Measuring an attempt: by looking at its processes now and then, and by what the kernel says when they end.
+
+use std::time::Duration;
+
+use allot_common::wire::worker::Consumption;
+use allot_worker_core::time::Uptime;
+use procfs::process::Stat;
+use rustc_hash::FxHashSet;
+use rustix::time::{ClockId, clock_gettime};
+
+use super::{command::Setting, family::Family, spawn::Exit};
+use crate::{
+    clock,
+    host::{cgroup::Cgroup, processes},
+};
+
+/// The pauses between looks double from the first to the longest.
+const FIRST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+/// A pause is also at least this many times as long as the last look took.
+const PAUSE_PER_COST: u32 = 20;
+
+/// What an attempt has used, from its setup on.
+#[derive(Default)]
+pub(super) struct Gauge {
+    pub(super) used: Consumption,
+    /// The processor time of the runs before this one.
+    earlier_us: u64,
+    pause: Duration,
+    pub(super) next_look: Uptime,
+    /// How many processes the kernel had killed for want of memory, at the first look.
+    oom_kills: Option<i64>,
+}
+
+impl Gauge {
+    pub(super) fn begin_run(&mut self) {
+        (self.earlier_us, self.pause, self.next_look) = (self.used.cpu_us, FIRST_PAUSE, clock::now() + FIRST_PAUSE);
+    }
+
+    /// Measures, and gives the bytes that count against a limit which no cgroup enforces.
+    pub(super) fn look(&mut self, setting: &Setting, family: &mut Family) -> u64 {
+        let began = thread_time();
+        self.oom_kills = self.oom_kills.or_else(oom_kills);
+        let members = family.members();
+        let ticks: u64 = members.iter().map(|it| it.utime + it.stime + (it.cutime + it.cstime).max(0) as u64).sum();
+        let cpu_us = self.earlier_us + family.reaped.cpu_us + ticks * 1_000_000 / procfs::ticks_per_second();
+
+        let enforced = setting.site.cgroup.as_ref().is_some_and(|subtree| subtree.limits_memory);
+        let limit = Some(setting.task.mem).filter(|mem| *mem > 0 && !enforced);
+        let holders = holders(&members);
+        let resident = || holders.iter().map(|it| it.rss * procfs::page_size());
+        let (sum, largest) = (resident().sum::<u64>(), resident().max().unwrap_or(0));
+        // Resident sizes count a shared page once for each process, so their sum is only an upper bound.
+        let matters = limit.is_some_and(|limit| sum > limit) || (sum > largest && sum > self.used.peak_mem);
+        let held =
+            if matters { holders.iter().filter_map(|it| processes::proportional_bytes(it.pid)).sum() } else { 0 };
+        self.record(setting, Consumption { peak_mem: held.max(largest), cpu_us });
+
+        self.pause = (self.pause * 2).min(LONGEST_PAUSE);
+        self.next_look = clock::now() + self.pause.max(thread_time().saturating_sub(began) * PAUSE_PER_COST);
+        limit.map_or(0, |_| held)
+    }
+
+    pub(super) fn end_run(&mut self, setting: &Setting, exit: &Exit, orphans: Consumption) {
+        let cpu_us = self.earlier_us + exit.used.cpu_us + orphans.cpu_us;
+        // Of a process that was over before the first look, only the pages that it touched are known.
+        let least = if self.used.peak_mem == 0 { exit.touched } else { 0 };
+        self.record(setting, Consumption { cpu_us, peak_mem: exit.used.peak_mem.max(orphans.peak_mem).max(least) });
+    }
+
+    /// Whether the kernel has killed any process on the machine for want of memory while the attempt ran.
+    pub(super) fn saw_oom_kill(&self) -> bool {
+        self.oom_kills.is_some() && oom_kills() > self.oom_kills
+    }
+
+    fn record(&mut self, setting: &Setting, measured: Consumption) {
+        let cpu_us = setting.cgroup.and_then(Cgroup::cpu_us).unwrap_or(measured.cpu_us);
+        self.used = self.used.at_least(Consumption { cpu_us, ..measured });
+    }
+}
+
+/// Leaves out a child that runs in its parent's memory, as one does between `vfork` and `execve`.
+fn holders(members: &[Stat]) -> Vec<&Stat> {
+    let spaces = FxHashSet::from_iter(members.iter().map(|it| (it.pid, it.startstack, it.vsize, it.rss)));
+    members.iter().filter(|it| it.rss > 0 && !spaces.contains(&(it.ppid, it.startstack, it.vsize, it.rss))).collect()
+}
+
+fn oom_kills() -> Option<i64> {
+    procfs::vmstat().ok()?.remove("oom_kill")
+}
+
+fn thread_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}

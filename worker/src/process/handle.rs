@@ -1,0 +1,129 @@
+//! How the event loop reaches an attempt, whatever its thread is doing.
+
+use std::{
+    io,
+    os::fd::OwnedFd,
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering::SeqCst},
+    },
+};
+
+use allot_common::{states::Stream, wire::worker::FIRST_ALLOWANCE};
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::spawn::{self, Exit, Spawned};
+
+/// How an attempt is to be stopped.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Urgency {
+    Terminate,
+    Kill,
+}
+
+impl Urgency {
+    pub(super) fn signals(self) -> &'static [Signal] {
+        match self {
+            // A stopped process would not act on SIGTERM.
+            Self::Terminate => &[Signal::TERM, Signal::CONT],
+            Self::Kill => &[Signal::KILL],
+        }
+    }
+}
+
+pub(super) struct Handle {
+    /// An eventfd that the thread polls.
+    pub(super) bell: Arc<OwnedFd>,
+    state: Mutex<State>,
+    /// The id of a process that has not loaded its program yet, or 0. The thread is suspended meanwhile.
+    newborn: AtomicI32,
+    allowed: [AtomicU64; 2],
+    done: AtomicBool,
+}
+
+#[derive(Default)]
+struct State {
+    /// The first process. It is reaped only under this lock, so its id, group and session are nobody else's.
+    leader: Option<Pid>,
+    stop: Option<Urgency>,
+    /// Whether a signal came before the first process had ended.
+    signalled: bool,
+}
+
+impl Handle {
+    pub(super) fn new(bell: Arc<OwnedFd>, paced: bool) -> Self {
+        let allowed = [(); 2].map(|()| AtomicU64::new(if paced { FIRST_ALLOWANCE } else { u64::MAX }));
+        Self { bell, state: Mutex::default(), newborn: AtomicI32::new(0), allowed, done: AtomicBool::new(false) }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn ring(&self) {
+        rustix::io::write(&self.bell, &1_u64.to_ne_bytes()).ok();
+    }
+
+    /// Has the thread signal the attempt's processes. One that hangs on its way to its program is signalled from here.
+    pub(super) fn stop(&self, urgency: Urgency) {
+        let mut state = self.state();
+        state.stop = state.stop.max(Some(urgency));
+        if let Some(newborn) = Pid::from_raw(self.newborn.load(SeqCst)) {
+            state.signalled |= kill_process(newborn, urgency.signals()[0]).is_ok();
+        }
+        self.ring();
+    }
+
+    pub(super) fn wanted_stop(&self) -> Option<Urgency> {
+        self.state().stop
+    }
+
+    pub(super) fn note_signalled(&self) {
+        self.state().signalled = true;
+    }
+
+    pub(super) fn was_signalled(&self) -> bool {
+        self.state().signalled
+    }
+
+    pub(super) fn allow(&self, stream: Stream, up_to: u64) {
+        self.allowed[stream as usize].fetch_max(up_to, SeqCst);
+        self.ring();
+    }
+
+    /// How far the stream with this number may run.
+    pub(super) fn allowance(&self, stream: usize) -> u64 {
+        self.allowed[stream].load(SeqCst)
+    }
+
+    /// Takes charge of the process that `spawn` makes, from the moment that it gives its id.
+    pub(super) fn adopt(&self, spawn: impl FnOnce(&AtomicI32) -> io::Result<Spawned>) -> io::Result<Pid> {
+        let Spawned { pid, failure } = spawn(&self.newborn)?;
+        let mut state = self.state();
+        self.newborn.store(0, SeqCst);
+        state.leader = Some(pid);
+        drop(state);
+        failure.map_or(Ok(pid), |error| self.reap().and(Err(error)))
+    }
+
+    /// Reaps the first process, which must have exited.
+    pub(super) fn reap(&self) -> io::Result<Exit> {
+        let mut state = self.state();
+        spawn::reap(state.leader.take().ok_or(io::ErrorKind::NotFound)?)
+    }
+
+    pub(super) fn with_leader(&self, act: impl FnOnce(Pid)) {
+        if let Some(leader) = self.state().leader {
+            act(leader);
+        }
+    }
+
+    /// The thread is free for another attempt.
+    pub(super) fn finish(&self) {
+        self.done.store(true, SeqCst);
+    }
+
+    pub(super) fn is_done(&self) -> bool {
+        self.done.load(SeqCst)
+    }
+}

@@ -1,0 +1,109 @@
+//! Seeing a process out: passing its output on, measuring and signalling it, until nothing of it is left.
+
+use std::{io, time::Duration};
+
+use allot_common::{states::Phase, wire::worker::Reading};
+use allot_worker_core::executor::Progress;
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
+
+use super::{
+    command::Setting,
+    family::Family,
+    gauge::Gauge,
+    handle::Urgency,
+    orphans::Run,
+    output::Pump,
+    spawn::{Exit, has_exited},
+};
+use crate::clock;
+
+/// The pauses between looks at processes whose end no file descriptor announces.
+const FIRST_PAUSE: Duration = Duration::from_micros(250);
+const LONGEST_PAUSE: Duration = Duration::from_millis(50);
+/// How long killed processes are waited for. Any that are stuck in the kernel run no more code of their own.
+const PATIENCE: Duration = Duration::from_secs(4);
+
+pub(super) struct Watch<'a, 'p> {
+    setting: &'a Setting<'a>,
+    phase: Phase,
+    leader: Pid,
+    family: Family<'a>,
+    pump: &'a mut Pump<'p>,
+    gauge: &'a mut Gauge,
+    sent: Option<Urgency>,
+}
+
+impl<'a, 'p> Watch<'a, 'p> {
+    pub(super) fn new(
+        setting: &'a Setting,
+        run: Run,
+        leader: Pid,
+        phase: Phase,
+        pump: &'a mut Pump<'p>,
+        gauge: &'a mut Gauge,
+    ) -> Self {
+        gauge.begin_run();
+        Self { setting, phase, leader, family: Family::new(setting, run, leader), pump, gauge, sent: None }
+    }
+
+    pub(super) fn see_out(mut self) -> io::Result<Exit> {
+        self.await_exit();
+        self.await_the_rest();
+        self.pump.drain();
+        let exit = self.setting.handle.reap()?;
+        self.gauge.end_run(self.setting, &exit, self.family.reaped);
+        Ok(exit)
+    }
+
+    fn await_exit(&mut self) {
+        let exit = pidfd_open(self.leader, PidfdFlags::empty()).ok();
+        loop {
+            let wait = self.do_what_is_due();
+            let exited = match &exit {
+                Some(exit) => self.pump.turn(Some(exit), wait),
+                None => self.pump.turn(None, wait.min(LONGEST_PAUSE)) || has_exited(self.leader),
+            };
+            if exited {
+                return;
+            }
+        }
+    }
+
+    /// What the first process leaves behind is killed, unless it is in its grace period: the session ends that.
+    fn await_the_rest(&mut self) {
+        let (mut pause, mut give_up) = (FIRST_PAUSE, None);
+        loop {
+            let in_grace = self.sent == Some(Urgency::Terminate) && self.setting.handle.was_signalled();
+            if !self.family.clear_away(in_grace) {
+                return;
+            }
+            if !in_grace && clock::now() >= *give_up.get_or_insert_with(|| clock::now() + PATIENCE) {
+                return tracing::warn!("killed processes of attempt {} have not exited", self.setting.task.attempt);
+            }
+            let until = clock::now() + pause;
+            while let Some(left) = until.checked_sub(clock::now()) {
+                let wait = self.do_what_is_due();
+                self.pump.turn(None, left.min(wait));
+            }
+            pause = (pause * 2).min(LONGEST_PAUSE);
+        }
+    }
+
+    /// Sends the signals that are wanted, and measures if it is time. Gives how long it is until the next look.
+    fn do_what_is_due(&mut self) -> Duration {
+        let Setting { handle, site, task, .. } = self.setting;
+        if let Some(urgency) = handle.wanted_stop().filter(|wanted| Some(*wanted) > self.sent) {
+            if !has_exited(self.leader) {
+                handle.note_signalled();
+            }
+            self.family.signal(urgency);
+            self.sent = Some(urgency);
+        }
+        if clock::now() >= self.gauge.next_look {
+            let held = self.gauge.look(self.setting, &mut self.family);
+            let reading = Reading { attempt: task.attempt, phase: self.phase, used: Some(self.gauge.used) };
+            (site.tell)(Progress::Measured(reading, held));
+        }
+        self.gauge.next_look.saturating_sub(clock::now())
+    }
+}
