@@ -57,10 +57,6 @@ impl Room {
         Self { cpus: self.cpus.min(other.cpus), mem: self.mem.min(other.mem), gpus }
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.cpus == 0 && self.mem == 0 && self.gpu_total() == 0
-    }
-
     /// Thousandths of a GPU, over all devices.
     pub fn gpu_total(&self) -> u64 {
         self.gpus.iter().map(|share| u64::from(*share)).sum()

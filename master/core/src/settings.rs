@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use allot_common::{
-    config::{AccountConfig, Config},
+    config::{AccountConfig, Borrowing, Config},
     failure::Failure,
     plan::Plan,
     refuse,
@@ -82,6 +82,11 @@ impl Settings {
 
     pub(crate) fn account_count(&self) -> u32 {
         self.accounts.len() as u32
+    }
+
+    /// Whether tasks without GPUs may ever borrow GPU nodes.
+    pub(crate) fn may_borrow(&self) -> bool {
+        self.config.gpu_borrowing != Borrowing::Never
     }
 
     /// What a task holding this room draws from its level, in milli-cores.

@@ -1,52 +1,74 @@
 //! Whether the rest of a pass could book anything, so that it ends without going through all waiting work.
 
 use super::{
-    Placer,
-    order::Turn,
-    shapes::{Shape, ShapeId, Shapes},
+    ids::ShapeId,
+    shapes::{Shape, Shapes},
+    victims::Victims,
 };
 use crate::record::Level;
 
-/// Which ways of placing a task are still open to some waiting shape.
-#[derive(Clone, Copy)]
-pub(super) struct Chances {
-    pub(super) room: bool,
-    pub(super) victims: bool,
-}
-
 /// Within a pass room only shrinks and levels only worsen, so a shape that has no chance need not be looked at
-/// again. One witness of each kind is enough.
-#[derive(Default)]
-pub(super) struct Witnesses {
-    room: ShapeId,
-    victims: ShapeId,
-    /// The count of placements, and the level, for which they were last found.
-    found_at: Option<(u64, Level)>,
+/// again, and one witness of each kind of chance is enough.
+pub(super) struct Chances {
+    /// For each shape, whether the pass has found no room for it, and nothing to stop for it.
+    lost: Vec<(bool, bool)>,
+    /// The first waiting shape that has room, and the first that may have victims.
+    witnesses: (ShapeId, ShapeId),
+    /// The count of bookings, and the level, for which those were last found.
+    found_at: Option<(u32, Level)>,
+    /// Whether there were any.
+    room: bool,
+    victims: bool,
 }
 
-impl Placer {
-    /// What is open to this turn and those after it.
-    pub(super) fn chances(&mut self, witnesses: &mut Witnesses, turn: Turn) -> Chances {
-        let (pass, moment) = (self.passes, (self.placements, turn.level));
-        let fresh = witnesses.found_at.replace(moment) == Some(moment);
-        let room = self.fleet.has_room()
-            && advance(&self.shapes, &mut witnesses.room, |shape, known| {
-                shape.blocked_in != pass
-                    && (known && fresh || !self.fleet.with_room(&shape.needs, &shape.could).is_empty())
+impl Chances {
+    pub(super) fn new(shapes: &Shapes) -> Self {
+        let lost = vec![(false, false); shapes.end().0 as usize];
+        Self { lost, witnesses: Default::default(), found_at: None, room: false, victims: false }
+    }
+
+    /// Finds what is open to this turn and those after it, once the pass has booked so many. Says whether anything is.
+    pub(super) fn update(&mut self, victims: &Victims, booked: u32) -> bool {
+        let (fleet, shapes, moment) =
+            (&victims.books.fleet, victims.books.backlog.shapes(), (booked, victims.turn.level));
+        let fresh = self.found_at.replace(moment) == Some(moment);
+        self.room = fleet.has_room()
+            && advance(shapes, &mut self.witnesses.0, |id, shape, known| {
+                !self.lost[id.0 as usize].0
+                    && (known && fresh || !fleet.with_room(&shape.needs, &shape.could).is_empty())
             });
-        let first = witnesses.victims;
-        let victims = self.could_evict_at(turn.level)
-            && advance(&self.shapes, &mut witnesses.victims, |shape, known| {
-                shape.no_victims_in != pass && (known && fresh || self.has_victims(shape, turn.level))
+        self.victims = victims.may_exist()
+            && advance(shapes, &mut self.witnesses.1, |id, shape, known| {
+                !self.lost[id.0 as usize].1 && (known && fresh || victims.may_exist_for(shape))
             });
-        self.shapes.between_mut(first, witnesses.victims).for_each(|shape| shape.no_victims_in = pass);
-        Chances { room, victims }
+        self.room || self.victims
+    }
+
+    pub(super) fn is_open(&self, shape: ShapeId) -> bool {
+        self.room && !self.is_blocked(shape) || self.may_evict(shape)
+    }
+
+    pub(super) fn is_blocked(&self, shape: ShapeId) -> bool {
+        self.lost[shape.0 as usize].0
+    }
+
+    pub(super) fn may_evict(&self, shape: ShapeId) -> bool {
+        self.victims && shape >= self.witnesses.1 && !self.lost[shape.0 as usize].1
+    }
+
+    pub(super) fn note_no_room(&mut self, shape: ShapeId) {
+        self.lost[shape.0 as usize].0 = true;
+    }
+
+    pub(super) fn note_no_victims(&mut self, shape: ShapeId) {
+        self.lost[shape.0 as usize].1 = true;
     }
 }
 
 /// Moves a witness on to the first waiting shape that has a chance. The test is told if it sees the old witness.
-fn advance(shapes: &Shapes, witness: &mut ShapeId, has_chance: impl Fn(&Shape, bool) -> bool) -> bool {
-    let found = shapes.iter_from(*witness).find(|(id, shape)| shape.queued > 0 && has_chance(shape, id == witness));
+fn advance(shapes: &Shapes, witness: &mut ShapeId, has_chance: impl Fn(ShapeId, &Shape, bool) -> bool) -> bool {
+    let found =
+        shapes.iter_from(*witness).find(|(id, shape)| shape.queued > 0 && has_chance(*id, shape, id == witness));
     *witness = found.map_or(shapes.end(), |(id, _)| id);
     found.is_some()
 }

@@ -1,14 +1,13 @@
 //! Filtering and ranking: from all nodes to the one that gets a task. `why` reads the same refusals.
 
-use allot_common::config::Borrowing;
+use std::ops::Bound;
 
 use super::{
-    Placer,
+    books::Books,
     lane::Lane,
-    locality::{is_pinned, prefer_local},
     node_set::{Candidates, NodeSet},
 };
-use crate::{messages::Wish, settings::AccountId};
+use crate::messages::Wish;
 
 /// The filter that left no node.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,20 +29,29 @@ fn check(candidates: &Candidates, refusal: Refusal) -> Result<(), Refusal> {
     if candidates.is_empty() { Err(refusal) } else { Ok(()) }
 }
 
-impl Placer {
+/// The filters, over the books as they stand at one moment.
+pub(super) struct Filter<'a> {
+    pub(super) now_ms: u64,
+    pub(super) books: &'a Books,
+}
+
+impl Filter<'_> {
     /// The nodes where a lane's next task could start now, reservations aside. `wanted` caches
     /// [`Self::wanted_by_gpu_work`].
-    pub(super) fn filter(&self, now_ms: u64, lane: &Lane, wanted: &mut Option<NodeSet>) -> Result<Candidates, Refusal> {
-        let shape = &self.shapes[lane.shape];
-        let mut candidates = self.fleet.with_room(&shape.needs, &shape.could);
+    pub(super) fn candidates(&self, lane: &Lane, wanted: &mut Option<NodeSet>) -> Result<Candidates, Refusal> {
+        let shape = &self.books.backlog.shapes()[lane.shape];
+        let mut candidates = self.books.fleet.with_room(&shape.needs, &shape.could);
         check(&candidates, Refusal::NoRoom)?;
-        self.restrict(now_ms, lane, &mut candidates)?;
-        self.provisions.filter(&shape.needs, &mut candidates);
+        self.restrict(lane, &mut candidates)?;
+        self.books.provisions.filter(&shape.needs, &mut candidates);
         check(&candidates, Refusal::Provision)?;
-        if shape.borrows() && !self.is_tied(lane) && candidates.meets(&self.fleet.with_gpus) {
-            candidates.exclude(match self.settings.config.gpu_borrowing {
-                Borrowing::Never => &self.fleet.with_gpus,
-                _ => wanted.get_or_insert_with(|| self.wanted_by_gpu_work(now_ms)),
+        if shape.borrows()
+            && !lane.is_tied(&self.books.settings)
+            && candidates.meets(&self.books.fleet.kinds().with_gpus)
+        {
+            candidates.exclude(match self.books.settings.may_borrow() {
+                false => &self.books.fleet.kinds().with_gpus,
+                true => wanted.get_or_insert_with(|| self.wanted_by_gpu_work()),
             });
         }
         check(&candidates, Refusal::Borrowing)?;
@@ -51,55 +59,51 @@ impl Placer {
     }
 
     /// The nodes where only room, or a provisioned value, is in a lane's way: it may reserve or preempt there.
-    pub(super) fn worth_waiting_for(&self, now_ms: u64, lane: &Lane) -> Result<Candidates, Refusal> {
-        let shape = &self.shapes[lane.shape];
-        let mut candidates = if self.is_tied(lane) { &shape.could } else { shape.own_nodes() }.and(&self.fleet.open);
+    pub(super) fn worth_waiting_for(&self, lane: &Lane) -> Result<Candidates, Refusal> {
+        let shape = &self.books.backlog.shapes()[lane.shape];
+        let mut candidates = if lane.is_tied(&self.books.settings) { &shape.could } else { shape.own_nodes() }
+            .and(&self.books.fleet.kinds().open);
         check(&candidates, Refusal::NoRoom)?;
-        self.restrict(now_ms, lane, &mut candidates)?;
+        self.restrict(lane, &mut candidates)?;
         Ok(candidates)
     }
 
-    /// Whether each of a lane's tasks runs only at its home. None of them then borrows: no other node could run it.
-    pub(super) fn is_tied(&self, lane: &Lane) -> bool {
-        is_pinned(&self.settings, &lane.group)
-            && lane.extras().is_some_and(|extras| extras.homes.total as usize == lane.bins.len())
-    }
-
     /// The filters that no amount of room would change.
-    pub(super) fn restrict(&self, now_ms: u64, lane: &Lane, candidates: &mut Candidates) -> Result<(), Refusal> {
+    pub(super) fn restrict(&self, lane: &Lane, candidates: &mut Candidates) -> Result<(), Refusal> {
         let needs = &lane.group.spec.needs;
         for (index, name) in needs.limits.iter().enumerate() {
-            self.licences.filter(&self.settings.config, name, candidates);
+            self.books.licences.filter(&self.books.settings.config, name, candidates);
             check(candidates, Refusal::Limit(index))?;
         }
         if let Some(extras) = lane.extras() {
             candidates.exclude(&extras.capped);
             check(candidates, Refusal::MaxPerNode)?;
-            if self.is_tied(lane) {
+            if lane.is_tied(&self.books.settings) {
                 candidates.keep(&extras.homes.nodes);
                 check(candidates, Refusal::Pinned)?;
             }
         }
-        if let Some(limit_ms) = needs.time_limit_ms.filter(|_| !self.fleet.closing.is_empty()) {
-            candidates
-                .retain_among(&self.fleet.closing, |node| self.fleet[node].info.closes_ms >= Some(now_ms + limit_ms));
+        if let Some(limit_ms) = needs.time_limit_ms.filter(|_| !self.books.fleet.kinds().closing.is_empty()) {
+            candidates.retain_among(&self.books.fleet.kinds().closing, |node| {
+                self.books.fleet[node].info.closes_ms >= Some(self.now_ms + limit_ms)
+            });
         }
         check(candidates, Refusal::Closing)
     }
 
     /// The nodes that some GPU task, waiting only for room, could use. CPU work does not borrow those.
-    fn wanted_by_gpu_work(&self, now_ms: u64) -> NodeSet {
+    fn wanted_by_gpu_work(&self) -> NodeSet {
         let mut wanted = NodeSet::default();
-        let accounts =
-            (0..self.settings.account_count()).map(AccountId).filter(|account| self.turn(*account).is_some());
-        for (key, shape) in accounts.flat_map(|account| &self.queues[account.0 as usize].heads) {
-            let (lane, shape) = (&self.lanes[&key.lane], &self.shapes[*shape]);
+        let backlog = &self.books.backlog;
+        for (key, shape) in self.books.turns().flat_map(|turn| backlog.queue(turn.account).heads_from(Bound::Unbounded))
+        {
+            let (lane, shape) = (backlog.lane(key.lane), &backlog.shapes()[shape]);
             if shape.needs.gpus.0 == 0 {
                 continue;
             }
             if shape.needs.limits.is_empty() && lane.extras().is_none() {
                 wanted.add_all(&shape.could);
-            } else if let Ok(nodes) = self.worth_waiting_for(now_ms, lane) {
+            } else if let Ok(nodes) = self.worth_waiting_for(lane) {
                 nodes.iter().for_each(|node| wanted.set(node, true));
             }
         }
@@ -108,15 +112,15 @@ impl Placer {
 
     /// Narrows by each preference in turn, skipping one that would leave no node.
     pub(super) fn narrow(&self, lane: &Lane, wish: &Wish, candidates: &mut Candidates) {
-        let shape = &self.shapes[lane.shape];
+        let shape = &self.books.backlog.shapes()[lane.shape];
         if shape.borrows() {
-            candidates.shun(&self.fleet.with_gpus);
+            candidates.shun(&self.books.fleet.kinds().with_gpus);
         }
-        self.licences.prefer_holders(&self.settings.config, &shape.needs, candidates);
-        prefer_local(lane, wish, candidates);
+        self.books.licences.prefer_holders(&self.books.settings.config, &shape.needs, candidates);
+        self.books.locality(self.now_ms, lane).prefer_local(wish, candidates);
         for preferred in &shape.preferred {
             candidates.prefer(preferred);
         }
-        self.provisions.prefer_warm(&shape.needs, candidates);
+        self.books.provisions.prefer_warm(&shape.needs, candidates);
     }
 }

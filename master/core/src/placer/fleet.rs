@@ -1,6 +1,6 @@
-//! The nodes as the placer knows them, with every index over their free room.
+//! The nodes and their bookings, with every index over them.
 
-use std::ops::{Index, IndexMut};
+use std::{ops::Index, sync::Arc};
 
 use allot_common::{
     config::PolicyName,
@@ -9,39 +9,23 @@ use allot_common::{
     spec::{Cpus, Needs},
     wire::worker::Load,
 };
-use rustc_hash::FxHashMap;
 
 use super::{
-    booking::Booking,
+    host::{Booking, Host, totals},
     node_map::NodeMap,
-    node_set::{Candidates, NodeSet},
+    node_set::{Candidates, NodeSet, Tally},
     policy::{self, Policy},
     ranking::Ranking,
     thresholds::{RoomIndex, Totals, least_cores},
 };
 use crate::{
-    messages::{Closure, NodeInfo},
+    messages::{Closure, Dispatch, Move, NodeInfo},
     record::Level,
-    room::Room,
 };
 
-/// One node.
-pub(super) struct Host {
-    pub(super) info: NodeInfo,
-    pub(super) used: Room,
-    pub(super) free: Room,
-    pub(super) bookings: FxHashMap<AttemptId, Booking>,
-    /// How many of the bookings have a time limit.
-    pub(super) limited: u32,
-    /// What the bookings at each paid level were granted.
-    pub(super) paid: [Totals; LEVELS],
-    pub(super) load: Load,
-    /// Milli-cores booked since that load was reported.
-    pub(super) booked_since_load: u64,
-}
-
-pub(super) struct Fleet {
-    hosts: NodeMap<Box<Host>>,
+/// Which nodes are of each kind.
+#[derive(Default)]
+pub(super) struct Kinds {
     /// Those that take new tasks.
     pub(super) open: NodeSet,
     /// Those, and the ones that will once they are connected again.
@@ -49,7 +33,15 @@ pub(super) struct Fleet {
     pub(super) with_gpus: NodeSet,
     /// Those whose worker will stop by itself.
     pub(super) closing: NodeSet,
+    /// The bookings at each level, and those that borrow a GPU node.
+    pub(super) at_level: [Tally; LEVELS + 1],
+    pub(super) borrowers: Tally,
     idle: NodeSet,
+}
+
+pub(super) struct Fleet {
+    hosts: NodeMap<Box<Host>>,
+    kinds: Kinds,
     free: RoomIndex,
     /// For each level, the room that would be free without the bookings at worse ones.
     reclaimable: [RoomIndex; LEVELS],
@@ -65,11 +57,7 @@ impl Fleet {
     pub(super) fn new(policy: PolicyName, seed: u64, preempting_levels: usize) -> Self {
         Self {
             hosts: NodeMap::default(),
-            open: NodeSet::default(),
-            expected: NodeSet::default(),
-            with_gpus: NodeSet::default(),
-            closing: NodeSet::default(),
-            idle: NodeSet::default(),
+            kinds: Kinds::default(),
             free: RoomIndex::default(),
             reclaimable: Default::default(),
             preempting_levels,
@@ -90,7 +78,7 @@ impl Fleet {
         }
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = (NodeId, &Host)> {
+    pub(super) fn iter(&self) -> impl Iterator<Item = (NodeId, &Host)> + Clone {
         self.hosts.iter().map(|(node, host)| (node, &**host))
     }
 
@@ -106,26 +94,25 @@ impl Fleet {
         self.hosts.len()
     }
 
+    pub(super) fn kinds(&self) -> &Kinds {
+        &self.kinds
+    }
+
+    pub(super) fn bookings(&self) -> impl Iterator<Item = &Booking> + Clone {
+        self.iter().flat_map(|(_, host)| host.bookings.values())
+    }
+
     pub(super) fn describe(&mut self, node: NodeId, info: NodeInfo) {
-        if self.hosts.get(node).is_none() {
+        self.kinds.open.set(node, info.is_open());
+        self.kinds.expected.set(node, matches!(info.closure, None | Some(Closure::Unreachable)));
+        self.kinds.with_gpus.set(node, !info.capacity.gpus.is_empty());
+        self.kinds.closing.set(node, info.closes_ms.is_some());
+        if let Some(host) = self.hosts.get_mut(node) {
+            host.info = info;
+        } else {
             self.ranking.add(node, &info.name);
-            let host = Host {
-                info: info.clone(),
-                used: Room::default(),
-                free: Room::default(),
-                bookings: FxHashMap::default(),
-                limited: 0,
-                paid: Default::default(),
-                load: Load::default(),
-                booked_since_load: 0,
-            };
-            self.hosts.insert(node, Box::new(host));
+            self.hosts.insert(node, Box::new(Host::new(info)));
         }
-        self.open.set(node, info.is_open());
-        self.expected.set(node, matches!(info.closure, None | Some(Closure::Unreachable)));
-        self.with_gpus.set(node, !info.capacity.gpus.is_empty());
-        self.closing.set(node, info.closes_ms.is_some());
-        self[node].info = info;
         self.reindex(node);
     }
 
@@ -133,17 +120,104 @@ impl Fleet {
     pub(super) fn remove(&mut self, node: NodeId) {
         let Some(host) = self.hosts.remove(node) else { return };
         self.ranking.remove(node, &host.info.name);
-        [&mut self.with_gpus, &mut self.closing, &mut self.idle].into_iter().for_each(|set| set.set(node, false));
+        let Kinds { with_gpus, closing, idle, .. } = &mut self.kinds;
+        [with_gpus, closing, idle].into_iter().for_each(|set| set.set(node, false));
         self.reclaimable.iter_mut().chain([&mut self.free]).for_each(|index| index.remove(node));
     }
 
+    /// Takes in what a worker measured.
+    pub(super) fn measure(&mut self, node: NodeId, load: Load) {
+        if let Some(host) = self.hosts.get_mut(node) {
+            (host.load, host.booked_since_load) = (load, 0);
+            self.rescore(node);
+        }
+    }
+
+    pub(super) fn enter(&mut self, booking: Booking) {
+        self.count(&booking, true);
+        let (node, attempt) = (booking.node(), &booking.dispatch.attempt);
+        let host = self.host_mut(node);
+        host.used.add(&booking.taken);
+        host.booked_since_load += attempt.grant.cpus;
+        host.bookings.insert(attempt.id, booking);
+        self.reindex(node);
+    }
+
+    /// Takes a booking out, and hands its room to those of the `claimants` that await it. Those that now await
+    /// nothing more are added to `begun`.
+    pub(super) fn release(
+        &mut self,
+        now_ms: u64,
+        (node, attempt): (NodeId, AttemptId),
+        claimants: &[AttemptId],
+        begun: &mut Vec<Arc<Dispatch>>,
+    ) -> Option<Booking> {
+        let host = self.hosts.get_mut(node)?;
+        let booking = host.bookings.remove(&attempt)?;
+        host.used.subtract(&booking.taken);
+        for claimant in claimants {
+            let Some(heir) = host.bookings.get_mut(claimant) else { continue };
+            for (_, pledge) in heir.awaits.extract_if(.., |(awaited, _)| *awaited == attempt) {
+                heir.taken.add(&pledge);
+                host.used.add(&pledge);
+            }
+            if heir.awaits.is_empty() {
+                heir.begin(now_ms);
+                begun.push(heir.dispatch.clone());
+            }
+        }
+        self.count(&booking, false);
+        self.reindex(node);
+        Some(booking)
+    }
+
+    /// Follows an account in moving a running task. Returns its level until now, and its booking.
+    pub(super) fn shift(&mut self, now_ms: u64, moved: Move) -> Option<(Level, &Booking)> {
+        let booking = self.hosts.get_mut(moved.node)?.bookings.get_mut(&moved.attempt)?;
+        let (before, grant) = (booking.level, totals(&booking.dispatch.attempt.grant));
+        (booking.level, booking.cost_at) = (moved.level, (moved.cost, now_ms));
+        self.count_at_level(moved.node, before, grant, false);
+        self.count_at_level(moved.node, moved.level, grant, true);
+        self.reindex_levels(moved.node);
+        Some((before, self[moved.node].bookings.get(&moved.attempt)?))
+    }
+
+    /// Adds to what was paid to make room for a booking that has not begun.
+    pub(super) fn charge(&mut self, node: NodeId, attempt: AttemptId, paid: i64) {
+        if let Some(booking) = self.host_mut(node).bookings.get_mut(&attempt) {
+            Arc::make_mut(&mut booking.dispatch).attempt.paid += paid;
+        }
+    }
+
+    fn host_mut(&mut self, node: NodeId) -> &mut Host {
+        self.hosts.get_mut(node).expect("a node is kept as long as it has bookings or room")
+    }
+
+    fn count(&mut self, booking: &Booking, more: bool) {
+        let (node, attempt) = (booking.node(), &booking.dispatch.attempt);
+        self.count_at_level(node, booking.level, totals(&attempt.grant), more);
+        if attempt.borrowed {
+            self.kinds.borrowers.count(node, more);
+        }
+        if booking.ends_ms.is_some() {
+            let limited = &mut self.host_mut(node).limited;
+            *limited = if more { *limited + 1 } else { *limited - 1 };
+        }
+    }
+
+    fn count_at_level(&mut self, node: NodeId, level: Level, grant: Totals, more: bool) {
+        self.kinds.at_level[level.index()].count(node, more);
+        for (sum, amount) in self.host_mut(node).paid.get_mut(level.index()).into_iter().flatten().zip(grant) {
+            *sum = if more { *sum + amount } else { *sum - amount };
+        }
+    }
+
     /// Brings every index up to date after a change to a node's `used`.
-    pub(super) fn reindex(&mut self, node: NodeId) {
+    fn reindex(&mut self, node: NodeId) {
         let Some(host) = self.hosts.get_mut(node) else { return };
         host.free = host.info.capacity.minus(&host.used);
-        let cpus = if host.info.is_open() { host.free.cpus } else { 0 };
-        self.free.update(node, [cpus, host.free.mem, host.free.largest_gpu_fit()]);
-        self.idle.set(node, host.used.cpus == 0);
+        self.free.update(node, host.available());
+        self.kinds.idle.set(node, host.used.cpus == 0);
         self.reindex_levels(node);
         self.rescore(node);
         let (recent, before) = &mut self.journal;
@@ -154,18 +228,38 @@ impl Fleet {
     }
 
     /// Follows a change to a node's `paid`.
-    pub(super) fn reindex_levels(&mut self, node: NodeId) {
-        let Some(host) = self.hosts.get(node) else { return };
-        let mut left = if host.info.is_open() { totals(&host.info.capacity) } else { Totals::default() };
-        for (index, paid) in self.reclaimable.iter_mut().zip(&host.paid).take(self.preempting_levels) {
-            left = std::array::from_fn(|resource| left[resource].saturating_sub(paid[resource]));
+    fn reindex_levels(&mut self, node: NodeId) {
+        let Some(host) = self.hosts.get(node).filter(|_| self.preempting_levels > 0) else { return };
+        for (index, left) in self.reclaimable.iter_mut().zip(host.reclaimable()).take(self.preempting_levels) {
             index.update(node, left);
         }
     }
 
-    pub(super) fn rescore(&mut self, node: NodeId) {
-        let Some(host) = self.hosts.get(node) else { return };
-        self.ranking.score(node, (host.info.is_open() && host.free.cpus > 0).then(|| self.policy.score(host)));
+    fn rescore(&mut self, node: NodeId) {
+        self.ranking.score(node, self.score(&self[node]));
+    }
+
+    fn score(&self, host: &Host) -> Option<u64> {
+        (host.info.is_open() && host.free.cpus > 0).then(|| self.policy.score(host))
+    }
+
+    /// Checks every sum and index against the bookings.
+    pub(super) fn check(&self) {
+        self.iter().for_each(|(_, host)| host.check());
+        let those = |is: fn(&Host) -> bool| self.iter().filter(move |(_, host)| is(host)).map(|(node, _)| node);
+        assert!(self.kinds.open.is_exactly(those(|host| host.info.is_open())), "the open nodes");
+        assert!(self.kinds.idle.is_exactly(those(|host| host.used.cpus == 0)), "the idle nodes");
+        let borrowers = self.bookings().filter(|booking| booking.dispatch.attempt.borrowed);
+        assert!(self.kinds.borrowers.agrees_with(borrowers.map(Booking::node)), "the borrowers");
+        for (level, tally) in self.kinds.at_level.iter().enumerate() {
+            let bookings = self.bookings().filter(|booking| booking.level.index() == level);
+            assert!(tally.agrees_with(bookings.map(Booking::node)), "the bookings at level {level}");
+        }
+        self.free.check(self.iter().map(|(node, host)| (node, host.available())));
+        for (level, index) in self.reclaimable.iter().enumerate().take(self.preempting_levels) {
+            index.check(self.iter().map(|(node, host)| (node, host.reclaimable()[level])));
+        }
+        self.ranking.check(self.iter().map(|(node, host)| (node, self.score(host))));
     }
 
     /// Moves a reader's mark to the end of the journal. Returns the nodes that changed, if those are known.
@@ -190,7 +284,7 @@ impl Fleet {
         let mut candidates = self.free.enough_for(needs, among);
         match needs.cpus {
             Cpus::Cores(_) => {}
-            Cpus::All => candidates.keep(&self.idle),
+            Cpus::All => candidates.keep(&self.kinds.idle),
             Cpus::PerGpu => {
                 candidates.retain_among(among, |node| self[node].free.fits(needs, &self[node].info.capacity))
             }
@@ -211,7 +305,7 @@ impl Fleet {
         let mut candidates = index.enough_for(needs, among);
         let lacks_room = |node| !self[node].free.fits(needs, &self[node].info.capacity);
         match needs.cpus {
-            Cpus::All => candidates.exclude(&self.idle),
+            Cpus::All => candidates.exclude(&self.kinds.idle),
             _ => candidates.retain_among(self.free.cpus.at_least(least_cores(needs)), lacks_room),
         }
         candidates
@@ -223,20 +317,10 @@ impl Fleet {
     }
 }
 
-pub(super) fn totals(room: &Room) -> Totals {
-    [room.cpus, room.mem, room.gpu_total()]
-}
-
 impl Index<NodeId> for Fleet {
     type Output = Host;
 
     fn index(&self, node: NodeId) -> &Host {
         self.get(node).expect("a node is kept as long as it has bookings or room")
-    }
-}
-
-impl IndexMut<NodeId> for Fleet {
-    fn index_mut(&mut self, node: NodeId) -> &mut Host {
-        self.hosts.get_mut(node).expect("a node is kept as long as it has bookings or room")
     }
 }

@@ -2,25 +2,21 @@
 
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
-use allot_common::{
-    ids::{JobId, NodeId},
-    layout::Positions,
-    plan::Group,
-};
+use allot_common::{ids::NodeId, layout::Positions, plan::Group, states::Outcome, units::Span};
 use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 
 use super::{
     false_starts::FalseStarts,
-    locality::Nearness,
+    ids::ShapeId,
+    nearness::Nearness,
     node_set::{NodeSet, Tally},
-    order::Key,
-    shapes::ShapeId,
+    queue::Key,
 };
-use crate::messages::{Piece, Wish};
-
-/// A job, and a group's id in it.
-pub(super) type LaneId = (JobId, u32);
+use crate::{
+    messages::{Piece, Wish},
+    settings::Settings,
+};
 
 /// The attempt number and the ready time of each of some tasks.
 pub(super) type Bin = RangeMap<u32, (u32, u64)>;
@@ -56,6 +52,15 @@ pub(super) struct Extras {
     pub(super) retried_ms: u64,
     /// Since when tasks that a freed node was warm for have gone ahead of its next task.
     pub(super) passed_over_ms: Option<u64>,
+}
+
+/// Whether a group's tasks run only at their home.
+pub(super) fn is_pinned(settings: &Settings, group: &Group) -> bool {
+    group.spec.near_each.is_some() && wait_ms(settings, group) >= Span::FOREVER.ms
+}
+
+pub(super) fn wait_ms(settings: &Settings, group: &Group) -> u64 {
+    group.spec.locality_wait_ms.unwrap_or(settings.config.locality_wait.ms)
 }
 
 impl Lane {
@@ -128,6 +133,42 @@ impl Lane {
                 self.extras_mut().homes.count(home, false);
             }
         }
+    }
+
+    /// Learns from how an attempt ended whether its node can start the group's tasks.
+    pub(super) fn note_outcome(&mut self, now_ms: u64, node: NodeId, outcome: Outcome) {
+        match outcome {
+            Outcome::NotStarted => self.false_starts_mut(now_ms).strike(now_ms, node),
+            Outcome::Cancelled | Outcome::Preempted | Outcome::Lost => {}
+            Outcome::Succeeded | Outcome::Failed | Outcome::TimedOut | Outcome::OutOfMemory => {
+                self.has_run = true;
+                self.false_starts.iter_mut().for_each(|false_starts| false_starts.acquit(node));
+            }
+        }
+    }
+
+    pub(super) fn false_starts_mut(&mut self, now_ms: u64) -> &mut FalseStarts {
+        self.false_starts.get_or_insert_with(|| Box::new(FalseStarts::new(now_ms)))
+    }
+
+    /// Whether each of its tasks runs only at its home. None of them then borrows: no other node could run it.
+    pub(super) fn is_tied(&self, settings: &Settings) -> bool {
+        is_pinned(settings, &self.group)
+            && self.extras().is_some_and(|extras| extras.homes.total as usize == self.bins.len())
+    }
+
+    /// Checks its counts against its tasks.
+    pub(super) fn check(&self) {
+        let ready = || self.bins.values().flat_map(|bin| bin.iter().map(|(range, _)| range));
+        assert_eq!(self.waiting as usize, ready().map(ExactSizeIterator::len).sum::<usize>(), "the waiting tasks");
+        assert!(self.bins.values().all(|bin| !bin.is_empty()), "an empty bin");
+        let ready: Positions = ready().cloned().collect();
+        assert!(self.booked.keys().all(|position| !ready.contains(position)), "a task both waits and is booked");
+        let (none, is_capped) = (Extras::default(), self.group.spec.max_per_node.is_some());
+        let extras = self.extras().unwrap_or(&none);
+        assert!(extras.homes.agrees_with(self.bins.keys().filter_map(|wish| wish.home)), "the homes");
+        let nodes = self.booked.values().filter(|_| is_capped).map(|(node, _)| *node);
+        assert!(extras.per_node.agrees_with(nodes), "the tasks on each node");
     }
 
     pub(super) fn is_at_max_parallel(&self) -> bool {

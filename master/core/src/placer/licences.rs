@@ -46,8 +46,15 @@ impl Licences {
         }
     }
 
-    pub(super) fn is_idle(&self) -> bool {
-        self.0.values().all(|holders| holders.total == 0)
+    pub(super) fn check<'a>(&self, bookings: impl Iterator<Item = (&'a Needs, NodeId)> + Clone) {
+        assert!(bookings.clone().flat_map(|(needs, _)| &needs.limits).all(|name| self.0.contains_key(name)));
+        for (name, holders) in &self.0 {
+            let held = bookings.clone().flat_map(|(needs, node)| needs.limits.iter().map(move |limit| (limit, node)));
+            assert!(
+                holders.agrees_with(held.filter(|(limit, _)| *limit == name).map(|(_, node)| node)),
+                "licence {name}"
+            );
+        }
     }
 
     fn per_node_holders(&self, config: &Config, name: &str) -> Option<&Tally> {

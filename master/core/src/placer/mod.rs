@@ -1,86 +1,63 @@
 //! The Placer machine: free capacity, the ordered ready work, and every cap. Only it books.
+//!
+//! Its state is in the parts of [`Books`]. A [`Pass`] takes the steps over them: filter, reserve, rank, book, evict.
 
 mod backfill;
-mod booking;
+mod backlog;
+mod books;
+mod census;
 mod chances;
 mod evictions;
 mod false_starts;
 mod filter;
 mod fleet;
-mod intake;
+mod host;
+mod ids;
 mod lane;
 mod licences;
 mod locality;
+mod nearness;
 mod node_map;
 mod node_set;
-mod order;
+mod outlook;
 mod pass;
 mod policy;
+mod preemptor;
 mod provisions;
+mod queue;
 mod ranking;
 mod reviews;
 mod shapes;
+mod shares;
 mod thresholds;
 mod victims;
+mod wakeups;
+mod warnings;
 mod why;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
-use allot_common::{
-    ids::{JobId, NodeId},
-    selector::Labels,
-    text::natural_key,
-    units::Milli,
-    view::NodeView,
-};
-use rustc_hash::FxHashMap;
+use allot_common::{ids::NodeId, text::natural_key, view::NodeView};
 
 use self::{
-    backfill::Reservations,
-    evictions::Evictions,
-    fleet::Fleet,
-    lane::{Lane, LaneId},
-    licences::Licences,
-    order::{JobEntry, Queue},
-    provisions::Provisions,
-    reviews::Reviews,
-    shapes::Shapes,
-    victims::preempting_levels,
+    backfill::Reservations, books::Books, filter::Filter, pass::Pass, preemptor::Preemptor, wakeups::Wakeups,
+    warnings::warnings, why::Explainer,
 };
 pub use crate::messages::PlacerMessage;
 use crate::{
-    effects::{Alarm, Effects, Machine},
-    messages::{Answer, Dispatch, Message, NodeInfo, RootMessage, Standing, Ticket},
-    settings::{AccountId, Settings},
+    effects::{Effects, Machine},
+    messages::{Answer, Change, Dispatch, JobHeader, JobMessage, Message, NodeInfo, Work},
+    record::{Eviction, Level},
+    settings::Settings,
 };
 
 /// The one placer.
 pub struct Placer {
-    settings: Arc<Settings>,
-    seed: u64,
-    fleet: Fleet,
-    shapes: Shapes,
-    queues: Vec<Queue>,
-    jobs: FxHashMap<JobId, JobEntry>,
-    lanes: FxHashMap<LaneId, Lane>,
-    /// When queued lanes run out of patience, under the order `shortest`.
-    ageing: BTreeSet<(u64, LaneId)>,
-    reviews: Reviews,
-    licences: Licences,
-    provisions: Provisions,
-    evictions: Evictions,
-    /// Those of the last pass, for `why`.
+    books: Books,
     reservations: Reservations,
-    /// Nodes that an admin has forgotten by this request, and that go once their last bookings are back.
-    forgotten: FxHashMap<NodeId, Ticket>,
-    /// Booked, and not yet sent to their nodes.
-    unsent: Vec<Arc<Dispatch>>,
-    passes: u64,
-    placements: u64,
-    pub(crate) reservations_made: u64,
-    pass_requested: bool,
+    preemptor: Preemptor,
+    wakeups: Wakeups,
     halted: bool,
-    alarm: Alarm,
 }
 
 impl Machine for Placer {
@@ -94,163 +71,141 @@ impl Machine for Placer {
                 | PlacerMessage::Configure(_)
                 | PlacerMessage::Provisioned(..)
         );
+        let books = &mut self.books;
         match message {
             PlacerMessage::Work(work) => self.on_work(now_ms, work, effects),
-            PlacerMessage::Node(node, info) => self.update_node(node, *info),
-            PlacerMessage::Configure(settings) => self.configure(now_ms, settings),
-            PlacerMessage::Provisioned(node, values) => self.provisions.adopt(node, &values),
-            PlacerMessage::Forgotten(node, ticket) => {
-                self.forgotten.insert(node, ticket);
-                self.let_go(node, effects);
-            }
-            PlacerMessage::Tick => needs_pass = self.alarm.rang(now_ms),
-            PlacerMessage::Standing(account, standing) => needs_pass = self.on_standing(now_ms, account, *standing),
+            PlacerMessage::Node(node, info) => books.update_node(node, *info),
+            PlacerMessage::Configure(settings) => books.configure(now_ms, settings),
+            PlacerMessage::Provisioned(node, values) => books.provisions.adopt(node, &values),
+            PlacerMessage::Forgotten(node, ticket) => books.forget_node(node, ticket, effects),
+            PlacerMessage::Tick => needs_pass = self.wakeups.on_tick(now_ms),
+            PlacerMessage::Standing(account, standing) => needs_pass = books.hear(now_ms, account, &standing),
             PlacerMessage::Pass => {
-                self.pass_requested = false;
+                self.wakeups.on_pass();
                 self.pass(now_ms, effects);
             }
-            PlacerMessage::Load(node, load) => {
-                (self.fleet[node].load, self.fleet[node].booked_since_load) = (load, 0);
-                self.fleet.rescore(node);
-            }
-            PlacerMessage::Settle(attempt, outcome, cost) => self.settle(attempt, Some(outcome), cost, effects),
+            PlacerMessage::Load(node, load) => books.fleet.measure(node, load),
+            PlacerMessage::Settle(attempt, outcome, cost) => books.settle(attempt, Some(outcome), cost, effects),
             PlacerMessage::Vet(ticket, plan) => {
-                effects.tell(ticket, Answer::Accepted { job: None, warnings: self.warnings(&plan) })
+                effects.tell(ticket, Answer::Accepted { job: None, warnings: warnings(books, &plan) })
             }
             PlacerMessage::ListNodes(ticket) => effects.tell(ticket, Answer::Nodes(self.list_nodes())),
             PlacerMessage::Halt => self.halted = true,
         }
         if needs_pass {
-            self.request_pass(effects);
+            self.wakeups.request_pass(effects);
         }
     }
 }
 
 impl Placer {
     pub(crate) fn new(settings: Arc<Settings>, seed: u64, last_transfer: u64) -> Self {
-        let mut evictions = Evictions::default();
-        evictions.last_transfer = last_transfer;
         Self {
-            fleet: Fleet::new(settings.config.policy, seed, preempting_levels(&settings)),
-            queues: (0..settings.account_count()).map(|_| Queue::default()).collect(),
-            settings,
-            seed,
-            shapes: Shapes::default(),
-            jobs: FxHashMap::default(),
-            lanes: FxHashMap::default(),
-            ageing: BTreeSet::new(),
-            reviews: Reviews::default(),
-            licences: Licences::default(),
-            provisions: Provisions::default(),
-            evictions,
+            books: Books::new(settings, seed, last_transfer),
             reservations: Reservations::default(),
-            forgotten: FxHashMap::default(),
-            unsent: Vec::new(),
-            passes: 0,
-            placements: 0,
-            reservations_made: 0,
-            pass_requested: false,
+            preemptor: Preemptor::default(),
+            wakeups: Wakeups::default(),
             halted: false,
-            alarm: Alarm::default(),
         }
+    }
+
+    /// Takes up a node from before a restart.
+    pub(crate) fn restore_node(&mut self, node: NodeId, info: NodeInfo) {
+        self.books.update_node(node, info);
+    }
+
+    /// Takes up a booking from before a restart, at the level and cost that it had come to.
+    pub(crate) fn restore(
+        &mut self,
+        now_ms: u64,
+        header: JobHeader,
+        dispatch: &Arc<Dispatch>,
+        level: Level,
+        cost: i64,
+    ) {
+        self.books.restore(now_ms, header, dispatch, level, cost);
+    }
+
+    /// Takes up an eviction from before a restart. Returns where the victim must be stopped, if it still runs.
+    pub(crate) fn restore_eviction(&mut self, eviction: &Eviction) -> Option<NodeId> {
+        self.books.restore_eviction(eviction)
     }
 
     /// Whether nothing at all is booked, held, promised or waiting.
     pub fn is_idle(&self) -> bool {
-        let unused = |queue: &Queue| {
-            queue.booked == 0
-                && queue.heads.is_empty()
-                && queue.draws.iter().chain(&queue.promised).all(|sum| *sum == 0)
-        };
-        let hosts_unused = self.fleet.iter().all(|(_, host)| host.used.is_empty() && host.bookings.is_empty());
-        hosts_unused
-            && self.queues.iter().all(unused)
-            && self.lanes.is_empty()
-            && self.licences.is_idle()
-            && self.evictions.is_idle()
+        let Books { backlog, evictions, shares, .. } = &self.books;
+        backlog.is_empty() && evictions.is_empty() && shares.is_settled()
     }
 
-    fn request_pass(&mut self, effects: &mut Effects) {
-        if !std::mem::replace(&mut self.pass_requested, true) {
-            effects.send(Message::Placer(PlacerMessage::Pass));
+    /// How many times a pass has reserved a node.
+    pub(crate) fn reservations_made(&self) -> u64 {
+        self.reservations.ever_made()
+    }
+
+    /// Panics unless its invariants hold, as they must between any two messages. This is slow.
+    pub(crate) fn check(&self) {
+        self.books.check();
+    }
+
+    fn pass(&mut self, now_ms: u64, effects: &mut Effects) {
+        let Self { books, reservations, preemptor, wakeups, halted } = self;
+        let pass = Pass::begin(now_ms, books, reservations, preemptor, wakeups, effects);
+        if !*halted {
+            pass.run();
         }
     }
 
-    fn wake_at(&mut self, at_ms: u64, effects: &mut Effects) {
-        self.alarm.set(at_ms, Message::Placer(PlacerMessage::Tick), effects);
-    }
-
-    pub(crate) fn update_node(&mut self, node: NodeId, info: NodeInfo) {
-        if info.listed {
-            self.forgotten.remove(&node);
-        } else if self.fleet.get(node).is_none() {
-            return;
-        }
-        self.reviews.hasten_all();
-        self.shapes.assess(node, &info);
-        self.fleet.describe(node, info);
-    }
-
-    /// Drops a node if it is forgotten and nothing is on its way to it, and tells the root that it may too.
-    fn let_go(&mut self, node: NodeId, effects: &mut Effects) {
-        if !self.forgotten.is_empty()
-            && self.fleet.get(node).is_none_or(|host| host.bookings.is_empty())
-            && let Some(ticket) = self.forgotten.remove(&node)
-        {
-            self.fleet.remove(node);
-            self.provisions.adopt(node, &Labels::new());
-            effects.send(Message::Root(RootMessage::Vacated(node, ticket)));
-        }
-    }
-
-    /// Says whether the news could change what is placed.
-    fn on_standing(&mut self, now_ms: u64, account: AccountId, standing: Standing) -> bool {
-        let queue = &mut self.queues[account.0 as usize];
-        while let Some((_, level, price)) = queue.unconfirmed.pop_front_if(|(id, _, _)| *id <= standing.last_transfer) {
-            queue.promised[level.index()] -= price;
-        }
-        queue.balances = standing.balances;
-        let changed =
-            std::mem::replace(&mut queue.level, standing.level) != standing.level || !standing.moves.is_empty();
-        standing.moves.into_iter().for_each(|moved| self.shift(now_ms, moved));
-        changed
-    }
-
-    fn configure(&mut self, now_ms: u64, settings: Arc<Settings>) {
-        let before = std::mem::replace(&mut self.settings, settings);
-        self.queues.resize_with(self.settings.account_count() as usize, Queue::default);
-        let (old, new) = (&before.config, self.settings.config.clone());
-        if old.policy != new.policy {
-            self.fleet.set_policy(new.policy, self.seed);
-        }
-        self.reviews.hasten_all();
-        self.fleet.set_preempting_levels(preempting_levels(&self.settings));
-        if (old.order, old.locality_wait) != (new.order, new.locality_wait) {
-            for (id, group) in self.lanes.iter().map(|(id, lane)| (*id, lane.group.clone())).collect::<Vec<_>>() {
-                self.replan(now_ms, id, group);
+    /// Takes in a job's news: freed room, ready tasks, and commands.
+    fn on_work(&mut self, now_ms: u64, work: Work, effects: &mut Effects) {
+        let (books, job) = (&mut self.books, work.job.id);
+        if books.backlog.update_header(now_ms, work.job, &books.fleet) && work.job.paused {
+            for group_id in books.backlog.job(job).map(|job| job.group_ids.clone()).unwrap_or_default() {
+                books.recall_claims(now_ms, (job, group_id), None, effects);
             }
+        }
+        work.ended.iter().for_each(|ended| books.end(now_ms, ended, effects));
+        // A task must have reached its node before a cancel can.
+        books.dispatch(effects);
+        for change in work.changes {
+            self.on_change(now_ms, work.job, change, effects);
+        }
+    }
+
+    fn on_change(&mut self, now_ms: u64, header: JobHeader, change: Change, effects: &mut Effects) {
+        let (books, job) = (&mut self.books, header.id);
+        match change {
+            Change::Ready { group_id, group, pieces } => {
+                books.backlog.open(header, group_id, group, &mut books.fleet);
+                books.backlog.add(now_ms, (job, group_id), pieces, &books.fleet);
+            }
+            Change::Withdraw { group_id, positions, stop } => {
+                books.withdraw(now_ms, (job, group_id), &positions, stop, effects)
+            }
+            Change::Replan { group_id, group } => {
+                books.recall_claims(now_ms, (job, group_id), None, effects);
+                books.backlog.replan(now_ms, (job, group_id), group, &mut books.fleet);
+            }
+            Change::Near { group_id, counts } => books.backlog.note_near((job, group_id), counts),
+            Change::Rehome { group_id, position, from, home } => {
+                books.backlog.rehome((job, group_id), position, from, home)
+            }
+            Change::Vet(ticket, plan) => {
+                effects.confirm(ticket, Answer::Accepted { job: Some(job), warnings: warnings(books, &plan) })
+            }
+            Change::Why(ticket, mut reasons) => {
+                self.pass(now_ms, effects);
+                self.reservations.reserve(&Filter { now_ms, books: &self.books });
+                reasons.extend(Explainer { now_ms, books: &self.books, reservations: &self.reservations }.why(job));
+                effects.tell(ticket, Answer::Why(reasons));
+            }
+            Change::Echo(ticket, tasks) => effects.send(Message::Job(job, JobMessage::Echo(ticket, tasks))),
+            Change::Retire => books.backlog.retire(job, &mut books.fleet),
         }
     }
 
     fn list_nodes(&self) -> Vec<NodeView> {
-        let views = self.fleet.iter().filter(|(_, host)| host.info.listed).map(|(node, host)| NodeView {
-            name: host.info.name.clone(),
-            state: host.info.state,
-            cpus: Milli(host.info.capacity.cpus),
-            cpus_used: Milli(host.used.cpus),
-            mem: host.info.capacity.mem,
-            mem_used: host.used.mem,
-            gpus: Milli(host.info.capacity.gpu_total()),
-            gpus_used: Milli(host.used.gpu_total()),
-            cpu_usage: f64::from(host.load.cpu_permille) / 10.0,
-            mem_usage: host.load.mem,
-            running: host.bookings.values().filter(|booking| booking.awaits.is_empty()).count() as u32,
-            labels: host.info.labels.clone(),
-            provisioned: self.provisions.held_by(node),
-            flagged: host.info.flagged,
-            version: host.info.version.clone(),
-        });
-        let mut views: Vec<NodeView> = views.collect();
+        let listed = self.books.fleet.iter().filter(|(_, host)| host.info.listed);
+        let mut views: Vec<_> = listed.map(|(node, host)| host.view(self.books.provisions.held_by(node))).collect();
         views.sort_by_cached_key(|view| natural_key(&view.name));
         views
     }

@@ -51,7 +51,7 @@ impl<T> NodeMap<T> {
     }
 
     /// In the order of ids.
-    pub(super) fn iter(&self) -> impl Iterator<Item = (NodeId, &T)> {
+    pub(super) fn iter(&self) -> impl Iterator<Item = (NodeId, &T)> + Clone {
         let pages = (0..).step_by(PAGE).zip(&self.pages).filter_map(|(first, page)| Some((first, page.as_ref()?)));
         let values = pages.flat_map(|(first, page)| (first..).zip(page.iter()));
         values.filter_map(|(node, value)| Some((NodeId(node), value.as_ref()?)))

@@ -82,6 +82,11 @@ impl NodeSet {
         }
     }
 
+    /// Whether it holds just these nodes, which come in order.
+    pub(super) fn is_exactly(&self, nodes: impl Iterator<Item = NodeId>) -> bool {
+        self.iter_and(self).eq(nodes)
+    }
+
     fn word(&self, word: usize) -> u64 {
         self.words.get(word).copied().unwrap_or(0)
     }
@@ -223,6 +228,14 @@ impl Tally {
 
     pub(super) fn node_count(&self) -> u32 {
         self.nodes.len
+    }
+
+    /// Whether counting these nodes afresh gives the same.
+    pub(super) fn agrees_with(&self, nodes: impl Iterator<Item = NodeId>) -> bool {
+        let mut fresh = Self::default();
+        nodes.for_each(|node| _ = fresh.count(node, true));
+        (fresh.total, &fresh.counts) == (self.total, &self.counts)
+            && self.nodes.is_exactly(fresh.nodes.iter_and(&fresh.nodes))
     }
 }
 

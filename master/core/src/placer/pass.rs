@@ -9,16 +9,19 @@ use std::{
 use allot_common::{ids::NodeId, spec::Needs, units::Span};
 
 use super::{
-    Placer,
     backfill::Reservations,
-    booking::Choice,
-    chances::{Chances, Witnesses},
-    lane::LaneId,
+    books::{Books, Choice},
+    chances::Chances,
+    filter::Filter,
+    ids::LaneId,
     node_set::{Candidates, NodeSet},
-    order::{Head, Turn},
-    shapes::Shape,
+    preemptor::{Preemptor, Setback},
+    queue::Head,
+    shares::Turn,
+    victims::Victims,
+    wakeups::Wakeups,
 };
-use crate::{effects::Effects, messages::Wish, settings::AccountId};
+use crate::{effects::Effects, messages::Wish};
 
 /// A pass stops after booking some number of tasks and goes to the back of the mailbox, so that queries get through.
 const BOOKINGS_PER_PASS: RangeInclusive<u32> = 1024..=8192;
@@ -27,9 +30,14 @@ const BOOKINGS_PER_NODE: u32 = 8;
 /// How long tasks that a freed node is warm for may go ahead of one that needs a setup.
 const PASS_OVER_MS: u64 = 60_000;
 
-struct Pass {
+pub(super) struct Pass<'a> {
     now_ms: u64,
-    reservations: Reservations,
+    books: &'a mut Books,
+    reservations: &'a mut Reservations,
+    preemptor: &'a mut Preemptor,
+    wakeups: &'a mut Wakeups,
+    effects: &'a mut Effects,
+    chances: Chances,
     wanted_by_gpu_work: Option<NodeSet>,
     /// Lanes that hold out for a particular node. They are out of the queue until the pass ends.
     parked: Vec<LaneId>,
@@ -42,130 +50,148 @@ enum Attempted {
     Parked,
 }
 
-impl Placer {
-    pub(super) fn pass(&mut self, now_ms: u64, effects: &mut Effects) {
-        self.passes += 1;
-        self.age(now_ms);
-        self.review(now_ms, effects);
-        let reservations = Reservations::new(self.settings.config.backfill);
-        let mut pass = Pass { now_ms, reservations, wanted_by_gpu_work: None, parked: Vec::new() };
-        let accounts = (0..self.settings.account_count()).map(AccountId).filter(|_| !self.halted);
-        let mut turns: BinaryHeap<_> =
-            accounts.filter_map(|account| Some(Reverse((self.turn(account)?, None)))).collect();
-        let (mut booked, mut witnesses) = (0, Witnesses::default());
-        let most = (self.fleet.size() * BOOKINGS_PER_NODE).clamp(*BOOKINGS_PER_PASS.start(), *BOOKINGS_PER_PASS.end());
+impl<'a> Pass<'a> {
+    /// Does what has come due, and drops the last pass's reservations.
+    pub(super) fn begin(
+        now_ms: u64,
+        books: &'a mut Books,
+        reservations: &'a mut Reservations,
+        preemptor: &'a mut Preemptor,
+        wakeups: &'a mut Wakeups,
+        effects: &'a mut Effects,
+    ) -> Self {
+        books.backlog.refresh(now_ms, &mut books.fleet);
+        if let Some(at_ms) = books.backlog.next_review_ms() {
+            wakeups.wake_at(at_ms, effects);
+        }
+        reservations.begin_pass(books);
+        let chances = Chances::new(books.backlog.shapes());
+        Self {
+            now_ms,
+            books,
+            reservations,
+            preemptor,
+            wakeups,
+            effects,
+            chances,
+            wanted_by_gpu_work: None,
+            parked: Vec::new(),
+        }
+    }
+
+    pub(super) fn run(mut self) {
+        let mut turns: BinaryHeap<_> = self.books.turns().map(|turn| Reverse((turn, None))).collect();
+        let most = self.books.fleet.size() * BOOKINGS_PER_NODE;
+        let (mut booked, most) = (0, most.clamp(*BOOKINGS_PER_PASS.start(), *BOOKINGS_PER_PASS.end()));
         while let Some(Reverse((turn, mut passed))) = turns.pop().filter(|_| booked < most) {
-            let chances = self.chances(&mut witnesses, turn);
-            if !chances.room && !chances.victims {
+            if !self.chances.update(&Victims { now_ms: self.now_ms, books: self.books, turn }, booked) {
                 break;
             }
-            if self.serve(&mut pass, turn, chances, &mut passed, effects) {
+            if self.serve(turn, &mut passed) {
                 booked += 1;
-                turns.extend(self.turn(turn.account).map(|turn| Reverse((turn, passed))));
+                turns.extend(self.books.turn(turn.account).map(|turn| Reverse((turn, passed))));
             }
         }
-        pass.parked.into_iter().for_each(|lane| self.requeue(now_ms, lane));
-        self.reservations = pass.reservations;
-        self.dispatch(effects);
+        let Books { backlog, fleet, .. } = self.books;
+        self.parked.into_iter().for_each(|lane| backlog.requeue(self.now_ms, lane, fleet));
+        self.books.dispatch(self.effects);
         // Borrowers may have been kept off nodes for GPU work that has since been placed.
-        if booked == most
-            || self.reviews.next_ms() == Some(0)
-            || (booked > 0 && pass.wanted_by_gpu_work.is_some_and(|wanted| !wanted.is_empty()))
-        {
-            self.request_pass(effects);
+        let kept_off = booked > 0 && self.wanted_by_gpu_work.is_some_and(|wanted| !wanted.is_empty());
+        if booked == most || kept_off || self.books.backlog.next_review_ms() == Some(0) {
+            self.wakeups.request_pass(self.effects);
         }
     }
 
     /// Books an account's first task that can start, after the heads that this pass has `passed` over.
-    fn serve(
-        &mut self,
-        pass: &mut Pass,
-        turn: Turn,
-        chances: Chances,
-        passed: &mut Option<Head>,
-        effects: &mut Effects,
-    ) -> bool {
-        let this = self.passes;
-        let may_evict = |shape: &Shape| chances.victims && shape.no_victims_in != this;
-        let is_open = |shape: &Shape| chances.room && shape.blocked_in != this || may_evict(shape);
+    fn serve(&mut self, turn: Turn, passed: &mut Option<Head>) -> bool {
         loop {
-            let queue = &self.queues[turn.account.0 as usize];
-            let mut heads = queue.heads.range((passed.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
-            let Some(head) = heads.find(|(_, shape)| is_open(&self.shapes[*shape])).copied() else { return false };
+            let (queue, after) =
+                (self.books.backlog.queue(turn.account), passed.map_or(Bound::Unbounded, Bound::Excluded));
+            let Some(head) = queue.heads_from(after).find(|(_, shape)| self.chances.is_open(*shape)) else {
+                return false;
+            };
             let (lane, shape) = (head.0.lane, head.1);
-            let known = self.shapes[shape].blocked_in == this;
-            let may_evict = may_evict(&self.shapes[shape]);
-            match if known { Attempted::Blocked } else { self.attempt(pass, turn, head, effects) } {
+            let known = self.chances.is_blocked(shape);
+            match if known { Attempted::Blocked } else { self.attempt(turn, head) } {
                 Attempted::Booked => return true,
-                Attempted::Blocked if may_evict && self.evict_for(pass.now_ms, turn, lane, effects) => return true,
+                Attempted::Blocked if self.chances.may_evict(shape) && self.make_room(turn, head) => return true,
                 Attempted::Blocked => {
                     if !known {
-                        self.shapes[shape].blocked_in = this;
-                        pass.reservations.blocked.push(lane);
+                        self.chances.note_no_room(shape);
+                        self.reservations.note_blocked(lane);
                     }
                     *passed = Some(head);
                 }
                 Attempted::Parked => {
-                    self.dequeue(lane);
-                    pass.parked.push(lane);
+                    self.books.backlog.dequeue(lane);
+                    self.parked.push(lane);
                 }
             }
         }
     }
 
+    fn make_room(&mut self, turn: Turn, (key, shape): Head) -> bool {
+        match self.preemptor.make_room(self.now_ms, self.books, turn, key.lane, self.effects) {
+            Ok(()) => return true,
+            Err(Setback::NoVictims) => self.chances.note_no_victims(shape),
+            Err(Setback::Until(at_ms)) => self.wakeups.wake_at(at_ms, self.effects),
+        }
+        false
+    }
+
     /// Filter, rank, book.
-    fn attempt(&mut self, pass: &mut Pass, turn: Turn, head: Head, effects: &mut Effects) -> Attempted {
-        let id = head.0.lane;
-        let Some(mut candidates) = self.candidates(pass, id) else { return Attempted::Blocked };
-        let lane = &self.lanes[&id];
-        let wish = match self.choose_bin(pass.now_ms, lane, &mut candidates) {
+    fn attempt(&mut self, turn: Turn, head: Head) -> Attempted {
+        let (id, now_ms) = (head.0.lane, self.now_ms);
+        let Some(mut candidates) = self.candidates(id) else { return Attempted::Blocked };
+        let lane = self.books.backlog.lane(id);
+        let wish = match self.books.locality(now_ms, lane).choose_bin(&mut candidates) {
             Ok(wish) => wish,
             Err(holdout) => {
-                if holdout.until_ms < pass.now_ms + Span::FOREVER.ms / 2 {
-                    self.wake_at(holdout.until_ms, effects);
+                if holdout.until_ms < now_ms + Span::FOREVER.ms / 2 {
+                    self.wakeups.wake_at(holdout.until_ms, self.effects);
                 }
                 return Attempted::Parked;
             }
         };
-        self.narrow(lane, &wish, &mut candidates);
-        let Some(node) = self.fleet.pick(&candidates) else { return Attempted::Blocked };
-        let (id, wish) = self.warm_substitute(pass, turn, head, node).unwrap_or((id, wish));
-        let needs = &self.lanes[&id].group.spec.needs;
-        let Some(grant) = pass.reservations.grant(pass.now_ms, needs, node, &self.fleet[node]) else {
+        Filter { now_ms, books: self.books }.narrow(lane, &wish, &mut candidates);
+        let Some(node) = self.books.fleet.pick(&candidates) else { return Attempted::Blocked };
+        let (id, wish) = self.warm_substitute(turn, head, node).unwrap_or((id, wish));
+        let needs = &self.books.backlog.lane(id).group.spec.needs;
+        let Some(grant) = self.reservations.grant(now_ms, needs, node, &self.books.fleet[node]) else {
             return Attempted::Blocked;
         };
-        pass.reservations.take(pass.now_ms, needs, node, &grant);
+        self.reservations.take(now_ms, needs, node, &grant);
         let choice = Choice { lane: id, wish, node, grant, awaits: Vec::new() };
-        self.book(pass.now_ms, turn.level, choice).map_or(Attempted::Blocked, |_| Attempted::Booked)
+        self.books.book(now_ms, turn, choice).map_or(Attempted::Blocked, |_| Attempted::Booked)
     }
 
-    fn candidates(&mut self, pass: &mut Pass, id: LaneId) -> Option<Candidates> {
-        let mut candidates = self.filter(pass.now_ms, &self.lanes[&id], &mut pass.wanted_by_gpu_work).ok()?;
-        self.reserve(pass.now_ms, &mut pass.reservations);
-        pass.reservations.filter(pass.now_ms, &self.lanes[&id].group.spec.needs, &self.fleet, &mut candidates);
+    fn candidates(&mut self, id: LaneId) -> Option<Candidates> {
+        let (filter, lane) = (Filter { now_ms: self.now_ms, books: self.books }, self.books.backlog.lane(id));
+        let mut candidates = filter.candidates(lane, &mut self.wanted_by_gpu_work).ok()?;
+        self.reservations.reserve(&filter);
+        self.reservations.filter(self.now_ms, &lane.group.spec.needs, &self.books.fleet, &mut candidates);
         (!candidates.is_empty()).then_some(candidates)
     }
 
     /// If the task at `head` would need a setup on its node: a later one, of the same priority, that would not.
-    fn warm_substitute(&mut self, pass: &mut Pass, turn: Turn, head: Head, node: NodeId) -> Option<(LaneId, Wish)> {
-        let (lane, now_ms) = (&self.lanes[&head.0.lane], pass.now_ms);
+    fn warm_substitute(&mut self, turn: Turn, head: Head, node: NodeId) -> Option<(LaneId, Wish)> {
+        let (Books { backlog, provisions, .. }, now_ms) = (&*self.books, self.now_ms);
+        let lane = backlog.lane(head.0.lane);
         let since_ms = lane.extras().and_then(|extras| extras.passed_over_ms).unwrap_or(now_ms);
-        if self.provisions.is_warm(&lane.group.spec.needs, node) || now_ms >= since_ms + PASS_OVER_MS {
+        if provisions.is_warm(&lane.group.spec.needs, node) || now_ms >= since_ms + PASS_OVER_MS {
             return None;
         }
-        let peers = self.queues[turn.account.0 as usize]
-            .heads
-            .range(head..)
-            .take_while(|(key, _)| key.priority == head.0.priority);
-        let is_warm = |needs: &Needs| !needs.provision.is_empty() && self.provisions.is_warm(needs, node);
+        let later = backlog.queue(turn.account).heads_from(Bound::Included(head));
+        let peers = later.take_while(|(key, _)| key.priority == head.0.priority);
+        let is_warm = |needs: &Needs| !needs.provision.is_empty() && provisions.is_warm(needs, node);
         let warm: Vec<LaneId> =
-            peers.filter(|(_, shape)| is_warm(&self.shapes[*shape].needs)).map(|(key, _)| key.lane).collect();
+            peers.filter(|(_, shape)| is_warm(&backlog.shapes()[*shape].needs)).map(|(key, _)| key.lane).collect();
         let substitute = warm.into_iter().find_map(|id| {
-            let mut candidates = self.candidates(pass, id)?;
+            let mut candidates = self.candidates(id)?;
             candidates.prefer_node(node).then_some(())?;
-            Some((id, self.choose_bin(now_ms, &self.lanes[&id], &mut candidates).ok()?))
+            Some((id, self.books.locality(now_ms, self.books.backlog.lane(id)).choose_bin(&mut candidates).ok()?))
         })?;
-        self.lanes.get_mut(&head.0.lane)?.extras_mut().passed_over_ms = Some(since_ms);
+        self.books.backlog.note_passed_over(head.0.lane, since_ms);
         Some(substitute)
     }
 }

@@ -80,6 +80,14 @@ impl Provisions {
         }
     }
 
+    pub(super) fn check<'a>(&self, bookings: impl Iterator<Item = (&'a Needs, NodeId)> + Clone) {
+        for (name, state) in &self.0 {
+            let users = bookings.clone().filter(|(needs, _)| needs.provision.contains_key(name));
+            assert!(state.users.agrees_with(users.map(|(_, node)| node)), "the users of {name}");
+        }
+        assert!(bookings.into_iter().all(|(needs, node)| self.is_warm(needs, node)), "a value in use is not held");
+    }
+
     /// Whether a task could start on a node without any setup.
     pub(super) fn is_warm(&self, needs: &Needs, node: NodeId) -> bool {
         needs

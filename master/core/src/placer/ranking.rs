@@ -79,6 +79,12 @@ impl Ranking {
         self.order.extend(entry.key(node));
     }
 
+    /// Checks it against each node's score.
+    pub(super) fn check(&self, scores: impl Iterator<Item = (NodeId, Option<u64>)>) {
+        assert!(self.entries.iter().map(|(node, entry)| (node, entry.score)).eq(scores), "the nodes' scores");
+        assert_eq!(self.order, self.entries.iter().filter_map(|(node, entry)| entry.key(node)).collect());
+    }
+
     /// The candidate with the lowest score; ties go by name.
     pub(super) fn first(&self, candidates: &Candidates) -> Option<NodeId> {
         self.first_from((0, 0, NodeId(0)), candidates)

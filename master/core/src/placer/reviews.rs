@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::lane::LaneId;
+use super::ids::LaneId;
 
 const NEVER: u64 = u64::MAX;
 

@@ -1,18 +1,19 @@
 //! Shapes: the distinct needs among waiting work, each with the nodes that could ever meet them.
 
-use std::ops::{Index, IndexMut};
+use std::ops::Index;
 
 use allot_common::{ids::NodeId, spec::Needs, states::NodeState};
 use rustc_hash::FxHashMap;
 
-use super::{backfill::Outlook, fleet::Fleet, lane::LaneId, node_set::NodeSet};
+use super::{
+    fleet::Fleet,
+    ids::{LaneId, ShapeId},
+    node_set::NodeSet,
+};
 use crate::messages::NodeInfo;
 
 /// Shapes that nothing uses are kept up to about this many, since the next job is often like the last.
 const SPARE_SHAPES: usize = 64;
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct ShapeId(pub(super) u32);
 
 pub(super) struct Shape {
     pub(super) needs: Needs,
@@ -27,11 +28,8 @@ pub(super) struct Shape {
     pub(super) could_without_gpus: NodeSet,
     /// The nodes that satisfy each preference.
     pub(super) preferred: Vec<NodeSet>,
-    pub(super) outlook: Outlook,
-    /// The last pass that found no room for it.
-    pub(super) blocked_in: u64,
-    /// The last pass that found nothing to stop for it.
-    pub(super) no_victims_in: u64,
+    /// Changes whenever what was worked out from its nodes must be done afresh. No two shapes have the same.
+    pub(super) edition: (u64, u32),
     /// How many of its lanes are in a queue.
     pub(super) queued: u32,
     /// Whether it belongs to one lane that has restrictions of its own.
@@ -39,12 +37,17 @@ pub(super) struct Shape {
     lanes: u32,
 }
 
+/// Whether a node could run a task, whatever runs on it now.
+fn suits(needs: &Needs, info: &NodeInfo) -> bool {
+    info.state != NodeState::Gone
+        && info.capacity.fits(needs, &info.capacity)
+        && info.capabilities.lacks(&needs.capabilities).is_none()
+        && needs.required.iter().all(|selector| selector.matches(&info.labels))
+}
+
 impl Shape {
     fn assess(&mut self, node: NodeId, info: &NodeInfo) {
-        let could = info.state != NodeState::Gone
-            && info.capacity.fits(&self.needs, &info.capacity)
-            && info.capabilities.lacks(&self.needs.capabilities).is_none()
-            && self.needs.required.iter().all(|selector| selector.matches(&info.labels));
+        let could = suits(&self.needs, info);
         if !self.barred.is_empty() {
             self.unbarred[0].set(node, could);
             self.unbarred[1].set(node, could && info.capacity.gpus.is_empty());
@@ -53,7 +56,7 @@ impl Shape {
         self.could.set(node, could);
         self.could_without_gpus.set(node, could && info.capacity.gpus.is_empty());
         if self.borrows() != borrowed {
-            self.outlook = Outlook::default();
+            self.edition.1 += 1;
         }
         for (set, selector) in self.preferred.iter_mut().zip(&self.needs.preferred) {
             set.set(node, could && selector.matches(&info.labels));
@@ -90,6 +93,8 @@ pub(super) struct Shapes {
     ids: FxHashMap<(Needs, Option<LaneId>, Vec<NodeId>), ShapeId>,
     vacant: Vec<ShapeId>,
     unused: usize,
+    /// How many there have ever been.
+    made: u64,
 }
 
 impl Shapes {
@@ -108,9 +113,7 @@ impl Shapes {
                 could: NodeSet::default(),
                 could_without_gpus: NodeSet::default(),
                 preferred: vec![NodeSet::default(); needs.preferred.len()],
-                outlook: Outlook::default(),
-                blocked_in: 0,
-                no_victims_in: 0,
+                edition: (self.made, 0),
                 queued: 0,
                 alone: alone.is_some(),
                 lanes: 0,
@@ -123,15 +126,16 @@ impl Shapes {
             });
             self.shapes[id.0 as usize] = Some(shape);
             self.unused += 1;
+            self.made += 1;
             id
         });
         self.unused -= usize::from(self[id].lanes == 0);
-        self[id].lanes += 1;
+        self.get_mut(id).lanes += 1;
         id
     }
 
     pub(super) fn release(&mut self, id: ShapeId, fleet: &mut Fleet) {
-        self[id].lanes -= 1;
+        self.get_mut(id).lanes -= 1;
         self.unused += usize::from(self[id].lanes == 0);
         if self.unused > SPARE_SHAPES.max(self.ids.len() / 2) {
             self.unused = 0;
@@ -146,6 +150,39 @@ impl Shapes {
         }
     }
 
+    /// Counts one more, or one fewer, of a shape's lanes as queued.
+    pub(super) fn count_queued(&mut self, id: ShapeId, more: bool) {
+        let queued = &mut self.get_mut(id).queued;
+        *queued = if more { *queued + 1 } else { *queued - 1 };
+    }
+
+    fn get_mut(&mut self, id: ShapeId) -> &mut Shape {
+        self.shapes[id.0 as usize].as_mut().expect("a shape lives as long as its lanes")
+    }
+
+    pub(super) fn get(&self, id: ShapeId) -> Option<&Shape> {
+        self.shapes.get(id.0 as usize)?.as_ref()
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.ids.len()
+    }
+
+    /// Checks them against the nodes, and against each lane's shape and whether it is queued.
+    pub(super) fn check(&self, fleet: &Fleet, lanes: impl Iterator<Item = (ShapeId, bool)>) {
+        let mut counts = vec![(0, 0); self.shapes.len()];
+        for (id, queued) in lanes {
+            let (all, in_queue) = &mut counts[id.0 as usize];
+            (*all, *in_queue) = (*all + 1, *in_queue + u32::from(queued));
+        }
+        for (shape, counted) in self.shapes.iter().zip(counts) {
+            assert_eq!(shape.as_ref().map_or((0, 0), |shape| (shape.lanes, shape.queued)), counted, "a shape's lanes");
+            let Some(Shape { needs, barred, could, .. }) = shape else { continue };
+            let nodes = fleet.iter().filter(|(node, host)| suits(needs, &host.info) && !barred.contains(node));
+            assert!(could.is_exactly(nodes.map(|(node, _)| node)), "the nodes that could meet {needs:?}");
+        }
+    }
+
     /// An id past the last.
     pub(super) fn end(&self) -> ShapeId {
         ShapeId(self.shapes.len() as u32)
@@ -154,10 +191,6 @@ impl Shapes {
     pub(super) fn iter_from(&self, first: ShapeId) -> impl Iterator<Item = (ShapeId, &Shape)> {
         let shapes = (first.0..).zip(&self.shapes[first.0 as usize..]);
         shapes.filter_map(|(id, shape)| Some((ShapeId(id), shape.as_ref()?)))
-    }
-
-    pub(super) fn between_mut(&mut self, first: ShapeId, end: ShapeId) -> impl Iterator<Item = &mut Shape> {
-        self.shapes[first.0 as usize..end.0 as usize].iter_mut().flatten()
     }
 
     pub(super) fn assess(&mut self, node: NodeId, info: &NodeInfo) {
@@ -169,12 +202,6 @@ impl Index<ShapeId> for Shapes {
     type Output = Shape;
 
     fn index(&self, id: ShapeId) -> &Shape {
-        self.shapes[id.0 as usize].as_ref().expect("a shape lives as long as its lanes")
-    }
-}
-
-impl IndexMut<ShapeId> for Shapes {
-    fn index_mut(&mut self, id: ShapeId) -> &mut Shape {
-        self.shapes[id.0 as usize].as_mut().expect("a shape lives as long as its lanes")
+        self.get(id).expect("a shape lives as long as its lanes")
     }
 }

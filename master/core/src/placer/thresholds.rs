@@ -35,6 +35,16 @@ impl RoomIndex {
         [&mut self.cpus, &mut self.mem, &mut self.gpus].into_iter().for_each(|index| _ = index.free.remove(node));
     }
 
+    /// Checks it against what each node has.
+    pub(super) fn check(&self, nodes: impl Iterator<Item = (NodeId, Totals)> + Clone) {
+        for (resource, index) in [&self.cpus, &self.mem, &self.gpus].into_iter().enumerate() {
+            for (amount, (set, _)) in &index.sets {
+                let enough = nodes.clone().filter(|(_, free)| free[resource] >= *amount);
+                assert!(set.is_exactly(enough.map(|(node, _)| node)), "the nodes with {amount} of resource {resource}");
+            }
+        }
+    }
+
     /// Starts or stops indexing the amounts that a shape asks for.
     pub(super) fn watch(&mut self, needs: &Needs, wanted: bool) {
         for (index, amount) in

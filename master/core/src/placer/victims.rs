@@ -9,8 +9,8 @@ use allot_common::{
     spec::{Cpus, Needs},
 };
 
-use super::{Placer, booking::Booking, lane::Lane, node_set::Candidates, order::Turn, shapes::Shape};
-use crate::{record::Level, room::Room, settings::Settings};
+use super::{books::Books, host::Booking, node_set::Candidates, shapes::Shape, shares::Turn};
+use crate::{record::Level, room::Room};
 
 /// Of the nodes that hold enough to stop, one search looks at this many at most, and settles for the best of this
 /// many that the account can pay for. The next starts elsewhere. Small clusters are searched whole.
@@ -29,12 +29,6 @@ pub(super) enum Grounds {
 /// In the order in which they are tried.
 const GROUNDS: [Grounds; 3] = [Grounds::Leftover, Grounds::Borrowed, Grounds::Preempted];
 
-/// How many levels, from the best, may have tasks that preempt.
-pub(super) fn preempting_levels(settings: &Settings) -> usize {
-    let config = &settings.config;
-    config.accounts.values().filter(|_| config.preemption).map(|account| account.rate.len()).max().unwrap_or(0)
-}
-
 /// A way to make room on one node.
 pub(super) struct Clearance {
     pub(super) node: NodeId,
@@ -46,65 +40,72 @@ pub(super) struct Clearance {
     merit: (Reverse<Level>, i64, usize, Reverse<u64>),
 }
 
-impl Placer {
-    /// Whether anything runs that work at this level may stop. This is cheap, and errs towards yes.
-    pub(super) fn could_evict_at(&self, level: Level) -> bool {
-        let (config, evictions) = (&self.settings.config, &self.evictions);
-        config.gpu_borrowing == Borrowing::Evict && evictions.borrowers.total > 0
-            || config.preemption && evictions.at_level[level.index() + 1..].iter().any(|tally| tally.total > 0)
+/// What could be stopped for an account's turn, in the books as they stand at one moment.
+pub(super) struct Victims<'a> {
+    pub(super) now_ms: u64,
+    pub(super) books: &'a Books,
+    pub(super) turn: Turn,
+}
+
+impl Victims<'_> {
+    /// Whether anything runs that the turn may stop. This is cheap, and errs towards yes.
+    pub(super) fn may_exist(&self) -> bool {
+        let (config, kinds, level) = (&self.books.settings.config, self.books.fleet.kinds(), self.turn.level);
+        config.gpu_borrowing == Borrowing::Evict && kinds.borrowers.total > 0
+            || config.preemption && kinds.at_level[level.index() + 1..].iter().any(|tally| tally.total > 0)
     }
 
     /// Whether the indexes know of a node where stopping tasks could make room for a shape.
-    pub(super) fn has_victims(&self, shape: &Shape, level: Level) -> bool {
-        GROUNDS.iter().any(|grounds| !self.clearable(shape, level, *grounds).is_empty())
+    pub(super) fn may_exist_for(&self, shape: &Shape) -> bool {
+        GROUNDS.iter().any(|grounds| !self.clearable(shape, *grounds).is_empty())
     }
 
     /// The nodes that are worth a look, whoever owns their tasks and whatever those cost.
-    fn clearable(&self, shape: &Shape, level: Level, grounds: Grounds) -> Candidates {
-        let (needs, evictions) = (&shape.needs, &self.evictions);
+    fn clearable(&self, shape: &Shape, grounds: Grounds) -> Candidates {
+        let (needs, kinds, level) = (&shape.needs, self.books.fleet.kinds(), self.turn.level);
         match grounds {
-            Grounds::Leftover => evictions.leftovers.nodes.and(shape.awaitable()),
-            Grounds::Borrowed if needs.gpus.0 > 0 && self.settings.config.gpu_borrowing == Borrowing::Evict => {
-                let mut nodes = evictions.borrowers.nodes.and(&shape.could);
-                nodes.keep(self.fleet.with_free_gpus(needs));
+            Grounds::Leftover => self.books.evictions.with_leftovers().and(shape.awaitable()),
+            Grounds::Borrowed if needs.gpus.0 > 0 && self.books.settings.config.gpu_borrowing == Borrowing::Evict => {
+                let mut nodes = kinds.borrowers.nodes.and(&shape.could);
+                nodes.keep(self.books.fleet.with_free_gpus(needs));
                 nodes
             }
             Grounds::Borrowed => Candidates::default(),
             Grounds::Preempted => {
-                let mut nodes = self.fleet.reclaimable_for(needs, level, shape.awaitable());
+                let mut nodes = self.books.fleet.reclaimable_for(needs, level, shape.awaitable());
                 if needs.cpus == Cpus::All {
-                    evictions.at_level[..=level.index()].iter().for_each(|safe| nodes.exclude(&safe.nodes));
+                    kinds.at_level[..=level.index()].iter().for_each(|safe| nodes.exclude(&safe.nodes));
                 }
                 nodes
             }
         }
     }
 
-    /// The best way to make room for a lane's task among some nodes.
-    pub(super) fn find_clearance(&self, now_ms: u64, turn: Turn, lane: &Lane, among: &Candidates) -> Option<Clearance> {
-        let shape = &self.shapes[lane.shape];
+    /// The best way to make room for a task among some nodes. How many searches there have been decides where
+    /// this one starts.
+    pub(super) fn find(&self, shape: &Shape, among: &Candidates, searches: u32) -> Option<Clearance> {
         // Steps of the golden ratio spread the starting points evenly over any number of nodes.
-        let first = self.evictions.searches.wrapping_mul(0x9e37_79b9);
+        let first = searches.wrapping_mul(0x9e37_79b9);
         let search = |nodes: &Candidates, grounds| {
             let nodes = nodes.iter_from(first).take(NODES_LOOKED_AT);
-            let found = nodes.filter_map(|node| self.clear(now_ms, turn, &shape.needs, node, grounds));
+            let found = nodes.filter_map(|node| self.clear(&shape.needs, node, grounds));
             found.take(NODES_COMPARED).min_by_key(|clearance| clearance.merit)
         };
         GROUNDS.into_iter().find_map(|grounds| {
-            let mut nodes = self.clearable(shape, turn.level, grounds);
+            let mut nodes = self.clearable(shape, grounds);
             nodes.intersect(among);
             if grounds != Grounds::Preempted {
                 return search(&nodes, grounds);
             }
-            (turn.level.index() + 1..=LEVELS).rev().find_map(|level| {
+            (self.turn.level.index() + 1..=LEVELS).rev().find_map(|level| {
                 let mut holders = nodes.clone();
-                holders.prefer(&self.evictions.at_level[level].nodes).then(|| search(&holders, grounds))?
+                holders.prefer(&self.books.fleet.kinds().at_level[level].nodes).then(|| search(&holders, grounds))?
             })
         })
     }
 
-    fn clear(&self, now_ms: u64, turn: Turn, needs: &Needs, node: NodeId, grounds: Grounds) -> Option<Clearance> {
-        let host = &self.fleet[node];
+    fn clear(&self, needs: &Needs, node: NodeId, grounds: Grounds) -> Option<Clearance> {
+        let (host, now_ms, turn) = (&self.books.fleet[node], self.now_ms, self.turn);
         let fits = |room: &Room| room.fits(needs, &host.info.capacity);
         if fits(&host.free) {
             return None;
@@ -115,7 +116,7 @@ impl Placer {
             let youngest = Reverse((attempt.started_ms, attempt.id));
             match grounds {
                 _ if !booking.awaits.is_empty() => None,
-                _ if self.evictions.leftover(attempt.id).is_some() => Some((None, youngest)),
+                _ if self.books.evictions.leftover(attempt.id).is_some() => Some((None, youngest)),
                 Grounds::Borrowed if attempt.borrowed && booking.level >= turn.level => {
                     Some((Some((Reverse(Level::FREE), 0)), youngest))
                 }
@@ -128,7 +129,7 @@ impl Placer {
         let mut ranked: Vec<_> = host.bookings.values().filter_map(|booking| Some((rank(booking)?, booking))).collect();
         ranked.sort_unstable_by_key(|(rank, _)| *rank);
         let gives = |booking: &'_ Booking| {
-            self.evictions.leftover(booking.dispatch.attempt.id).unwrap_or(&booking.taken).clone()
+            self.books.evictions.leftover(booking.dispatch.attempt.id).unwrap_or(&booking.taken).clone()
         };
 
         let mut room = host.free.clone();
@@ -147,10 +148,7 @@ impl Placer {
         }
         let prices = || ranked.iter().filter_map(|((price, _), _)| *price);
         let price = prices().map(|(_, cost)| cost).sum();
-        let queue = &self.queues[turn.account.0 as usize];
-        if grounds == Grounds::Preempted
-            && queue.balances[turn.level.index()] - queue.promised[turn.level.index()] < price
-        {
+        if grounds == Grounds::Preempted && !self.books.shares.can_afford((turn.account, turn.level, price)) {
             return None;
         }
         let level = prices().map(|(level, _)| level).max().unwrap_or(Reverse(Level::FREE));

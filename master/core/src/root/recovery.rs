@@ -64,7 +64,7 @@ impl Root {
             let id = roster.restore(&record.name, !record.is_void());
             if !record.is_void() {
                 let node = Node::new(id, settings.clone(), now_ms, record);
-                placer.update_node(id, node.info());
+                placer.restore_node(id, node.info());
                 nodes.insert(id, node);
             }
         }
@@ -94,8 +94,11 @@ impl Root {
             }
             root.spawn(job, saved.plan.clone(), effects);
         }
-        let stops: Vec<_> =
-            stored.evictions.iter().filter_map(|(eviction, _)| placer.restore_eviction(eviction)).collect();
+        let stops: Vec<_> = stored
+            .evictions
+            .iter()
+            .filter_map(|(eviction, _)| Some((placer.restore_eviction(eviction)?, eviction.attempt)))
+            .collect();
 
         effects.push(Effect::Spawn(Spawn::Placer(Box::new(placer))));
         accounts.into_iter().for_each(|account| effects.push(Effect::Spawn(Spawn::Account(Box::new(account)))));

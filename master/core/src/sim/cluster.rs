@@ -89,6 +89,11 @@ impl Cluster {
         cluster
     }
 
+    /// See [`Machines::check_every_step`].
+    pub fn check_every_step(&mut self) {
+        self.machines.check_every_step();
+    }
+
     /// Decides how attempts go from now on, given each one's node. By default they sleep and succeed.
     pub fn script(&mut self, script: impl FnMut(&str, &Assignment) -> Fate + 'static) {
         self.script = Box::new(script);

@@ -24,6 +24,7 @@ pub struct Machines {
     accounts: Vec<Spawned<AccountMessage>>,
     nodes: FxHashMap<NodeId, Spawned<NodeMessage>>,
     jobs: FxHashMap<JobId, Spawned<JobMessage>>,
+    checked: bool,
 }
 
 impl Machines {
@@ -36,7 +37,19 @@ impl Machines {
         effects: &mut Effects,
     ) -> Result<Self, Failure> {
         let root = Root::recover(now_ms, settings, seed, stored, effects)?;
-        Ok(Self { root, placer: None, accounts: Vec::new(), nodes: FxHashMap::default(), jobs: FxHashMap::default() })
+        Ok(Self {
+            root,
+            placer: None,
+            accounts: Vec::new(),
+            nodes: FxHashMap::default(),
+            jobs: FxHashMap::default(),
+            checked: false,
+        })
+    }
+
+    /// From now on, checks the placer's invariants after each of its steps, and panics if one is broken. This is slow.
+    pub fn check_every_step(&mut self) {
+        self.checked = true;
     }
 
     /// Lets a message's machine handle it.
@@ -50,7 +63,11 @@ impl Machines {
                 }
             }
             Message::Placer(message) => {
-                self.placer.as_mut().expect("recovery spawns the placer").handle(now_ms, message, effects)
+                let placer = self.placer.as_mut().expect("recovery spawns the placer");
+                placer.handle(now_ms, message, effects);
+                if self.checked {
+                    placer.check();
+                }
             }
             Message::Job(id, message) => {
                 if let Some(job) = self.jobs.get_mut(&id) {
@@ -87,7 +104,7 @@ impl Machines {
 
     /// How many times a pass has reserved a node.
     pub fn reservations(&self) -> u64 {
-        self.placer.as_ref().map_or(0, |placer| placer.reservations_made)
+        self.placer.as_ref().map_or(0, |placer| placer.reservations_made())
     }
 
     /// Whether no job is in memory, and nothing is booked.

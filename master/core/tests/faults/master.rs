@@ -72,6 +72,7 @@ impl Master {
             stalled_until_ms: 0,
             replies: Vec::new(),
         };
+        master.machines.check_every_step();
         master.carry_out(effects, around);
         master
     }

@@ -37,6 +37,7 @@ impl Farm {
     pub(crate) fn new(config: serde_json::Value, nodes: &[&str]) -> Self {
         let cluster = Cluster::new(Config::parse(&config.to_string()).unwrap(), 1);
         let mut farm = Self { cluster, links: BTreeMap::new(), assignments: Rc::default() };
+        farm.cluster.check_every_step();
         farm.script(|_, _, _| {});
         nodes.iter().for_each(|node| farm.join(node));
         farm

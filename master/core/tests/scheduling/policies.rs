@@ -7,7 +7,7 @@ use crate::farm::{Farm, json};
 fn ran_on(policy: &str, nodes: &[&str], tasks: u32) -> String {
     let mut farm = Farm::new(json!({"policy": policy}), nodes);
     let job = farm.submit(&format!("sleep = 100; array = '1-{tasks}'"));
-    farm.finish().ran_on(job)
+    farm.at(0).ran_on(job)
 }
 
 #[test]

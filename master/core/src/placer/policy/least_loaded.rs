@@ -1,6 +1,7 @@
 //! The node with the most free cores.
 
-use super::{Host, Policy};
+use super::contract::Policy;
+use crate::placer::host::Host;
 
 pub(super) struct LeastLoaded;
 

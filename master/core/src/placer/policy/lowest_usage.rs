@@ -1,7 +1,8 @@
 //! The node with the lowest measured CPU use. What was booked since the measurement counts as in use, so
 //! that a burst spreads.
 
-use super::{Host, Policy};
+use super::contract::Policy;
+use crate::placer::host::Host;
 
 pub(super) struct LowestUsage;
 

@@ -1,25 +1,15 @@
 //! Policies: each picks one among the nodes that fit a task equally well.
 
+mod contract;
 mod least_loaded;
 mod lowest_usage;
 mod pack;
 mod random;
 mod round_robin;
 
-use allot_common::{config::PolicyName, ids::NodeId};
+use allot_common::config::PolicyName;
 
-use super::{fleet::Host, node_set::Candidates, ranking::Ranking};
-
-pub(super) trait Policy: Send {
-    /// Where a node stands in the ranking: lowest first. It is asked again whenever the node changes.
-    fn score(&self, _host: &Host) -> u64 {
-        0
-    }
-
-    fn pick(&mut self, ranking: &Ranking, candidates: &Candidates) -> Option<NodeId> {
-        ranking.first(candidates)
-    }
-}
+pub(super) use self::contract::Policy;
 
 pub(super) fn named(name: PolicyName, seed: u64) -> Box<dyn Policy> {
     match name {

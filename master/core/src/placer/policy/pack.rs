@@ -1,6 +1,7 @@
 //! The node with the least room left, which keeps whole nodes and GPUs free.
 
-use super::{Host, Policy};
+use super::contract::Policy;
+use crate::placer::host::Host;
 
 pub(super) struct Pack;
 

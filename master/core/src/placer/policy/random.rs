@@ -1,6 +1,9 @@
 //! Any node, uniformly.
 
-use super::{Candidates, NodeId, Policy, Ranking};
+use allot_common::ids::NodeId;
+
+use super::contract::Policy;
+use crate::placer::{node_set::Candidates, ranking::Ranking};
 
 pub(super) struct Random(fastrand::Rng);
 

@@ -1,6 +1,9 @@
 //! The next node by name after the last one used.
 
-use super::{Candidates, NodeId, Policy, Ranking};
+use allot_common::ids::NodeId;
+
+use super::contract::Policy;
+use crate::placer::{node_set::Candidates, ranking::Ranking};
 
 #[derive(Default)]
 pub(super) struct RoundRobin {

@@ -1,0 +1,389 @@
+//! The jobs that have ready or booked tasks: their lanes, the shapes of those, and each account's queue.
+
+use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
+
+use allot_common::{
+    config::Order,
+    ids::{AttemptId, JobId, NodeId},
+    layout::Positions,
+    plan::Group,
+    spec::{Cpus, Needs},
+    states::Outcome,
+    units::Milli,
+};
+use rustc_hash::FxHashMap;
+
+use super::{
+    fleet::Fleet,
+    ids::{LaneId, ShapeId, lane_of},
+    lane::{Lane, is_pinned},
+    queue::{Key, Queue},
+    reviews::Reviews,
+    shapes::Shapes,
+};
+use crate::{
+    messages::{JobHeader, NodeInfo, Piece, Wish},
+    record::Attempt,
+    settings::{AccountId, Settings},
+};
+
+/// Under `shortest`, work that has waited this long goes first.
+const PATIENCE_MS: u64 = 24 * 3_600_000;
+
+/// A job that has lanes.
+pub(super) struct JobEntry {
+    pub(super) header: JobHeader,
+    pub(super) group_ids: Vec<u32>,
+    /// Milli-cores booked.
+    cpus: u64,
+}
+
+pub(super) struct Backlog {
+    settings: Arc<Settings>,
+    jobs: FxHashMap<JobId, JobEntry>,
+    lanes: FxHashMap<LaneId, Lane>,
+    shapes: Shapes,
+    queues: Vec<Queue>,
+    /// When queued lanes run out of patience, under the order `shortest`.
+    ageing: BTreeSet<(u64, LaneId)>,
+    reviews: Reviews,
+}
+
+impl Backlog {
+    pub(super) fn new(settings: Arc<Settings>) -> Self {
+        Self {
+            queues: (0..settings.account_count()).map(|_| Queue::default()).collect(),
+            settings,
+            jobs: FxHashMap::default(),
+            lanes: FxHashMap::default(),
+            shapes: Shapes::default(),
+            ageing: BTreeSet::new(),
+            reviews: Reviews::default(),
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.lanes.is_empty()
+    }
+
+    pub(super) fn job(&self, id: JobId) -> Option<&JobEntry> {
+        self.jobs.get(&id)
+    }
+
+    pub(super) fn lane(&self, id: LaneId) -> &Lane {
+        &self.lanes[&id]
+    }
+
+    pub(super) fn shapes(&self) -> &Shapes {
+        &self.shapes
+    }
+
+    pub(super) fn queue(&self, account: AccountId) -> &Queue {
+        &self.queues[account.0 as usize]
+    }
+
+    /// A lane's booked attempts, and their nodes.
+    pub(super) fn booked(&self, (job, group): LaneId) -> impl Iterator<Item = (NodeId, AttemptId)> {
+        let booked = self.lanes.get(&(job, group)).into_iter().flat_map(|lane| &lane.booked);
+        booked.map(move |(position, (node, number))| {
+            (*node, AttemptId { job, group, position: *position, number: *number })
+        })
+    }
+
+    /// Where an attempt is booked.
+    pub(super) fn node_of(&self, attempt: AttemptId) -> Option<NodeId> {
+        let (node, number) = self.lanes.get(&lane_of(attempt))?.booked.get(&attempt.position)?;
+        (*number == attempt.number).then_some(*node)
+    }
+
+    /// Whether any node could ever meet some needs.
+    pub(super) fn is_runnable(&mut self, needs: &Needs, fleet: &mut Fleet) -> bool {
+        let shape = self.shapes.acquire(needs, None, &[], fleet);
+        let runnable = !self.shapes[shape].could.is_empty();
+        self.shapes.release(shape, fleet);
+        runnable
+    }
+
+    pub(super) fn configure(&mut self, now_ms: u64, settings: Arc<Settings>, fleet: &mut Fleet) {
+        let before = std::mem::replace(&mut self.settings, settings);
+        self.queues.resize_with(self.settings.account_count() as usize, Queue::default);
+        self.reviews.hasten_all();
+        let (old, new) = (&before.config, &self.settings.config);
+        if (old.order, old.locality_wait) != (new.order, new.locality_wait) {
+            for (id, group) in self.lanes.iter().map(|(id, lane)| (*id, lane.group.clone())).collect::<Vec<_>>() {
+                self.replan(now_ms, id, group, fleet);
+            }
+        }
+    }
+
+    /// Follows a change to a node.
+    pub(super) fn assess(&mut self, node: NodeId, info: &NodeInfo) {
+        self.reviews.hasten_all();
+        self.shapes.assess(node, info);
+    }
+
+    /// Takes in a job's priority and pause. Says whether they have changed.
+    pub(super) fn update_header(&mut self, now_ms: u64, header: JobHeader, fleet: &Fleet) -> bool {
+        let changed =
+            self.jobs.get_mut(&header.id).is_some_and(|job| std::mem::replace(&mut job.header, header) != header);
+        if changed {
+            self.requeue_job(now_ms, header.id, fleet);
+        }
+        changed
+    }
+
+    /// Gives a group a lane, unless it has one.
+    pub(super) fn open(&mut self, header: JobHeader, group_id: u32, group: Arc<Group>, fleet: &mut Fleet) {
+        let id = (header.id, group_id);
+        if !self.lanes.contains_key(&id) {
+            let entry = JobEntry { header, group_ids: Vec::new(), cpus: 0 };
+            self.jobs.entry(header.id).or_insert(entry).group_ids.push(group_id);
+            let shape = self.shape_for(id, &group, &[], fleet);
+            self.lanes.insert(id, Lane::new(group, shape));
+        }
+    }
+
+    /// Adds ready tasks to an open lane.
+    pub(super) fn add(&mut self, now_ms: u64, id: LaneId, pieces: Vec<(Wish, Piece)>, fleet: &Fleet) {
+        let Some(lane) = self.lanes.get_mut(&id) else { return };
+        for (wish, piece) in pieces {
+            if !wish.unable.is_empty() {
+                lane.false_starts_mut(now_ms).recall(&wish);
+            }
+            lane.add(wish, piece);
+        }
+        if lane.false_starts.is_some() {
+            self.reviews.schedule(id, Some(0));
+        }
+        self.requeue(now_ms, id, fleet);
+    }
+
+    /// Takes the first task with this wish out of a lane, to be booked on a node.
+    pub(super) fn take(&mut self, now_ms: u64, id: LaneId, wish: &Wish, node: NodeId) -> Option<Piece> {
+        let lane = self.lanes.get_mut(&id)?;
+        let piece = lane.take(wish, None)?;
+        if !lane.bins.contains_key(wish) {
+            self.reviews.hasten(id);
+        }
+        if !wish.avoid.is_empty() && !wish.avoid.contains(&node) {
+            lane.extras_mut().retried_ms = now_ms;
+        }
+        if !lane.group.spec.needs.provision.is_empty() && lane.extras().is_some() {
+            lane.extras_mut().passed_over_ms = None;
+        }
+        Some(piece)
+    }
+
+    /// Takes out those of some tasks that are ready, and returns them.
+    pub(super) fn withdraw(&mut self, now_ms: u64, id: LaneId, positions: &Positions, fleet: &Fleet) -> Positions {
+        let withdrawn = self.lanes.get_mut(&id).map(|lane| lane.withdraw(positions)).unwrap_or_default();
+        self.reviews.hasten(id);
+        self.requeue(now_ms, id, fleet);
+        withdrawn
+    }
+
+    /// Gives a ready task another home.
+    pub(super) fn rehome(&mut self, id: LaneId, position: u32, from: Wish, home: NodeId) {
+        if let Some(lane) = self.lanes.get_mut(&id)
+            && let Some(piece) = lane.take(&from, Some(position))
+        {
+            lane.add(Wish { home: Some(home), ..from }, piece);
+        }
+    }
+
+    /// Notes how many tasks of a group's `near` ran on some nodes.
+    pub(super) fn note_near(&mut self, id: LaneId, counts: Vec<(NodeId, u32)>) {
+        if let Some(lane) = self.lanes.get_mut(&id) {
+            counts.into_iter().for_each(|(node, count)| lane.extras_mut().nearness.set(node, count));
+        }
+    }
+
+    /// Notes since when tasks that a freed node was warm for have gone ahead of a lane.
+    pub(super) fn note_passed_over(&mut self, id: LaneId, since_ms: u64) {
+        self.lanes.entry(id).and_modify(|lane| lane.extras_mut().passed_over_ms = Some(since_ms));
+    }
+
+    pub(super) fn note_outcome(&mut self, now_ms: u64, id: LaneId, node: NodeId, outcome: Option<Outcome>) {
+        let Some(lane) = self.lanes.get_mut(&id) else { return };
+        outcome.into_iter().for_each(|outcome| lane.note_outcome(now_ms, node, outcome));
+        if lane.false_starts.is_some() {
+            self.reviews.schedule(id, Some(0));
+        }
+    }
+
+    pub(super) fn note_search(&mut self, now_ms: u64, account: AccountId, shape: ShapeId, found: bool) {
+        self.queues[account.0 as usize].searched(now_ms, shape, found);
+    }
+
+    /// Counts one more, or one fewer, booked attempt.
+    pub(super) fn count(&mut self, now_ms: u64, attempt: &Attempt, more: bool, fleet: &Fleet) {
+        let Attempt { id, node, ref grant, .. } = *attempt;
+        let (Some(job), Some(lane)) = (self.jobs.get_mut(&id.job), self.lanes.get_mut(&lane_of(id))) else { return };
+        if more {
+            job.cpus += grant.cpus;
+            lane.booked.insert(id.position, (node, id.number));
+        } else {
+            job.cpus -= grant.cpus;
+            lane.booked.remove(&id.position);
+        }
+        lane.count_on(node, more);
+        if lane.group.spec.near.is_some() {
+            lane.extras_mut().nearness.own.set(node, true);
+        }
+        if self.settings.config.order == Order::Fair {
+            self.requeue_job(now_ms, id.job, fleet);
+        } else if lane.waiting == 0 || lane.group.spec.max_parallel.is_some() {
+            self.requeue(now_ms, lane_of(id), fleet);
+        }
+    }
+
+    /// Adopts an edit.
+    pub(super) fn replan(&mut self, now_ms: u64, id: LaneId, group: Arc<Group>, fleet: &mut Fleet) {
+        self.reshape(now_ms, id, group, &[], fleet);
+        self.reviews.hasten(id);
+    }
+
+    pub(super) fn retire(&mut self, job: JobId, fleet: &mut Fleet) {
+        for group_id in self.jobs.remove(&job).map(|job| job.group_ids).unwrap_or_default() {
+            if let Some(lane) = self.lanes.remove(&(job, group_id)) {
+                debug_assert!(
+                    lane.waiting == 0 && lane.booked.is_empty() && lane.queued.is_none(),
+                    "job {job} finished with work left"
+                );
+                self.reviews.remove((job, group_id));
+                self.shapes.release(lane.shape, fleet);
+            }
+        }
+    }
+
+    /// Does what has come due before a pass: moves up the lanes whose patience has run out, and lets those that
+    /// have had false starts choose anew which nodes they keep off.
+    pub(super) fn refresh(&mut self, now_ms: u64, fleet: &mut Fleet) {
+        while let Some((_, lane)) = self.ageing.first().copied().filter(|(at_ms, _)| *at_ms <= now_ms) {
+            self.ageing.pop_first();
+            self.requeue(now_ms, lane, fleet);
+        }
+        for id in self.reviews.due(now_ms) {
+            self.reviews.schedule(id, None);
+            let Some(lane) = self.lanes.get_mut(&id).filter(|lane| lane.waiting > 0) else { continue };
+            let Some(false_starts) = lane.false_starts.as_mut().filter(|_| !is_pinned(&self.settings, &lane.group))
+            else {
+                continue;
+            };
+            let shape = &self.shapes[lane.shape];
+            let starts = lane.has_run || lane.booked.values().any(|(node, _)| !false_starts.is_suspect(*node));
+            let nodes = || shape.unbarred(self.settings.may_borrow()).iter_and(&fleet.kinds().expected);
+            let barred = false_starts.review(now_ms, nodes, lane.bins.keys(), starts);
+            self.reviews.schedule(id, false_starts.next_review_ms(now_ms));
+            if barred != shape.barred {
+                let group = lane.group.clone();
+                self.reshape(now_ms, id, group, &barred, fleet);
+            }
+        }
+    }
+
+    /// When a lane must next choose the nodes that it keeps off.
+    pub(super) fn next_review_ms(&self) -> Option<u64> {
+        self.reviews.next_ms()
+    }
+
+    fn shape_for(&mut self, id: LaneId, group: &Group, barred: &[NodeId], fleet: &mut Fleet) -> ShapeId {
+        let alone = group.spec.max_per_node.is_some() || is_pinned(&self.settings, group);
+        self.shapes.acquire(&group.spec.needs, alone.then_some(id), barred, fleet)
+    }
+
+    fn reshape(&mut self, now_ms: u64, id: LaneId, group: Arc<Group>, barred: &[NodeId], fleet: &mut Fleet) {
+        let Some(before) = self.lanes.get(&id).map(|lane| lane.shape) else { return };
+        self.dequeue(id);
+        let shape = self.shape_for(id, &group, barred, fleet);
+        self.lanes.entry(id).and_modify(|lane| lane.replan(group, shape));
+        self.shapes.release(before, fleet);
+        self.requeue(now_ms, id, fleet);
+    }
+
+    /// Puts a lane where it now belongs in its account's queue, or takes it out.
+    pub(super) fn requeue(&mut self, now_ms: u64, id: LaneId, fleet: &Fleet) {
+        let (Some(lane), Some(job)) = (self.lanes.get(&id), self.jobs.get(&id.0)) else { return };
+        let key = may_start(job, lane).then(|| Key {
+            priority: Reverse(job.header.priority),
+            rank: self.rank(now_ms, job, lane, fleet),
+            lane: id,
+        });
+        if key.is_some() && lane.queued.is_none() && self.settings.config.order == Order::Shortest {
+            self.ageing.insert((lane.since_ms + PATIENCE_MS, id));
+        }
+        self.set_key(id, key);
+    }
+
+    fn requeue_job(&mut self, now_ms: u64, job: JobId, fleet: &Fleet) {
+        for group_id in self.jobs.get(&job).map(|job| job.group_ids.clone()).unwrap_or_default() {
+            self.requeue(now_ms, (job, group_id), fleet);
+        }
+    }
+
+    /// Takes a lane out of the queue until it is next requeued.
+    pub(super) fn dequeue(&mut self, id: LaneId) {
+        self.set_key(id, None);
+    }
+
+    fn set_key(&mut self, id: LaneId, key: Option<Key>) {
+        let Some(lane) = self.lanes.get_mut(&id).filter(|lane| lane.queued != key) else { return };
+        let queue = &mut self.queues[self.jobs[&id.0].header.account.0 as usize];
+        if key.is_some() != lane.queued.is_some() {
+            self.shapes.count_queued(lane.shape, key.is_some());
+        }
+        if let Some(before) = std::mem::replace(&mut lane.queued, key) {
+            queue.change(lane.shape, before, false);
+        }
+        match key {
+            Some(key) => queue.change(lane.shape, key, true),
+            None => drop(self.ageing.remove(&(lane.since_ms + PATIENCE_MS, id))),
+        }
+    }
+
+    fn rank(&self, now_ms: u64, job: &JobEntry, lane: &Lane, fleet: &Fleet) -> u64 {
+        let needs = &lane.group.spec.needs;
+        match self.settings.config.order {
+            Order::Fifo => 0,
+            Order::Fair => job.cpus,
+            Order::Shortest if now_ms >= lane.since_ms + PATIENCE_MS => lane.since_ms,
+            Order::Shortest => {
+                // Where the cores depend on the node, any node that could run it gives an estimate.
+                let on_some_node =
+                    || Some(fleet[self.shapes[lane.shape].could.first()?].info.capacity.cores_for(needs));
+                let cores =
+                    if let Cpus::Cores(cores) = needs.cpus { cores.0 } else { on_some_node().unwrap_or(Milli::ONE.0) };
+                needs.time_limit_ms.map_or(u64::MAX, |limit_ms| cores.saturating_mul(limit_ms).saturating_add(1 << 62))
+            }
+        }
+    }
+
+    /// Checks the lanes, the queues and the shapes against each other, and against the fleet's bookings.
+    pub(super) fn check(&self, fleet: &Fleet) {
+        let mut cpus = FxHashMap::<JobId, u64>::default();
+        for attempt in fleet.bookings().map(|booking| &booking.dispatch.attempt) {
+            assert_eq!(self.node_of(attempt.id), Some(attempt.node), "attempt {} is not its lane's", attempt.id);
+            *cpus.entry(attempt.id.job).or_default() += attempt.grant.cpus;
+        }
+        assert_eq!(self.lanes.values().map(|lane| lane.booked.len()).sum::<usize>(), fleet.bookings().count());
+        assert_eq!(self.jobs.values().map(|job| job.group_ids.len()).sum::<usize>(), self.lanes.len());
+        let mut queued = vec![Vec::new(); self.queues.len()];
+        for (id, lane) in &self.lanes {
+            let job = &self.jobs[&id.0];
+            lane.check();
+            assert_eq!(job.cpus, cpus.get(&id.0).copied().unwrap_or(0), "the cores of job {}", id.0);
+            assert_eq!(lane.queued.is_some(), may_start(job, lane), "whether lane {id:?} is queued");
+            if let Some(key) = lane.queued {
+                assert!(key.priority.0 == job.header.priority, "the priority of lane {id:?}");
+                assert!(self.settings.config.order != Order::Fair || key.rank == job.cpus, "the rank of lane {id:?}");
+                queued[job.header.account.0 as usize].push((key, lane.shape));
+            }
+        }
+        self.queues.iter().zip(queued).for_each(|(queue, lanes)| queue.check(lanes.into_iter()));
+        self.shapes.check(fleet, self.lanes.values().map(|lane| (lane.shape, lane.queued.is_some())));
+    }
+}
+
+fn may_start(job: &JobEntry, lane: &Lane) -> bool {
+    lane.waiting > 0 && !job.header.paused && !lane.is_at_max_parallel()
+}

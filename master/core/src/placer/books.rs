@@ -1,0 +1,335 @@
+//! The parts that a booking is counted in, and the few changes that cut across them. Steps read the parts, and
+//! book through here.
+
+use std::sync::Arc;
+
+use allot_common::{
+    ids::{AttemptId, NodeId},
+    layout::Positions,
+    selector::Labels,
+    states::Outcome,
+};
+use rustc_hash::FxHashMap;
+
+use super::{
+    backlog::Backlog,
+    evictions::Evictions,
+    fleet::Fleet,
+    host::Booking,
+    ids::{LaneId, lane_of},
+    lane::Lane,
+    licences::Licences,
+    locality::Locality,
+    provisions::Provisions,
+    shares::{Promise, Shares, Turn},
+};
+use crate::{
+    effects::Effects,
+    messages::{
+        AccountMessage, Dispatch, Ended, JobHeader, JobMessage, Message, NodeInfo, NodeMessage, RootMessage, Standing,
+        Ticket, Wish, only,
+    },
+    record::{Amounts, Attempt, Eviction, Level, Record, Transfer},
+    room::Room,
+    settings::{AccountId, Settings},
+};
+
+/// Where a lane's task is to go.
+pub(super) struct Choice {
+    pub(super) lane: LaneId,
+    pub(super) wish: Wish,
+    pub(super) node: NodeId,
+    pub(super) grant: Room,
+    pub(super) awaits: Vec<(AttemptId, Room)>,
+}
+
+pub(super) struct Books {
+    pub(super) settings: Arc<Settings>,
+    pub(super) fleet: Fleet,
+    pub(super) backlog: Backlog,
+    pub(super) shares: Shares,
+    pub(super) licences: Licences,
+    pub(super) provisions: Provisions,
+    pub(super) evictions: Evictions,
+    /// Booked, and not yet sent to their nodes.
+    unsent: Vec<Arc<Dispatch>>,
+    /// Nodes that an admin has forgotten by this request, and that go once their last bookings are back.
+    forgotten: FxHashMap<NodeId, Ticket>,
+    last_transfer: u64,
+    seed: u64,
+}
+
+/// How many levels, from the best, may have tasks that preempt.
+fn preempting_levels(settings: &Settings) -> usize {
+    let config = &settings.config;
+    config.accounts.values().filter(|_| config.preemption).map(|account| account.rate.len()).max().unwrap_or(0)
+}
+
+impl Books {
+    pub(super) fn new(settings: Arc<Settings>, seed: u64, last_transfer: u64) -> Self {
+        let mut shares = Shares::default();
+        shares.grow_to(settings.account_count());
+        Self {
+            fleet: Fleet::new(settings.config.policy, seed, preempting_levels(&settings)),
+            backlog: Backlog::new(settings.clone()),
+            settings,
+            shares,
+            licences: Licences::default(),
+            provisions: Provisions::default(),
+            evictions: Evictions::default(),
+            unsent: Vec::new(),
+            forgotten: FxHashMap::default(),
+            last_transfer,
+            seed,
+        }
+    }
+
+    /// An account's turn, if it has work that it may start.
+    pub(super) fn turn(&self, account: AccountId) -> Option<Turn> {
+        let has_work = !self.backlog.queue(account).is_empty();
+        has_work.then(|| self.shares.turn(account, &self.settings.account(account).config))?
+    }
+
+    pub(super) fn turns(&self) -> impl Iterator<Item = Turn> {
+        (0..self.settings.account_count()).filter_map(|account| self.turn(AccountId(account)))
+    }
+
+    pub(super) fn locality<'a>(&'a self, now_ms: u64, lane: &'a Lane) -> Locality<'a> {
+        let shape = &self.backlog.shapes()[lane.shape];
+        Locality { now_ms, settings: &self.settings, nodes: self.fleet.kinds(), lane, shape }
+    }
+
+    /// A lane's bookings that still await their victims.
+    pub(super) fn claims(&self, lane: LaneId) -> impl Iterator<Item = (NodeId, AttemptId)> {
+        let booked = self.backlog.booked(lane).take_while(|_| !self.evictions.is_empty());
+        booked.filter(|(node, attempt)| !self.fleet[*node].bookings[attempt].awaits.is_empty())
+    }
+
+    pub(super) fn configure(&mut self, now_ms: u64, settings: Arc<Settings>) {
+        if self.settings.config.policy != settings.config.policy {
+            self.fleet.set_policy(settings.config.policy, self.seed);
+        }
+        self.fleet.set_preempting_levels(preempting_levels(&settings));
+        self.shares.grow_to(settings.account_count());
+        self.backlog.configure(now_ms, settings.clone(), &mut self.fleet);
+        self.settings = settings;
+    }
+
+    pub(super) fn update_node(&mut self, node: NodeId, info: NodeInfo) {
+        if info.listed {
+            self.forgotten.remove(&node);
+        } else if self.fleet.get(node).is_none() {
+            return;
+        }
+        self.backlog.assess(node, &info);
+        self.fleet.describe(node, info);
+    }
+
+    pub(super) fn forget_node(&mut self, node: NodeId, ticket: Ticket, effects: &mut Effects) {
+        self.forgotten.insert(node, ticket);
+        self.let_go(node, effects);
+    }
+
+    /// Drops a node if it is forgotten and nothing is on its way to it, and tells the root that it may too.
+    fn let_go(&mut self, node: NodeId, effects: &mut Effects) {
+        if !self.forgotten.is_empty()
+            && self.fleet.get(node).is_none_or(|host| host.bookings.is_empty())
+            && let Some(ticket) = self.forgotten.remove(&node)
+        {
+            self.fleet.remove(node);
+            self.provisions.adopt(node, &Labels::new());
+            effects.send(Message::Root(RootMessage::Vacated(node, ticket)));
+        }
+    }
+
+    /// Takes in an account's word. Says whether that could change what is placed.
+    pub(super) fn hear(&mut self, now_ms: u64, account: AccountId, standing: &Standing) -> bool {
+        for moved in &standing.moves {
+            if let Some((before, booking)) = self.fleet.shift(now_ms, *moved) {
+                self.shares.count(booking, before, false);
+                self.shares.count(booking, booking.level, true);
+            }
+        }
+        self.shares.hear(account, standing) || !standing.moves.is_empty()
+    }
+
+    /// Takes a task from its lane and books it. It starts at once unless it awaits victims.
+    pub(super) fn book(&mut self, now_ms: u64, turn: Turn, choice: Choice) -> Option<AttemptId> {
+        let (Choice { lane: (job, group_id), wish, node, grant, awaits }, Turn { level, account, .. }) = (choice, turn);
+        let locality = self.locality(now_ms, self.backlog.lane((job, group_id)));
+        let (may_move, group) = (locality.may_move(&wish, node), locality.lane.group.clone());
+        let borrowed = !locality.lane.is_tied(&self.settings)
+            && locality.shape.borrows()
+            && locality.nodes.with_gpus.contains(node);
+        let piece = self.backlog.take(now_ms, (job, group_id), &wish, node)?;
+        let id = AttemptId { job, group: group_id, position: piece.positions.start, number: piece.number };
+        let (draw, ready_ms) = (self.settings.draw(&grant), piece.ready_ms);
+        let attempt = Attempt { id, node, grant, level, paid: 0, borrowed, may_move, ready_ms, started_ms: now_ms };
+        let dispatch = Arc::new(Dispatch { attempt, group, account });
+        if awaits.is_empty() {
+            self.unsent.push(dispatch.clone());
+        }
+        self.shares.serve(account);
+        self.enter(now_ms, Booking::new(dispatch, draw, awaits));
+        Some(id)
+    }
+
+    /// Takes up a booking from before a restart, at the level and cost that it had come to.
+    pub(super) fn restore(
+        &mut self,
+        now_ms: u64,
+        header: JobHeader,
+        dispatch: &Arc<Dispatch>,
+        level: Level,
+        cost: i64,
+    ) {
+        self.backlog.open(header, dispatch.attempt.id.group, dispatch.group.clone(), &mut self.fleet);
+        let booking = Booking::new(dispatch.clone(), self.settings.draw(&dispatch.attempt.grant), Vec::new());
+        self.enter(now_ms, Booking { level, cost_at: (cost, now_ms), ..booking });
+    }
+
+    /// Counts a booking everywhere.
+    fn enter(&mut self, now_ms: u64, booking: Booking) {
+        self.provisions.book(booking.needs(), booking.node());
+        self.count(now_ms, &booking, true);
+        self.evictions.pledge(&booking);
+        self.fleet.enter(booking);
+    }
+
+    /// Undoes [`Self::enter`]. A booking that is not there is no error, so this is safe to repeat.
+    fn release(&mut self, now_ms: u64, node: NodeId, attempt: AttemptId, setup_failed: bool) {
+        let claimants = self.evictions.claimants(attempt);
+        let Some(booking) = self.fleet.release(now_ms, (node, attempt), claimants, &mut self.unsent) else { return };
+        self.provisions.release(booking.needs(), node, setup_failed);
+        self.count(now_ms, &booking, false);
+        self.evictions.unpledge(&booking);
+    }
+
+    fn count(&mut self, now_ms: u64, booking: &Booking, more: bool) {
+        self.shares.count(booking, booking.level, more);
+        self.licences.count(booking.needs(), booking.node(), more);
+        self.backlog.count(now_ms, &booking.dispatch.attempt, more, &self.fleet);
+    }
+
+    /// Frees a booking that is over, and closes the books on it.
+    pub(super) fn end(&mut self, now_ms: u64, ended: &Ended, effects: &mut Effects) {
+        let Ended { attempt, node, outcome, cost, .. } = *ended;
+        // What a victim cost counts as the starting cost of the task that it makes room for.
+        if outcome == Some(Outcome::Preempted)
+            && let Some(claimant) = self.evictions.paying_claimant(attempt)
+        {
+            self.fleet.charge(node, claimant, cost.iter().sum());
+        }
+        self.backlog.note_outcome(now_ms, lane_of(attempt), node, outcome);
+        self.release(now_ms, node, attempt, ended.setup_failed);
+        self.settle(attempt, outcome, cost, effects);
+        self.let_go(node, effects);
+    }
+
+    /// Gives some tasks back to their job if they still wait; with `stop`, cancels those that were booked.
+    pub(super) fn withdraw(
+        &mut self,
+        now_ms: u64,
+        id: LaneId,
+        positions: &Positions,
+        stop: bool,
+        effects: &mut Effects,
+    ) {
+        self.recall_claims(now_ms, id, Some(positions), effects);
+        let withdrawn = self.backlog.withdraw(now_ms, id, positions, &self.fleet);
+        if !withdrawn.is_empty() {
+            effects.send(Message::Job(id.0, JobMessage::Withdrawn(id.1, withdrawn)));
+        }
+        let booked = self.backlog.booked(id).take_while(|_| stop);
+        for (node, attempt) in booked.filter(|(_, attempt)| positions.contains(&attempt.position)) {
+            effects.send(Message::Node(node, NodeMessage::Stop(attempt, Outcome::Cancelled)));
+        }
+    }
+
+    /// Gives back those of some tasks, or all, that are booked but still await their victims.
+    pub(super) fn recall_claims(
+        &mut self,
+        now_ms: u64,
+        (job, group): LaneId,
+        positions: Option<&Positions>,
+        effects: &mut Effects,
+    ) {
+        let named = |attempt: &AttemptId| positions.is_none_or(|positions| positions.contains(&attempt.position));
+        let claims: Vec<_> = self.claims((job, group)).filter(|(_, attempt)| named(attempt)).collect();
+        for (node, attempt) in claims {
+            self.release(now_ms, node, attempt, false);
+            self.let_go(node, effects);
+            effects.send(Message::Job(job, JobMessage::Withdrawn(group, only(attempt.position))));
+        }
+    }
+
+    /// Has a running attempt stopped to make room.
+    pub(super) fn evict(&mut self, node: NodeId, attempt: AttemptId, payer: Option<Promise>, effects: &mut Effects) {
+        let booking = &self.fleet[node].bookings[&attempt];
+        let (account, name) = (booking.dispatch.account, |account| self.settings.account(account).name.clone());
+        let paid_by = payer.map(|(payer, level, _)| (name(payer), level));
+        effects.record(Record::Eviction(Eviction { attempt, account: name(account), payer: paid_by }));
+        payer.into_iter().for_each(|promise| self.shares.promise(promise));
+        self.evictions.open(attempt, account, payer, Some((node, booking.taken.clone())));
+        // It may have been booked in this very pass, and its node must know it before it can stop it.
+        self.dispatch(effects);
+        effects.send(Message::Node(node, NodeMessage::Stop(attempt, Outcome::Preempted)));
+    }
+
+    /// Takes up an eviction from before a restart. Returns where the victim must be stopped, if it still runs.
+    pub(super) fn restore_eviction(&mut self, eviction: &Eviction) -> Option<NodeId> {
+        let node = self.backlog.node_of(eviction.attempt);
+        let held = node.map(|node| (node, self.fleet[node].bookings[&eviction.attempt].taken.clone()));
+        let payer = eviction.payer.as_ref().and_then(|(payer, level)| Some((self.settings.find(payer)?, *level, 0)));
+        self.evictions.open(eviction.attempt, self.settings.find(&eviction.account)?, payer, held);
+        node
+    }
+
+    /// Pays for an attempt, if it is a victim. One that ended by itself is not paid for.
+    pub(super) fn settle(
+        &mut self,
+        attempt: AttemptId,
+        outcome: Option<Outcome>,
+        cost: Amounts,
+        effects: &mut Effects,
+    ) {
+        let Some((account, payer)) = self.evictions.close(attempt) else { return };
+        let is_due = outcome == Some(Outcome::Preempted) && cost != Amounts::default();
+        self.last_transfer += u64::from(is_due);
+        let id = self.last_transfer;
+        payer.into_iter().for_each(|promise| self.shares.redeem(promise, is_due.then_some(id)));
+        let charge = payer.map(|(payer, level, _)| {
+            (payer, std::array::from_fn(|at| if at == level.index() { -cost.iter().sum::<i64>() } else { 0 }))
+        });
+        let sides = [(account, cost)].into_iter().chain(charge).filter(|_| is_due);
+        let name = |account| self.settings.account(account).name.clone();
+        let transfers = sides.clone().map(|(account, amounts)| Transfer { id, account: name(account), amounts });
+        effects.record(Record::Settlement(attempt, transfers.collect()));
+        for (account, amounts) in sides {
+            effects.send(Message::Account(account, AccountMessage::Transfer(id, amounts)));
+        }
+    }
+
+    /// Sends each node what was booked on it, in one message.
+    pub(super) fn dispatch(&mut self, effects: &mut Effects) {
+        self.unsent.sort_by_key(|dispatch| dispatch.attempt.node);
+        let mut unsent = self.unsent.drain(..);
+        while let Some(node) = unsent.as_slice().first().map(|dispatch| dispatch.attempt.node) {
+            let count = unsent.as_slice().iter().take_while(|dispatch| dispatch.attempt.node == node).count();
+            effects.send(Message::Node(node, NodeMessage::Assign(unsent.by_ref().take(count).collect())));
+        }
+    }
+
+    /// Works every count and index out afresh from the bookings and the ready tasks, and panics at a difference.
+    pub(super) fn check(&self) {
+        assert!(self.unsent.is_empty(), "a booking was not sent to its node");
+        assert!(self.forgotten.keys().all(|node| !self.fleet[*node].bookings.is_empty()), "a forgotten node stays");
+        self.fleet.check();
+        self.backlog.check(&self.fleet);
+        self.evictions.check(&self.fleet);
+        self.shares.check(self.fleet.bookings(), self.evictions.promises());
+        let needs = self.fleet.bookings().map(|booking| (booking.needs(), booking.node()));
+        self.licences.check(needs.clone());
+        self.provisions.check(needs);
+    }
+}
