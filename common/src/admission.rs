@@ -40,7 +40,12 @@ impl Tally {
             refuse!("the job is past the limit of 1 million dependencies; let a group that sleeps for 0s gather some");
         }
         let pairs = launch.env.iter().chain(&needs.provision).flat_map(|(name, value)| [name, value]);
-        let texts = pairs.chain(&launch.command).chain(&launch.setup).chain(&needs.limits).chain([&group.name]);
+        let texts = pairs
+            .chain(&launch.command)
+            .chain(&launch.setup)
+            .chain(&launch.literal_folder)
+            .chain(&needs.limits)
+            .chain([&group.name]);
         let texts = texts.map(String::as_str).chain(launch.paths().map(|(_, path)| path));
         self.bytes += texts.map(|text| text.len() + TEXT_OVERHEAD).sum::<usize>();
         self.bytes += match &group.tasks {

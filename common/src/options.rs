@@ -9,6 +9,7 @@ use crate::{
     failure::Failure,
     ids::JobId,
     lines::Lines,
+    placeholders,
     ranges::array_cap,
     refuse,
     selector::{Selector, parse_label},
@@ -281,12 +282,13 @@ impl GroupOptions {
             (false, Some(_)) => refuse!("give a program or --sleep, not both"),
             _ => {}
         }
+        let here = submitter.cwd();
         let cwd = match (&self.cwd, self.scratch) {
             (Some(_), true) => refuse!("give --cwd or --scratch, not both"),
             (None, true) => None,
-            (None, false) => submitter.cwd()?,
+            (None, false) => here.clone()?,
             (Some(folder), false) if self.is_absolute(folder, tasks)? => Some(folder.clone()),
-            (Some(folder), false) => match submitter.cwd()? {
+            (Some(folder), false) => match here.clone()? {
                 Some(here) => Some(Path::new(&here).join(folder).display().to_string()),
                 None => refuse!("cwd must be an absolute path here, not `{folder}`"),
             },
@@ -311,6 +313,7 @@ impl GroupOptions {
             stdout,
             stderr,
             no_expand: self.no_expand,
+            literal_folder: here.ok().flatten().filter(|here| placeholders::find(here, None).next().is_some()),
             setup: self.setup.clone(),
             ..Launch::default()
         })

@@ -57,33 +57,36 @@ pub(crate) struct Placeholder {
     pub(crate) width: usize,
 }
 
-/// The placeholders in a text. Braces after `$` are the shell's.
-pub(crate) fn find(text: &str) -> impl Iterator<Item = Placeholder> {
-    text.match_indices('{').filter(|(open, _)| !text[..*open].ends_with('$')).filter_map(|(open, _)| {
-        let rest = &text[open + 1..];
-        let inside = &rest[..rest.bytes().take(LONGEST_NAME + 1).position(|byte| byte == b'}')?];
-        let (name, width) = match inside.split_once(":0") {
-            None => (inside, 0),
-            Some((name, width)) if width.len() <= 2 && name != "line" => (name, width.parse().ok()?),
-            Some(_) => return None,
-        };
-        let name = match name {
-            "job" => Name::Job,
-            "task" => Name::Task,
-            "attempt" => Name::Attempt,
-            "line" => Name::Line,
-            "first" => Name::First,
-            "last" => Name::Last,
-            "frames" => Name::Frames,
-            _ => return None,
-        };
-        Some(Placeholder { at: open..open + inside.len() + 2, name, width })
-    })
+/// The placeholders in a text, past a literal folder at its start. Braces after `$` are the shell's.
+pub(crate) fn find(text: &str, literal_folder: Option<&str>) -> impl Iterator<Item = Placeholder> {
+    let start = literal_folder.filter(|folder| text.starts_with(folder)).map_or(0, str::len);
+    text.match_indices('{').filter(move |(open, _)| *open >= start && !text[..*open].ends_with('$')).filter_map(
+        |(open, _)| {
+            let rest = &text[open + 1..];
+            let inside = &rest[..rest.bytes().take(LONGEST_NAME + 1).position(|byte| byte == b'}')?];
+            let (name, width) = match inside.split_once(":0") {
+                None => (inside, 0),
+                Some((name, width)) if width.len() <= 2 && name != "line" => (name, width.parse().ok()?),
+                Some(_) => return None,
+            };
+            let name = match name {
+                "job" => Name::Job,
+                "task" => Name::Task,
+                "attempt" => Name::Attempt,
+                "line" => Name::Line,
+                "first" => Name::First,
+                "last" => Name::Last,
+                "frames" => Name::Frames,
+                _ => return None,
+            };
+            Some(Placeholder { at: open..open + inside.len() + 2, name, width })
+        },
+    )
 }
 
 /// Those of them that have a value.
 pub(crate) fn applying(text: &str, lengths: &Lengths) -> impl Iterator<Item = Placeholder> {
-    find(text).filter(|placeholder| lengths.of_value(placeholder).is_some())
+    find(text, lengths.literal_folder.as_deref()).filter(|placeholder| lengths.of_value(placeholder).is_some())
 }
 
 /// Replaces each placeholder that applies to the task, once. Other braces, and any after `$`, stay.
@@ -94,7 +97,7 @@ pub fn expand<'a>(text: &'a str, task: Values) -> Cow<'a, str> {
         return text.into();
     }
     let (mut expanded, mut copied) = (String::new(), 0);
-    for placeholder in find(text) {
+    for placeholder in find(text, task.launch.literal_folder.as_deref()) {
         if let Some(value) = value_of(&placeholder, task) {
             expanded.extend([&text[copied..placeholder.at.start], &value]);
             copied = placeholder.at.end;
@@ -135,6 +138,7 @@ pub(crate) struct Lengths {
     last: Option<usize>,
     /// How many frames there are of each length.
     frames: [usize; LONGEST_NUMBER + 1],
+    literal_folder: Option<String>,
 }
 
 /// How many characters a number takes.
@@ -161,6 +165,7 @@ impl From<Values<'_>> for Lengths {
             first: task.frames.first().copied().map(written_len),
             last: task.frames.last().copied().map(written_len),
             frames,
+            literal_folder: task.launch.literal_folder.clone(),
         }
     }
 }
@@ -173,7 +178,8 @@ impl Lengths {
         }
         let (low, high) = layout.extremes().unwrap_or_default();
         let (index, count) = (Some(written_len(low).max(written_len(high))), Some(written_len(u32::MAX.into())));
-        let mut lengths = Self { job: count, task: index, attempt: count, ..Self::default() };
+        let literal_folder = group.launch.literal_folder.clone();
+        let mut lengths = Self { job: count, task: index, attempt: count, literal_folder, ..Self::default() };
         match &group.tasks {
             TaskSet::Lines(lines) => lengths.line = Some(lines.longest()),
             TaskSet::Frames { chunk, .. } => {
@@ -193,7 +199,7 @@ impl Lengths {
 
     /// The length of a text once its placeholders are replaced.
     pub(crate) fn of(&self, text: &str) -> usize {
-        find(text).fold(text.len(), |length, placeholder| {
+        find(text, self.literal_folder.as_deref()).fold(text.len(), |length, placeholder| {
             self.of_value(&placeholder).map_or(length, |value| length - placeholder.at.len() + value)
         })
     }

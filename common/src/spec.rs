@@ -110,6 +110,9 @@ pub struct Launch {
     pub stderr: Destination,
     /// Leave placeholders as they are.
     pub no_expand: bool,
+    /// The submitter's folder, if its name holds what looks like a placeholder. A text that starts with it keeps it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub literal_folder: Option<String>,
     /// The shell command that installs the provisioned values.
     pub setup: Option<String>,
     /// For each stream, whether other tasks write to its file too.

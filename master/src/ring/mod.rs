@@ -219,7 +219,7 @@ impl Ring {
             Outgoing::Progress(job, summary) => {
                 let finished_ms = summary.finished_ms.map(|ms| self.calendar.lock().date_of(ms));
                 self.board.post(job, Summary { finished_ms, ..summary })
-}
+            }
             Outgoing::Readings(readings) => {
                 self.board.readings.lock().extend(readings.into_iter().map(|reading| (reading.attempt, reading)));
             }

@@ -103,7 +103,9 @@ async fn exit_code(client: &mut Client, view: JobView) -> Exit {
         if let Some(attempt) = last {
             let code = match (attempt.outcome, attempt.exit_code, attempt.signal) {
                 // The program has spoken for itself.
-                (Some(Outcome::Failed), Some(code @ 1..=255), _) if attempt.message.is_none() => return Ok(ExitCode::from(code as u8)),
+                (Some(Outcome::Failed), Some(code @ 1..=255), _) if attempt.message.is_none() => {
+                    return Ok(ExitCode::from(code as u8));
+                }
                 (Some(Outcome::Failed), Some(code @ 1..=255), _) => code as u8,
                 (Some(Outcome::Failed), _, Some(signal @ 1..128)) => 128 + signal as u8,
                 _ => 1,

@@ -74,6 +74,19 @@ fn a_dry_run_shows_each_tasks_paths() {
 }
 
 #[test]
+fn the_folder_expands_but_not_the_name_of_the_current_one() {
+    let cluster = Cluster::with_cores(1);
+    cluster.write("{task}/run-7/file", "");
+    let run = |flags: &str| {
+        let mut run = cluster.program(ALLOT, &format!("run --array 7 {flags} -- sh -c 'echo {{task}} $PWD'"));
+        cluster.launch(run.current_dir(cluster.path("{task}"))).finish()
+    };
+    assert_eq!(run("").exits(0).text(), format!("7 {}\n", cluster.path("{task}").display()));
+    assert_eq!(run("--cwd run-{task}").exits(0).text(), format!("7 {}\n", cluster.path("{task}/run-7").display()));
+    run("--cwd gone-{task}").exits(1).says("gone-7");
+}
+
+#[test]
 fn a_line_may_name_the_folder() {
     let cluster = Cluster::new();
     let dry_run = |lines| cluster.pipe(lines, "--json submit --dry-run --each-line - --cwd {line}/in -- true");

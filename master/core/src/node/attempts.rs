@@ -130,7 +130,13 @@ impl Node {
         }
     }
 
-    pub(super) fn end(&mut self, now_ms: u64, attempt: AttemptId, mut ending: Ending, effects: &mut Effects) -> Option<Ended> {
+    pub(super) fn end(
+        &mut self,
+        now_ms: u64,
+        attempt: AttemptId,
+        mut ending: Ending,
+        effects: &mut Effects,
+    ) -> Option<Ended> {
         let Held { dispatch, reading, .. } = self.attempts.remove(&attempt)?;
         ending.used = ending.used.or(reading.and_then(|reading| reading.used));
         let Attempt { started_ms, ref grant, .. } = dispatch.attempt;
