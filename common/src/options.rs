@@ -98,6 +98,9 @@ pub struct GroupOptions {
     /// Memory to book and enforce, such as 512M or 4GiB
     #[arg(long, value_name = "SIZE", help_heading = "Resources")]
     pub mem: Option<Size>,
+    /// Run an attempt that is out of memory again with twice as much, up to this; it uses no retry
+    #[arg(long, value_name = "SIZE", help_heading = "Resources")]
+    pub max_mem: Option<Size>,
     /// Whole GPUs, or a fraction of one
     #[arg(long, value_name = "N", help_heading = "Resources")]
     #[cfg_attr(feature = "openapi", schema(value_type = Option<crate::openapi::Scalar>))]
@@ -264,6 +267,7 @@ impl GroupOptions {
         Ok(Needs {
             cpus: self.cpus.unwrap_or_default(),
             mem: self.mem.map(booked_memory).transpose()?.unwrap_or(0),
+            max_mem: self.max_mem.map(|size| size.bytes),
             gpus: self.gpus.unwrap_or_default(),
             required: self.required.clone(),
             preferred: self.prefer.clone(),

@@ -235,6 +235,9 @@ fn check_needs(needs: &Needs) -> Result<(), Failure> {
     if needs.mem > 1 << 56 {
         refuse!("mem is past the limit of 64 PiB");
     }
+    if needs.max_mem.is_some_and(|most| needs.mem == 0 || most < needs.mem) {
+        refuse!("--max-mem bounds how far --mem is raised, so it needs a --mem that is no larger");
+    }
     if needs.time_limit_ms == Some(0) {
         refuse!("time_limit must be more than 0; leave it out for no limit");
     }

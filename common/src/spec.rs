@@ -158,6 +158,8 @@ pub struct Needs {
     pub cpus: Cpus,
     /// Bytes of memory; 0 books and enforces none.
     pub mem: u64,
+    /// An attempt that runs out of memory is followed by one with twice as much, up to this many bytes.
+    pub max_mem: Option<u64>,
     /// Whole GPUs, or a fraction of one.
     pub gpus: Milli,
     /// Selectors that must all hold.
@@ -173,6 +175,13 @@ pub struct Needs {
     /// What its worker must be able to do.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub capabilities: Vec<Capability>,
+}
+
+impl Needs {
+    /// The bytes of memory for a task that has been given more so many times.
+    pub fn mem_after(&self, raises: u8) -> u64 {
+        self.mem.saturating_mul(1 << raises.min(63)).min(self.max_mem.unwrap_or(0).max(self.mem))
+    }
 }
 
 /// How many cores a task takes.
@@ -226,6 +235,8 @@ impl fmt::Display for Cpus {
 pub struct Edit {
     pub cpus: Option<Cpus>,
     pub mem: Option<u64>,
+    /// 0 removes the bound.
+    pub max_mem: Option<u64>,
     pub gpus: Option<Milli>,
     pub required: Option<Vec<Selector>>,
     pub preferred: Option<Vec<Selector>>,
@@ -249,6 +260,10 @@ impl Edit {
         let needs = &mut group.needs;
         needs.cpus = edit.cpus.unwrap_or(needs.cpus);
         needs.mem = edit.mem.unwrap_or(needs.mem);
+        needs.max_mem = edit
+            .max_mem
+            .or(needs.max_mem)
+            .filter(|most| *most > 0 && (edit.max_mem.is_some() || (1..=*most).contains(&needs.mem)));
         needs.gpus = edit.gpus.unwrap_or(needs.gpus);
         needs.required = edit.required.unwrap_or(std::mem::take(&mut needs.required));
         needs.preferred = edit.preferred.unwrap_or(std::mem::take(&mut needs.preferred));

@@ -54,6 +54,26 @@ pub struct GroupView {
     /// The failures and cancels that made its tasks be skipped, if any are.
     #[serde(default)]
     pub skipped_because: Option<String>,
+    /// What its ended attempts used, if any was measured.
+    pub used: Option<GroupUse>,
+}
+
+/// What a group's attempts used, of those that ran to an end of their own.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct GroupUse {
+    /// How many attempts this is about.
+    pub attempts: u32,
+    /// The median of their peaks, in bytes.
+    pub median_mem: u64,
+    /// The highest.
+    pub highest_mem: u64,
+    /// The median of the cores that each used, on average over its run.
+    pub median_cpus: Milli,
+    /// The highest.
+    pub highest_cpus: Milli,
+    /// A much smaller request that would do, in words.
+    pub advice: Option<String>,
 }
 
 /// One task.

@@ -4,7 +4,7 @@ use allot_common::{
     spec::Needs,
     states::{Counts, Outcome, TaskState},
     units::{Moment, Size, Span},
-    view::{AttemptView, JobView},
+    view::{AttemptView, GroupUse, JobView},
 };
 use jiff::{Timestamp, tz::TimeZone};
 
@@ -60,6 +60,7 @@ pub(crate) fn cause(attempt: &AttemptView) -> Option<String> {
 pub(crate) fn needs(needs: &Needs) -> String {
     let mut flags = vec![format!("cpus {}", needs.cpus)];
     flags.extend((needs.mem > 0).then(|| format!("mem {}", Size { bytes: needs.mem })));
+    flags.extend(needs.max_mem.map(|bytes| format!("max-mem {}", Size { bytes })));
     flags.extend((needs.gpus.0 > 0).then(|| format!("gpus {}", needs.gpus)));
     for (flag, selectors) in [("where", &needs.required), ("prefer", &needs.preferred)] {
         let texts = selectors.iter().map(ToString::to_string).filter(|text| !text.is_empty());
@@ -69,6 +70,19 @@ pub(crate) fn needs(needs: &Needs) -> String {
     flags.extend(needs.provision.iter().map(|(name, value)| format!("provision {name}={value}")));
     flags.extend(needs.time_limit_ms.map(|ms| format!("time-limit {}", Span { ms })));
     flags.join("; ")
+}
+
+/// What a group's attempts used, beside what each books.
+pub(crate) fn used(used: &GroupUse, needs: &Needs) -> String {
+    let (median, highest) = (Size { bytes: used.median_mem }, Size { bytes: used.highest_mem });
+    let booked = if needs.mem > 0 { Size { bytes: needs.mem }.to_string() } else { "none".into() };
+    format!(
+        "cores {:.2} median, {:.2} highest, {} booked; memory {median} median, {highest} highest, {booked} booked; over {}",
+        used.median_cpus.as_f64(),
+        used.highest_cpus.as_f64(),
+        needs.cpus,
+        plural(used.attempts, "attempt")
+    )
 }
 
 /// What a group waits for, if anything.

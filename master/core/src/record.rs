@@ -150,6 +150,9 @@ pub struct Setbacks {
     /// The nodes that could not start it, sorted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unable: Vec<NodeId>,
+    /// How often it has run out of memory, and been given more.
+    #[serde(default)]
+    pub raises: u8,
 }
 
 /// An attempt as it was assigned.

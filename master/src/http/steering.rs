@@ -114,6 +114,8 @@ pub(super) struct Changes {
     #[schema(value_type = Option<Scalar>)]
     cpus: Option<Cpus>,
     mem: Option<Size>,
+    /// 0 removes the bound.
+    max_mem: Option<Size>,
     gpus: Option<Milli>,
     #[serde(default, rename = "where", deserialize_with = "selectors")]
     #[schema(value_type = Scalars)]
@@ -150,6 +152,7 @@ pub(super) async fn edit(Extension(caller): Extension<Caller>, Path(id): Path<u6
     let edit = Edit {
         cpus: changes.cpus,
         mem: changes.mem.map(|size| size.bytes),
+        max_mem: changes.max_mem.map(|size| size.bytes),
         gpus: changes.gpus,
         required: changes.required,
         preferred: changes.prefer,

@@ -86,7 +86,8 @@ impl Service {
         };
         let mut skips: HashMap<_, _> =
             self.why_skipped(id).await?.into_iter().map(|why| (why.group, why.detail)).collect();
-        let groups = plan.groups.iter().zip(states).map(|(group, states)| {
+        let uses = self.sizing.of(&self.ring.store, id, &plan).await?;
+        let groups = plan.groups.iter().zip(states).zip(0..).map(|((group, states), group_id)| {
             let (spec, mut tasks) = (&group.spec, Counts::default());
             states.iter().for_each(|(range, state)| *tasks.of_mut(*state) += range.len() as u32);
             let (after, after_each) =
@@ -99,6 +100,7 @@ impl Service {
                 after_each,
                 tasks,
                 skipped_because: skips.remove(&spec.name),
+                used: uses.get(&group_id).cloned(),
             }
         });
         sink.push(Response::Groups(groups.collect())).await

@@ -5,6 +5,7 @@ mod grid;
 mod jobs;
 mod logs;
 mod rights;
+mod sizing;
 mod skips;
 mod submit;
 mod tasks;
@@ -21,7 +22,7 @@ use allot_common::{
 use allot_core::{effects::Answer, root::Command};
 use tokio::sync::RwLock;
 
-use self::submit::Keys;
+use self::{sizing::Sizing, submit::Keys};
 use crate::{
     credentials::{Credentials, Principal},
     daemon::Setup,
@@ -43,6 +44,7 @@ pub(crate) struct Service {
     pub(crate) ring: Arc<Ring>,
     pub(crate) credentials: Credentials,
     keys: Keys,
+    sizing: Sizing,
     /// Written while jobs are forgotten, and read by a submit from its check that the jobs it refers to exist
     /// until the ring has it. Otherwise a failed job could vanish in between, and count as passed.
     pub(crate) forgetting: RwLock<()>,
@@ -50,7 +52,14 @@ pub(crate) struct Service {
 
 impl Service {
     pub(crate) fn new(setup: Arc<Setup>, ring: Arc<Ring>, credentials: Credentials) -> Self {
-        Self { setup, ring, credentials, keys: Keys::default(), forgetting: RwLock::default() }
+        Self {
+            setup,
+            ring,
+            credentials,
+            keys: Keys::default(),
+            sizing: Sizing::default(),
+            forgetting: RwLock::default(),
+        }
     }
 
     /// Pushes every frame of the answer but the last.

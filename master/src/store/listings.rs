@@ -8,9 +8,10 @@ use std::{
 
 use allot_common::{
     ids::JobId,
-    states::JobState,
+    states::{JobState, Outcome},
     units::Moment,
     view::{AttemptView, AuditView, JobView, UsageView, cpu_seconds},
+    wire::worker::Consumption,
 };
 use allot_core::record::{Level, NodeRecord, core_seconds};
 use anyhow::{Context, Result};
@@ -117,6 +118,25 @@ pub(crate) fn attempts(
         Ok((position, AttemptView { node: name.clone(), ..view }))
     });
     named.collect()
+}
+
+/// An attempt that ran to an end of its own, and was measured.
+pub(crate) struct Measured {
+    pub(crate) group: u32,
+    pub(crate) outcome: Outcome,
+    pub(crate) ran_ms: u64,
+    pub(crate) used: Consumption,
+}
+
+/// Those of a job, by group.
+pub(crate) fn measured(db: &mut dyn Database, job: JobId) -> Result<Vec<Measured>> {
+    let sql = "SELECT place, outcome, ended_at - started_at, peak_mem, cpu_us FROM attempts WHERE job = ?1 AND peak_mem IS NOT NULL \
+               AND outcome IN ('succeeded', 'failed', 'timed-out', 'out-of-memory') ORDER BY place";
+    db.all(sql, params![job.0], |row| {
+        let used = Consumption { peak_mem: row.integer(3)?, cpu_us: row.integer(4)? };
+        let ran_ms = row.integer::<i64>(2)?.max(0) as u64;
+        Ok(Measured { group: row.integer(0)?, outcome: row.named(1, Outcome::from_name)?, ran_ms, used })
+    })
 }
 
 fn node_name(db: &mut dyn Database, node: u32) -> Result<String> {

@@ -28,6 +28,9 @@ pub(crate) struct Args {
     /// Memory to book and enforce; 0 for none
     #[arg(long, value_name = "SIZE")]
     mem: Option<Size>,
+    /// How far memory is doubled for an attempt that runs out; 0 for not at all
+    #[arg(long, value_name = "SIZE")]
+    max_mem: Option<Size>,
     /// Whole GPUs, or a fraction of one
     #[arg(long, value_name = "N")]
     gpus: Option<Milli>,
@@ -73,6 +76,7 @@ pub(crate) async fn run(args: Args, cx: &Context) -> Exit {
     let edit = Edit {
         cpus: args.cpus,
         mem: args.mem.map(booked_memory).transpose()?,
+        max_mem: args.max_mem.map(|size| size.bytes),
         gpus: args.gpus,
         required: args.required.or(args.no_where.then(Vec::new)),
         preferred: args.prefer.or(args.no_prefer.then(Vec::new)),

@@ -115,6 +115,8 @@ fn group_text(group: &GroupView) -> String {
         ("  Tasks", Some(counts(group.tasks))),
         ("  Command", Some(command)),
         ("  Needs", Some(describe::needs(&group.needs))),
+        ("  Used", group.used.as_ref().map(|used| describe::used(used, &group.needs))),
+        ("  Advice", group.used.as_ref().and_then(|used| used.advice.clone())),
         ("  After", describe::dependencies(&group.after, &group.after_each)),
         ("  Skipped", group.skipped_because.clone()),
     ]);

@@ -4,7 +4,8 @@ use std::process::ExitCode;
 
 use allot_common::{
     plan::Selection,
-    states::TaskState,
+    states::{Phase, TaskState},
+    units::Size,
     view::TaskView,
     wire::client::{Request, TaskFilter},
 };
@@ -40,7 +41,8 @@ pub(crate) async fn run(args: Args, cx: &Context) -> Exit {
         client.pages(&request, pick!(Tasks), |page| Ok(list.extend(&page)?)).await?;
         list.close()?;
     } else {
-        let mut table = Table::new(["GROUP", "TASK", "STATE", "ATTEMPTS", "NODE", "STARTED", "TIME", "DETAIL"]);
+        let mut table =
+            Table::new(["GROUP", "TASK", "STATE", "ATTEMPTS", "NODE", "STARTED", "TIME", "MEMORY", "DETAIL"]);
         client.pages(&request, pick!(Tasks), |page| Ok(print(table.page(page.into_iter().map(row)))?)).await?;
         print(table.page([]))?;
     }
@@ -48,9 +50,11 @@ pub(crate) async fn run(args: Args, cx: &Context) -> Exit {
 }
 
 /// A task and its last attempt.
-fn row(task: TaskView) -> [String; 8] {
+fn row(task: TaskView) -> [String; 9] {
     let last = task.attempts.last();
-    let detail: Vec<String> = task.line.into_iter().chain(last.and_then(cause)).collect();
+    let phase =
+        last.and_then(|attempt| attempt.phase).filter(|phase| *phase != Phase::Running).map(|phase| phase.to_string());
+    let detail: Vec<String> = task.line.into_iter().chain(phase).chain(last.and_then(cause)).collect();
     [
         task.group,
         task.index.to_string(),
@@ -59,6 +63,7 @@ fn row(task: TaskView) -> [String; 8] {
         or_dash(last.map(|attempt| &attempt.node)),
         or_dash(last.map(|attempt| local_time(attempt.started_at))),
         or_dash(last.map(|attempt| elapsed(attempt.started_at, attempt.ended_at))),
+        or_dash(last.and_then(|attempt| attempt.peak_mem).map(|bytes| Size { bytes })),
         detail.join(": "),
     ]
 }

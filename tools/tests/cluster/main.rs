@@ -24,6 +24,7 @@ mod lost_commits;
 mod master_faults;
 mod measuring;
 mod old_stores;
+mod old_workers;
 mod placement;
 mod postgres;
 mod processes;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, gate, sh, wait_for, wait_until};
+use crate::harness::{Cluster, column, gate, sh, wait_for, wait_until};
 
 const MIB: u64 = 1 << 20;
 
@@ -75,4 +75,36 @@ fn an_attempt_shows_its_phase() {
     wait_until("the task ignores SIGTERM", || cluster.path("1").exists());
     cluster.ok("cancel 1 --tasks 1");
     wait_for_phases(json!(["stopping", "running"]));
+}
+
+#[test]
+fn a_job_sets_what_its_groups_used_beside_what_they_booked() {
+    let cluster = Cluster::with_config("{}");
+    cluster.worker("a", "--cpus 4 --mem 16G");
+    cluster.ok("run --array 30,40,90 --cpus 4 --mem 8G -- dd if=/dev/zero of=/dev/null bs={task}M count=1");
+    let used = &cluster.json("job 1")["groups"][0]["used"];
+    let mib = |field: &str| used[field].as_u64().unwrap() / MIB;
+    assert!((40..50).contains(&mib("median_mem")) && (90..100).contains(&mib("highest_mem")), "{used}");
+    let text = cluster.ok("job 1");
+    assert!(text.contains("8 GiB booked; over 3 attempts") && text.contains("--mem 128M would do"), "{text}");
+}
+
+#[test]
+fn a_task_that_runs_out_of_memory_gets_more_even_across_a_crash_of_the_master() {
+    let mut cluster = Cluster::with_config("{}");
+    cluster.worker("a", "--cpus 1 --mem 1G");
+    let job = cluster.submit(&format!(
+        "--mem 16M --max-mem 1G {}",
+        sh(&format!("[ {{attempt}} != 2 ] || {}; {}", gate("crashed"), hold(40, "go")))
+    ));
+    wait_until("the second attempt runs", || cluster.attempts(job)[1].is_object());
+    cluster.kill_master();
+    cluster.restart_master();
+    cluster.open("crashed");
+    wait_until("the third attempt holds its memory", || peak_mib(&cluster.attempts(job)[2]) >= 40);
+    assert_eq!(cluster.node("a")["mem_used"], 64 * MIB);
+    cluster.open("go");
+    cluster.ends_as(job, "succeeded");
+    assert_eq!(column(&cluster.attempts(job), "outcome"), json!(["out-of-memory", "out-of-memory", "succeeded"]));
+    cluster.allot("submit --max-mem 1G -- true").exits(2).says("needs a --mem");
 }

@@ -25,7 +25,8 @@ impl StopSignals {
         tokio::select! {
             _ = self.terminate.recv() => {}
             _ = self.interrupt.recv() => {}
-            Some(()) = async { self.hangup.as_mut()?.recv().await } => {}
+            // A terminal that closes may send several, and they are one request.
+            Some(()) = async { self.hangup.as_mut()?.recv().await } => self.hangup = None,
         }
     }
 }

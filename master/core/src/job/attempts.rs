@@ -81,7 +81,10 @@ impl JobGroup {
         if outcome == Outcome::NotStarted {
             insert_sorted(&mut setbacks.unable, node);
         }
-        if outcome.is_failure() && !(outcome == Outcome::NotStarted && may_move) {
+        let can_grow = || spec.needs.mem_after(setbacks.raises + 1) > spec.needs.mem_after(setbacks.raises);
+        if outcome == Outcome::OutOfMemory && can_grow() {
+            setbacks.raises += 1;
+        } else if outcome.is_failure() && !(outcome == Outcome::NotStarted && may_move) {
             setbacks.failures += 1;
             insert_sorted(&mut setbacks.nodes, node);
         }

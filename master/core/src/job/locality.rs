@@ -11,14 +11,14 @@ use crate::{
 impl JobGroup {
     pub(super) fn wish(&self, group_id: u32, position: u32) -> Wish {
         let group = &self.groups[group_id as usize];
-        let Setbacks { nodes: avoid, unable, .. } = group.setbacks.get(&position).cloned().unwrap_or_default();
+        let Setbacks { nodes: avoid, unable, raises, .. } = group.setbacks.get(&position).cloned().unwrap_or_default();
         let home = self.plan.groups[group_id as usize].spec.near_each.and_then(|upstream| {
             let mut frames = group.track.layout.frames(position);
             frames.find_map(|frame| {
                 self.tracks(upstream).iter().rev().find_map(|track| track.ran_on(track.layout.covering(frame)?))
             })
         });
-        Wish { avoid, unable, home }
+        Wish { avoid, unable, home, raises }
     }
 
     /// Notes where a task of this job runs.

@@ -88,6 +88,8 @@ pub(crate) struct Wish {
     pub(crate) unable: Vec<NodeId>,
     /// Where its `near_each` counterpart ran.
     pub(crate) home: Option<NodeId>,
+    /// How often it has been given more memory.
+    pub(crate) raises: u8,
 }
 
 impl Wish {

@@ -7,7 +7,7 @@ use allot_common::{
     offer::Capability,
     spec::TaskSet,
     states::{Outcome, Phase},
-    units::{Milli, Span},
+    units::{Milli, Size, Span},
     wire::worker::{Assignment, Ending, Reading, Report, ToWorker},
 };
 
@@ -141,6 +141,10 @@ impl Node {
         ending.used = ending.used.or(reading.and_then(|reading| reading.used));
         let Attempt { started_ms, ref grant, .. } = dispatch.attempt;
         self.used.subtract(grant);
+        if let Some(most) = dispatch.group.spec.needs.max_mem.filter(|_| ending.outcome == Outcome::OutOfMemory) {
+            let next = if grant.mem < most { "so it is given more" } else { "which is its --max-mem" };
+            ending.message = Some(format!("it used more than its {} of memory, {next}", Size { bytes: grant.mem }));
+        }
         let ended = self.ended(&dispatch.attempt, Some(ending.outcome), ending.setup_failed);
         // The worker measured the duration, so neither a late result nor a jump of the wall clock stretches it.
         let ended_ms =

@@ -110,7 +110,7 @@ impl Backlog {
         self.reviews.hasten_all();
         let (old, new) = (&before.config, &self.settings.config);
         if (old.order, old.locality_wait) != (new.order, new.locality_wait) {
-            for (id, group) in self.lanes.iter().map(|(id, lane)| (*id, lane.group.clone())).collect::<Vec<_>>() {
+            for (id, group) in self.lanes.iter().map(|(id, lane)| (*id, lane.planned().clone())).collect::<Vec<_>>() {
                 self.replan(now_ms, id, group, fleet);
             }
         }
@@ -152,7 +152,7 @@ impl Backlog {
             }
             lane.add(wish, piece);
         }
-        if lane.false_starts.is_some() {
+        if lane.false_starts.is_some() || lane.has_ladder() {
             self.reviews.schedule(id, Some(0));
         }
         self.requeue(now_ms, id, fleet);
@@ -247,7 +247,7 @@ impl Backlog {
         for group_id in self.jobs.remove(&job).map(|job| job.group_ids).unwrap_or_default() {
             if let Some(lane) = self.lanes.remove(&(job, group_id)) {
                 debug_assert!(
-                    lane.waiting == 0 && lane.booked.is_empty() && lane.queued.is_none(),
+                    lane.ready() == 0 && lane.booked.is_empty() && lane.queued.is_none(),
                     "job {job} finished with work left"
                 );
                 self.reviews.remove((job, group_id));
@@ -257,7 +257,7 @@ impl Backlog {
     }
 
     /// Does what has come due before a pass: moves up the lanes whose patience has run out, and lets those that
-    /// have had false starts choose anew which nodes they keep off.
+    /// have had false starts, or have tasks of several sizes, choose anew which nodes they want.
     pub(super) fn refresh(&mut self, now_ms: u64, fleet: &mut Fleet) {
         while let Some((_, lane)) = self.ageing.first().copied().filter(|(at_ms, _)| *at_ms <= now_ms) {
             self.ageing.pop_first();
@@ -265,6 +265,7 @@ impl Backlog {
         }
         for id in self.reviews.due(now_ms) {
             self.reviews.schedule(id, None);
+            self.change_rung(now_ms, id, fleet);
             let Some(lane) = self.lanes.get_mut(&id).filter(|lane| lane.waiting > 0) else { continue };
             let Some(false_starts) = lane.false_starts.as_mut().filter(|_| !is_pinned(&self.settings, &lane.group))
             else {
@@ -276,10 +277,21 @@ impl Backlog {
             let barred = false_starts.review(now_ms, nodes, lane.bins.keys(), starts);
             self.reviews.schedule(id, false_starts.next_review_ms(now_ms));
             if barred != shape.barred {
-                let group = lane.group.clone();
+                let group = lane.planned().clone();
                 self.reshape(now_ms, id, group, &barred, fleet);
             }
         }
+    }
+
+    fn change_rung(&mut self, now_ms: u64, id: LaneId, fleet: &mut Fleet) {
+        let Some((rung, group)) =
+            self.lanes.get(&id).and_then(|lane| Some((lane.next_rung()?, lane.planned().clone())))
+        else {
+            return;
+        };
+        self.dequeue(id);
+        self.lanes.entry(id).and_modify(|lane| lane.step_to(rung));
+        self.reshape(now_ms, id, group, &[], fleet);
     }
 
     /// When a lane must next choose the nodes that it keeps off.
@@ -293,7 +305,7 @@ impl Backlog {
     }
 
     fn reshape(&mut self, now_ms: u64, id: LaneId, group: Arc<Group>, barred: &[NodeId], fleet: &mut Fleet) {
-        let Some(before) = self.lanes.get(&id).map(|lane| lane.shape) else { return };
+        let Some((before, group)) = self.lanes.get_mut(&id).map(|lane| (lane.shape, lane.raise(group))) else { return };
         self.dequeue(id);
         let shape = self.shape_for(id, &group, barred, fleet);
         self.lanes.entry(id).and_modify(|lane| lane.replan(group, shape));

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use super::{
     false_starts::FalseStarts,
     ids::ShapeId,
+    ladder::Ladder,
     nearness::Nearness,
     node_set::{NodeSet, Tally},
     queue::Key,
@@ -37,6 +38,7 @@ pub(super) struct Lane {
     pub(super) has_run: bool,
     /// What few lanes need.
     pub(super) false_starts: Option<Box<FalseStarts>>,
+    ladder: Option<Box<Ladder>>,
     extras: Option<Box<Extras>>,
 }
 
@@ -75,6 +77,7 @@ impl Lane {
             booked: FxHashMap::default(),
             has_run: false,
             false_starts: None,
+            ladder: None,
             extras: None,
         }
     }
@@ -88,6 +91,9 @@ impl Lane {
     }
 
     pub(super) fn add(&mut self, wish: Wish, piece: Piece) {
+        if wish.raises != self.ladder.as_ref().map_or(0, |ladder| ladder.rung) {
+            return self.ladder.get_or_insert_with(|| Box::new(Ladder::new(self.group.clone()))).set_aside(wish, piece);
+        }
         if self.waiting == 0 {
             self.since_ms = piece.ready_ms;
         }
@@ -120,7 +126,48 @@ impl Lane {
             }
         }
         found.iter().for_each(|(wish, range)| self.remove(wish, range.clone()));
-        found.into_iter().map(|(_, range)| range).collect()
+        let mut withdrawn = found.into_iter().map(|(_, range)| range).collect();
+        self.ladder.iter_mut().for_each(|ladder| ladder.withdraw(positions, &mut withdrawn));
+        withdrawn
+    }
+
+    /// The group as its job has it.
+    pub(super) fn planned(&self) -> &Arc<Group> {
+        self.ladder.as_ref().map_or(&self.group, |ladder| &ladder.group)
+    }
+
+    pub(super) fn has_ladder(&self) -> bool {
+        self.ladder.is_some()
+    }
+
+    /// How many ready tasks it has, on every rung.
+    pub(super) fn ready(&self) -> u32 {
+        self.waiting + self.ladder.as_ref().map_or(0, |ladder| ladder.count())
+    }
+
+    /// The rung that it should offer instead of its present one, if any.
+    pub(super) fn next_rung(&self) -> Option<u8> {
+        let ladder = self.ladder.as_ref()?;
+        ladder.lowest_aside().filter(|lowest| self.waiting == 0 || *lowest < ladder.rung)
+    }
+
+    /// Offers the tasks of another rung. It must be out of the queue, and needs another shape.
+    pub(super) fn step_to(&mut self, rung: u8) {
+        let Some(next) = self.ladder.as_mut().map(|ladder| ladder.step_to(rung)) else { return };
+        for (wish, bin) in self.bins.clone() {
+            for (positions, (number, ready_ms)) in bin {
+                self.remove(&wish, positions.clone());
+                self.add(wish.clone(), Piece { positions, number, ready_ms });
+            }
+        }
+        next.for_each(|(wish, piece)| self.add(wish, piece));
+    }
+
+    /// Takes a group as its job has it, and gives it with the memory of the tasks that the lane offers.
+    pub(super) fn raise(&mut self, group: Arc<Group>) -> Arc<Group> {
+        let Some(ladder) = &mut self.ladder else { return group };
+        ladder.group = group;
+        ladder.raised()
     }
 
     fn remove(&mut self, wish: &Wish, range: Range<u32>) {

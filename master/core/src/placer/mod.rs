@@ -13,6 +13,7 @@ mod filter;
 mod fleet;
 mod host;
 mod ids;
+mod ladder;
 mod lane;
 mod licences;
 mod locality;

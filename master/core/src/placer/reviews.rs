@@ -1,4 +1,4 @@
-//! The lanes that have had false starts, and when each must next choose the nodes that it keeps off.
+//! The lanes that have had false starts or tasks of several sizes, and when each must next choose the nodes that it wants.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,7 +21,7 @@ impl Reviews {
         self.soonest_first.extend(at_ms.map(|at_ms| (at_ms, lane)));
     }
 
-    /// Makes a lane due, if it has had false starts.
+    /// Makes a lane due, if it is one of these.
     pub(super) fn hasten(&mut self, lane: LaneId) {
         if self.times.get(&lane).is_some_and(|at_ms| *at_ms > 0) {
             self.schedule(lane, Some(0));

@@ -30,7 +30,7 @@ impl Explainer<'_> {
         for group_id in &job.group_ids {
             let lane = self.books.backlog.lane((id, *group_id));
             let view = |tasks, (reason, detail)| WhyView { group: lane.group.spec.name.clone(), tasks, reason, detail };
-            views.extend((lane.waiting > 0).then(|| view(lane.waiting, self.diagnose(job, lane))));
+            views.extend((lane.waiting > 0).then(|| view(lane.ready(), self.diagnose(job, lane))));
             let claims = self.books.claims((id, *group_id)).count() as u32;
             views.extend(
                 (claims > 0).then(|| view(claims, (Reason::Busy, "other tasks are being stopped to make room".into()))),

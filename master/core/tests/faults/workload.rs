@@ -75,6 +75,7 @@ fn needs(spice: u64, dice: &mut Dice) -> Needs {
     let mut provision = |name: &str| Some((name.into(), dice.maybe(spice / 2, &["a", "b"])?.into()));
     Needs {
         capabilities: Vec::new(),
+        max_mem: None,
         provision: ["image", "data"].into_iter().filter_map(&mut provision).collect(),
         cpus,
         mem: dice.maybe(spice, &[1, 2, 3]).unwrap_or(0) * GIB,
@@ -107,6 +108,7 @@ pub(crate) fn steer(dice: &mut Dice) -> Steer {
 fn edit(dice: &mut Dice) -> Edit {
     let needs = needs(40, dice);
     Edit {
+        max_mem: None,
         cpus: dice.maybe(40, &[needs.cpus]),
         mem: dice.maybe(30, &[needs.mem]),
         gpus: dice.maybe(30, &[needs.gpus]),

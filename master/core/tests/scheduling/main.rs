@@ -10,6 +10,7 @@ mod forgotten_nodes;
 mod gpus;
 mod labels;
 mod locality;
+mod memory;
 mod order;
 mod policies;
 mod preemption;

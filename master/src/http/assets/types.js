@@ -49,13 +49,25 @@
  * @property {string[]} after
  * @property {string[]} after_each
  * @property {string | null} skipped_because
+ * @property {GroupUse | null} used
  * @property {Counts} tasks
+ */
+
+/**
+ * @typedef {object} GroupUse
+ * @property {number} attempts
+ * @property {number} median_mem
+ * @property {number} highest_mem
+ * @property {number} median_cpus
+ * @property {number} highest_cpus
+ * @property {string | null} advice
  */
 
 /**
  * @typedef {object} Needs
  * @property {{cores: number} | "all" | "per_gpu"} cpus
  * @property {number} mem
+ * @property {number | null} max_mem
  * @property {number} gpus
  * @property {string[]} required
  * @property {string[]} preferred
@@ -75,11 +87,15 @@
  * @property {number | null} exit_code
  * @property {number | null} signal
  * @property {string | null} message
+ * @property {string | null} phase
+ * @property {number | null} peak_mem
+ * @property {number | null} cpu_seconds
  */
 
 /**
  * @typedef {object} ClusterNode
  * @property {string} name
+ * @property {string} version
  * @property {"up" | "draining" | "unreachable" | "gone"} state
  * @property {number} cpus
  * @property {number} cpus_used

@@ -33,6 +33,7 @@ class GroupOptions(TypedDict, total=False):
     sleep: Duration
     cpus: float | str
     mem: int | str
+    max_mem: int | str
     gpus: float
     where: Selector
     prefer: Selector

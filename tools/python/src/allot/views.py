@@ -12,8 +12,8 @@ TaskState: TypeAlias = Literal["blocked", "waiting", "running", "succeeded", "fa
 class _View:
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
-        """Reads the API's form, leaving out the fields that a newer master adds."""
-        return cls(**{field.name: _read(field.type, data[field.name]) for field in fields(cls)})
+        """Reads the API's form, leaving out the fields that a newer master adds or an older one lacks."""
+        return cls(**{field.name: _read(field.type, data[field.name]) for field in fields(cls) if field.name in data})
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class JobStatus(_View):
 
 @dataclass(frozen=True)
 class Attempt(_View):
-    """One run of a task. `level` is None at the free level, and `outcome` while it runs."""
+    """One run of a task. `level` is None at the free level, `outcome` while it runs, and `phase` after."""
 
     number: int
     node: str
@@ -74,6 +74,9 @@ class Attempt(_View):
     exit_code: int | None
     signal: int | None
     message: str | None
+    phase: str | None = None
+    peak_mem: int | None = None
+    cpu_seconds: float | None = None
 
 
 @dataclass(frozen=True)
@@ -112,6 +115,7 @@ class Node(_View):
     cpu_usage: float
     running: int
     labels: dict[str, str]
+    version: str | None = None
 
 
 @dataclass(frozen=True)

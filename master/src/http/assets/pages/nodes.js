@@ -96,6 +96,7 @@ function columns(me, words) {
     { title: "Memory booked", width: "13%", cell: (node) => booked(node.mem_used, node.mem, bytes) },
     { title: "GPUs booked", width: "9%", cell: (node) => booked(node.gpus_used, node.gpus, number) },
     { title: "Measured use", width: "13%", cell: measured },
+    { title: "Version", width: "5rem", cell: (node) => clipped(node.version) },
     { title: "Labels", cell: (node) => labels(node, words) },
     ...(me.role === "admin" ? [actions] : []),
   ];

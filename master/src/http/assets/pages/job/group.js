@@ -4,7 +4,7 @@ import { get } from "../../api.js";
 import { STATES, total } from "../../counts.js";
 import { h } from "../../dom.js";
 import { bytes, duration, elapsed, number, plural } from "../../format.js";
-import { badge, card, clipped, empty } from "../../widgets/basics.js";
+import { badge, card, clipped, empty, facts } from "../../widgets/basics.js";
 import { jump, tabs } from "../../widgets/filters.js";
 import { paging, table } from "../../widgets/table.js";
 import { taskActions } from "./actions.js";
@@ -20,10 +20,10 @@ const PAGE = 10;
 const quoted = (word) => (/^[\w@%+=:,./{}-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
 
 /** @param {Needs} needs */
-function needChips({ cpus, mem, gpus, required, preferred, limits, provision, time_limit_ms: limit }) {
+function needChips({ cpus, mem, max_mem: most, gpus, required, preferred, limits, provision, time_limit_ms: limit }) {
   const texts = [
     typeof cpus === "object" ? plural(cpus.cores, "core") : { all: "a whole node", per_gpu: "cores per GPU" }[cpus],
-    mem > 0 && bytes(mem),
+    mem > 0 && bytes(mem) + (most ? `, up to ${bytes(most)}` : ""),
     gpus > 0 && plural(gpus, "GPU"),
     limit !== null && `at most ${duration(limit)}`,
     ...required.map((selector) => `where ${selector}`),
@@ -35,6 +35,20 @@ function needChips({ cpus, mem, gpus, required, preferred, limits, provision, ti
     "div.chips",
     texts.map((text) => text && h("span.chip", { title: text }, text)),
   );
+}
+
+/** What its attempts used, beside what each books. @param {Group} group */
+function usage({ used, needs }) {
+  if (!used) return null;
+  const cores = typeof needs.cpus === "object" ? number(needs.cpus.cores) : needs.cpus.replace("_", "-");
+  const memory = needs.mem > 0 ? bytes(needs.mem) : "none";
+  return [
+    facts([
+      ["Cores used", `${number(used.median_cpus)} median, ${number(used.highest_cpus)} highest, ${cores} booked`],
+      ["Memory used", `${bytes(used.median_mem)} median, ${bytes(used.highest_mem)} highest, ${memory} booked`],
+    ]),
+    used.advice && h("p.muted", `Over ${plural(used.attempts, "attempt")}: ${used.advice}.`),
+  ];
 }
 
 /** @param {Address} address @returns {import("../../widgets/table.js").Column<Task>[]} */
@@ -87,5 +101,5 @@ export async function groupCard(address, job, group) {
     : h("p.muted", "These tasks run no program: they only hold their resources.");
   const toTask = total(group.tasks) > PAGE && jump("Go to task", (task) => address.with({ task, attempt: null }));
   const needs = h("div.card-head", needChips(group.needs), toTask);
-  return () => card(`Group ${group.name}`, actions, command, needs, grid(), list);
+  return () => card(`Group ${group.name}`, actions, command, needs, usage(group), grid(), list);
 }

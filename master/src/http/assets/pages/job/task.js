@@ -4,7 +4,7 @@ import { withQuery } from "../../address.js";
 import { ApiError, apiUrl, get } from "../../api.js";
 import { STATES, total } from "../../counts.js";
 import { h } from "../../dom.js";
-import { bytes, elapsed, levelName, time } from "../../format.js";
+import { bytes, duration, elapsed, levelName, time } from "../../format.js";
 
 import { badge, card, clipped, empty, facts } from "../../widgets/basics.js";
 import { tabs } from "../../widgets/filters.js";
@@ -62,6 +62,9 @@ async function attemptView(address, job, task) {
       ["Node", clipped(attempt.node, withQuery("#/nodes", { find: `node=${attempt.node}` }))],
       ["Started", time(attempt.started_at)],
       ["Time", elapsed(attempt.started_at, attempt.ended_at)],
+      ["Phase", attempt.phase === "running" ? null : attempt.phase],
+      ["Peak memory", attempt.peak_mem === null ? null : bytes(attempt.peak_mem)],
+      ["CPU time", attempt.cpu_seconds === null ? null : duration(attempt.cpu_seconds * 1000)],
       ["Quota", levelName(attempt.level)],
     ]),
     attempt.message && h("p.message", attempt.message),
