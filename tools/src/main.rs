@@ -7,7 +7,6 @@ mod client;
 mod commands;
 mod context;
 mod describe;
-mod interrupts;
 mod local_cluster;
 mod new_file;
 mod output;

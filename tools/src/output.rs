@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use allot_common::{net::program::is_under_nohup, text::printable};
+use allot_common::{net::interrupts::is_under_nohup, text::printable};
 use serde::Serialize;
 
 /// Writes to standard output at once. Unlike `print!`, it survives a closed pipe.

@@ -3,5 +3,6 @@
 pub mod access;
 pub mod connection;
 pub mod files;
+pub mod interrupts;
 pub mod program;
 pub mod tls;

@@ -27,13 +27,6 @@ pub fn start_logging() {
     tracing_subscriber::registry().with(filter).with(logger).try_init().ok();
 }
 
-/// Whether SIGHUP is ignored, as `nohup` leaves it. Catching it would undo that.
-pub fn is_under_nohup() -> bool {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let ignored = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    ignored.is_some_and(|mask| mask & 1 != 0)
-}
-
 /// Prints the error, if any, and gives the exit code: a [`Failure`]'s own, or else 1.
 pub fn finish(result: anyhow::Result<ExitCode>) -> ExitCode {
     result.unwrap_or_else(|error| {

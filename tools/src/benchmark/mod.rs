@@ -3,7 +3,6 @@
 mod allot;
 mod baselines;
 mod hq;
-mod machine;
 mod many_jobs;
 mod many_workers;
 mod peers;
@@ -13,11 +12,12 @@ mod python;
 mod report;
 mod sample;
 mod targets;
+mod testbed;
 mod trial;
 
 use std::path::{Path, PathBuf};
 
-use allot_common::{failure::Failure, refuse};
+use allot_common::{net::interrupts::Interrupts, failure::Failure, refuse};
 use allot_master::StoreUrl;
 use anyhow::{Context as _, bail};
 use clap::{ValueEnum, value_parser};
@@ -25,7 +25,7 @@ use serde::Serialize;
 use tempfile::TempDir;
 
 use self::{
-    machine::Machine,
+    testbed::Testbed,
     peers::{Peer, Peers},
     report::Report,
     sample::{Measured, Sample},
@@ -34,7 +34,6 @@ use self::{
 use crate::{
     client::block_on,
     context::{Context, Exit},
-    interrupts::Interrupts,
     new_file::cannot_write,
     output::note,
 };
@@ -114,7 +113,7 @@ pub(crate) fn run(args: Args, cx: &Context) -> Exit {
     block_on(async {
         let mut interrupts = Interrupts::catch()?;
         let folder = state_folder(&args.temp)?;
-        let machine = Machine::describe(folder.path())?;
+        let machine = Testbed::describe(folder.path())?;
         let mut notes = [machine.warnings(), peers.absences.clone()].concat();
         notes.iter().for_each(note);
         let results = tokio::select! {

@@ -50,12 +50,9 @@ pub(super) struct Memory {
 
 impl Memory {
     pub(super) fn of(pid: u32) -> anyhow::Result<Self> {
-        let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
-        let bytes = |field| {
-            let kib = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"));
-            anyhow::Ok(kib.context("the process whose memory is measured has ended")?.trim().parse::<f64>()? * 1024.0)
-        };
-        Ok(Self { now: bytes("VmRSS:")?, peak: bytes("VmHWM:")? })
+        let status = procfs::process::Process::new(pid as i32)?.status()?;
+        let bytes = |kib: Option<u64>| anyhow::Ok(kib.context("the process whose memory is measured has ended")? as f64 * 1024.0);
+        Ok(Self { now: bytes(status.vmrss)?, peak: bytes(status.vmhwm)? })
     }
 }
 

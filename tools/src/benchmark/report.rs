@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{
     Sizes,
-    machine::Machine,
+    testbed::Testbed,
     many_jobs,
     peers::Peer,
     placement::SMALL_NODES,
@@ -22,7 +22,7 @@ use crate::{
 
 #[derive(Serialize)]
 pub(super) struct Report {
-    pub(super) machine: Machine,
+    pub(super) machine: Testbed,
     #[serde(flatten)]
     pub(super) sizes: Sizes,
     pub(super) peers: BTreeMap<Peer, String>,

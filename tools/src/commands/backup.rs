@@ -2,14 +2,13 @@
 
 use std::path::PathBuf;
 
-use allot_common::{units::Size, wire::client::Request};
+use allot_common::{net::interrupts::Interrupts, units::Size, wire::client::Request};
 use anyhow::bail;
 use serde_json::json;
 
 use crate::{
     client::pick,
     context::{Context, Exit},
-    interrupts::Interrupts,
     new_file::NewFile,
     output::line,
 };

@@ -9,7 +9,7 @@ use allot_analysis::{Report, load::LoadOptions};
 use allot_common::{
     config::{Config, PolicyName, WorkerConfig},
     failure::Failure,
-    net::files::{DEFAULT_CONFIG, read_config},
+    net::{files::{DEFAULT_CONFIG, read_config}, interrupts::Interrupts},
     states::JobState,
     units::Milli,
     wire::client::Request,
@@ -23,7 +23,6 @@ use crate::{
     client::{Client, pick},
     context::{Context, Exit},
     describe::plural,
-    interrupts::Interrupts,
     local_cluster::LocalCluster,
     new_file::cannot_write,
     output::{line, note},

@@ -2,7 +2,7 @@
 
 use std::{future::pending, process::ExitCode};
 
-use allot_common::{
+use allot_common::{net::interrupts::Interrupts, 
     ids::JobId,
     plan::Selection,
     states::{JobState, Outcome, Stream},
@@ -22,7 +22,6 @@ use crate::{
     client::{Client, pick},
     context::{Context, Exit},
     describe,
-    interrupts::Interrupts,
     output::{is_closed_pipe, is_hang_up, note, print},
     unread_input,
 };

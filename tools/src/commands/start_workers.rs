@@ -9,7 +9,7 @@ use std::{
 use allot_common::{
     config::WorkerConfig,
     failure::Failure,
-    net::{
+    net::{interrupts::Interrupts, 
         access::{Location, WORKER_ACCESS},
         files::{DEFAULT_CONFIG, read_config},
     },
@@ -29,7 +29,6 @@ use tokio::{
 use crate::{
     children::{allot, is_loopback, remote_host, shield_from_terminal, terminate, tie_to_parent, worker_arguments},
     context::{Context, Exit},
-    interrupts::Interrupts,
     output::{line, note},
 };
 

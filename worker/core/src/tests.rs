@@ -170,6 +170,14 @@ fn an_attempt_that_never_starts_and_that_no_kill_ends_is_reported_once() {
 }
 
 #[test]
+fn tidying_up_does_not_count_against_the_time_limit() {
+    let mut bench = Bench::running([Assignment { time_limit_ms: Some(1000), ..program(0) }]);
+    let reading = Reading { attempt: id(0), phase: Phase::Fetching, used: None };
+    bench.take(Event::Progress(Progress::Measured(reading, 0))).pass(60).end(0, Outcome::Succeeded, false);
+    assert_eq!(bench.outcomes(), [Outcome::Succeeded]);
+}
+
+#[test]
 fn sleeps_end_on_time_or_at_their_limit() {
     let limited = |task, ms| Assignment { time_limit_ms: Some(ms), ..task };
     let mut bench = Bench::running([sleep(0, 0), limited(sleep(1, 3000), 2000), limited(sleep(2, 1000), 1000)]);

@@ -9,7 +9,7 @@ use std::{
     path::PathBuf,
 };
 
-use allot_common::net::access::Access;
+use allot_common::net::{access::Access, interrupts::Interrupts};
 use allot_worker_core::{
     effects::StopCause,
     time::{Uptime, millis},
@@ -21,7 +21,6 @@ use tokio::{
     net::UnixStream,
 };
 
-use super::signals::StopSignals;
 use crate::host::{cgroup::Subtree, sweep::Strangers};
 
 /// What the guardian has settled before its child starts.
@@ -77,7 +76,7 @@ pub(crate) struct ToGuardian {
 impl ToGuardian {
     /// Reads the briefing from standard input. From then on, `obey` hears every cause to stop.
     pub(crate) async fn open(obey: impl Fn(StopCause) + Send + 'static) -> anyhow::Result<(Self, Briefing)> {
-        let mut signals = StopSignals::new()?;
+        let mut signals = Interrupts::catch()?;
         let socket = net::UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
         let mut lines = lines(socket.try_clone()?)?;
         let briefing: Briefing = serde_json::from_str(&lines.next_line().await?.unwrap_or_default())?;

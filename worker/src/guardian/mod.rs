@@ -2,7 +2,6 @@
 //! or that worker's lease.
 
 pub(crate) mod channel;
-pub(crate) mod signals;
 
 use std::{
     env, io,
@@ -14,7 +13,7 @@ use std::{
     time::Duration,
 };
 
-use allot_common::net::access::Location;
+use allot_common::net::{access::Location, interrupts::Interrupts};
 use anyhow::Context;
 use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, getpid, kill_process, set_child_subreaper, wait};
 use tokio::{
@@ -23,10 +22,7 @@ use tokio::{
     time::sleep,
 };
 
-use self::{
-    channel::{Briefing, ToChild},
-    signals::StopSignals,
-};
+use self::channel::{Briefing, ToChild};
 use crate::{
     clock,
     host::{
@@ -49,7 +45,7 @@ pub(crate) async fn guard(
 ) -> anyhow::Result<ExitCode> {
     let name = options.name()?;
     let access = access_from_stdin(location, options.stop_on_stdin_eof)?;
-    let signals = StopSignals::new()?;
+    let signals = Interrupts::catch()?;
     let home = Home::claim(location, &name)?;
     set_child_subreaper(Some(getpid())).context("cannot become a subreaper")?;
     wait_for_predecessor(&home).await;
@@ -86,7 +82,7 @@ async fn wait_for_predecessor(home: &Home) {
 }
 
 /// Starts the child and waits for its end. An error means that it could not tidy up by itself.
-async fn watch(briefing: &Briefing, mut signals: StopSignals, stop_on_eof: bool) -> anyhow::Result<ExitCode> {
+async fn watch(briefing: &Briefing, mut signals: Interrupts, stop_on_eof: bool) -> anyhow::Result<ExitCode> {
     let mut exits = signal(SignalKind::child())?;
     let (child, mut channel) = start_child(briefing).await.context("cannot start the worker process")?;
     let mut stdin_end = stop_on_eof.then(stdin_end);

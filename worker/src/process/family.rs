@@ -8,7 +8,7 @@ use rustix::{
     process::{Pid, Signal, kill_process_group},
 };
 
-use super::{command::Setting, handle::Urgency, orphans::Run};
+use super::{command::Setting, handle::Urgency, orphans::RunId};
 use crate::host::{
     cgroup::Cgroup,
     processes::{self, Birth, birth, has_exited},
@@ -17,7 +17,7 @@ use crate::host::{
 /// The processes of one run. The first stays unreaped for as long as this is used.
 pub(super) struct Family<'a> {
     setting: &'a Setting<'a>,
-    run: Run,
+    run: RunId,
     leader: Pid,
     /// Those that the last look found, and the orphans that it found not to carry this attempt's variables.
     known: FxHashSet<Birth>,
@@ -27,7 +27,7 @@ pub(super) struct Family<'a> {
 }
 
 impl<'a> Family<'a> {
-    pub(super) fn new(setting: &'a Setting<'a>, run: Run, leader: Pid) -> Self {
+    pub(super) fn new(setting: &'a Setting<'a>, run: RunId, leader: Pid) -> Self {
         setting.site.orphanage.name_leader(run, leader);
         let (known, unmarked) = Default::default();
         Self { setting, run, leader, known, unmarked, reaped: Consumption::default() }

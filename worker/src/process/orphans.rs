@@ -22,7 +22,7 @@ use crate::{
 
 /// Names one run of a program, from before its process exists until all of it is gone.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Run(u64);
+pub(super) struct RunId(u64);
 
 pub(crate) struct Orphanage(Mutex<Register>);
 
@@ -32,11 +32,11 @@ struct Register {
     listing: Option<File>,
     serial: u64,
     /// The clock tick at which each run began, and its first process once it has one.
-    runs: FxHashMap<Run, (u64, Option<i32>)>,
+    runs: FxHashMap<RunId, (u64, Option<i32>)>,
     /// The tick at which a run last ended.
     last_end: u64,
     /// The orphans that a run has recognised.
-    claims: FxHashMap<i32, Run>,
+    claims: FxHashMap<i32, RunId>,
 }
 
 /// The time as processes' start times count it.
@@ -80,15 +80,15 @@ impl Orphanage {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn begin(&self) -> Run {
+    pub(super) fn begin(&self) -> RunId {
         let mut register = self.register();
         register.serial += 1;
-        let run = Run(register.serial);
+        let run = RunId(register.serial);
         register.runs.insert(run, (tick(), None));
         run
     }
 
-    pub(super) fn name_leader(&self, run: Run, leader: Pid) {
+    pub(super) fn name_leader(&self, run: RunId, leader: Pid) {
         self.register().runs.entry(run).and_modify(|(_, first)| *first = Some(leader.as_raw_pid()));
     }
 
@@ -97,7 +97,7 @@ impl Orphanage {
     }
 
     /// The run that an orphan surely belongs to: it has claimed it, has its session, or alone can have started it.
-    pub(super) fn owner(&self, orphan: &Stat) -> Option<Run> {
+    pub(super) fn owner(&self, orphan: &Stat) -> Option<RunId> {
         let register = self.register();
         let by_session = || register.runs.iter().find(|(_, (_, first))| *first == Some(orphan.session));
         let by_age = || {
@@ -107,7 +107,7 @@ impl Orphanage {
         register.claims.get(&orphan.pid).or_else(|| Some(by_session().or_else(by_age)?.0)).copied()
     }
 
-    pub(super) fn claim(&self, orphan: &Stat, run: Run) {
+    pub(super) fn claim(&self, orphan: &Stat, run: RunId) {
         self.register().claims.insert(orphan.pid, run);
     }
 
@@ -117,7 +117,7 @@ impl Orphanage {
     }
 
     /// Ends a run, and kills the orphans that no remaining run is old enough to have started.
-    pub(super) fn end(&self, run: Run) {
+    pub(super) fn end(&self, run: RunId) {
         let mut register = self.register();
         register.runs.remove(&run);
         register.claims.retain(|_, owner| *owner != run);

@@ -11,7 +11,7 @@ use super::{
     family::Family,
     gauge::Gauge,
     handle::Urgency,
-    orphans::Run,
+    orphans::RunId,
     output::Pump,
     spawn::{Exit, has_exited},
 };
@@ -36,7 +36,7 @@ pub(super) struct Watch<'a, 'p> {
 impl<'a, 'p> Watch<'a, 'p> {
     pub(super) fn new(
         setting: &'a Setting,
-        run: Run,
+        run: RunId,
         leader: Pid,
         phase: Phase,
         pump: &'a mut Pump<'p>,

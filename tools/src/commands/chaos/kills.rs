@@ -1,6 +1,6 @@
 //! Whom to kill, and when. Strikes follow the tasks' progress, not the clock, so a slow machine gets as many.
 
-use std::{collections::BTreeSet, fs, time::Duration};
+use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::ensure;
 use nix::{
@@ -79,8 +79,8 @@ impl Kills {
 
     /// A worker's guardian, the worker proper, or both.
     fn processes_to_kill(&mut self, guardian: u32) -> Vec<u32> {
-        let listed = fs::read_to_string(format!("/proc/{guardian}/task/{guardian}/children")).unwrap_or_default();
-        let proper = listed.split_whitespace().next().and_then(|pid| pid.parse().ok());
+        let thread = procfs::process::Process::new(guardian as i32).and_then(|process| process.task_main_thread());
+        let proper = thread.and_then(|thread| thread.children()).ok().and_then(|children| children.first().copied());
         match (self.random.u8(..3), proper) {
             (0, Some(proper)) => vec![proper],
             (1, Some(proper)) => vec![guardian, proper],

@@ -6,7 +6,7 @@ mod verdict;
 
 use std::{fs::File, path::Path, process::ExitCode, time::Instant};
 
-use allot_common::{
+use allot_common::{net::interrupts::Interrupts, 
     config::WorkerConfig,
     ids::JobId,
     job_file,
@@ -31,7 +31,6 @@ use crate::{
     client::{Client, pick, random_key},
     context::{Context, Exit},
     describe::plural,
-    interrupts::Interrupts,
     local_cluster::LocalCluster,
     output::{line, note},
 };

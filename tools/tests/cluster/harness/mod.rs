@@ -207,7 +207,7 @@ impl Cluster {
 
     /// Every live process that this cluster started, or that one of those did.
     pub(crate) fn pids(&self) -> Vec<i32> {
-        process::with_variable(&format!("{MARKER}={}", self.root.path().display()))
+        process::with_variable(MARKER, self.root.path().as_os_str())
     }
 
     /// What processes have left in their folder for temporary files.

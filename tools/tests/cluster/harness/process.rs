@@ -2,6 +2,7 @@
 
 use std::{
     cell::RefCell,
+    ffi::OsStr,
     fs::{self, File},
     os::unix::process::CommandExt,
     path::PathBuf,
@@ -152,28 +153,20 @@ pub(crate) fn signal(pid: i32, signal: Signal) {
     kill(Pid::from_raw(pid), signal).ok();
 }
 
-/// The state and the parent of a process.
-fn stat(pid: i32) -> Option<(String, i32)> {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-    let mut fields = stat.rsplit_once(") ")?.1.split(' ');
-    Some((fields.next()?.into(), fields.next()?.parse().ok()?))
-}
-
 /// A zombie is dead.
 pub(crate) fn is_alive(pid: i32) -> bool {
-    stat(pid).is_some_and(|(state, _)| !matches!(state.as_str(), "Z" | "X"))
+    procfs::process::Process::new(pid).and_then(|process| process.stat()).is_ok_and(|stat| !matches!(stat.state, 'Z' | 'X'))
 }
 
-fn all_pids() -> impl Iterator<Item = i32> {
-    fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+fn living(wanted: impl Fn(&procfs::process::Process) -> bool) -> Vec<i32> {
+    procfs::process::all_processes().unwrap().flatten().filter(|it| wanted(it) && is_alive(it.pid)).map(|it| it.pid).collect()
 }
 
 pub(crate) fn children_of(parent: i32) -> Vec<i32> {
-    all_pids().filter(|pid| is_alive(*pid) && stat(*pid).is_some_and(|(_, found)| found == parent)).collect()
+    living(|process| process.stat().is_ok_and(|stat| stat.ppid == parent))
 }
 
-/// The live processes whose environment holds this `NAME=VALUE`.
-pub(super) fn with_variable(variable: &str) -> Vec<i32> {
-    let holds = |environment: Vec<u8>| environment.split(|byte| *byte == 0).any(|entry| entry == variable.as_bytes());
-    all_pids().filter(|pid| fs::read(format!("/proc/{pid}/environ")).is_ok_and(holds)).collect()
+/// The live processes that were started with this variable.
+pub(super) fn with_variable(name: &str, value: &OsStr) -> Vec<i32> {
+    living(|process| process.environ().is_ok_and(|found| found.get(OsStr::new(name)).is_some_and(|found| found == value)))
 }

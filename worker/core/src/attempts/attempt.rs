@@ -97,8 +97,9 @@ impl Attempt {
         Reading { attempt: self.task.attempt, phase, used: Some(self.used) }
     }
 
+    /// The limit is on the program, however long it takes to tidy up after it.
     fn limit_ends(&self) -> Option<Uptime> {
-        self.task.time_limit_ms.map(|limit| self.received + Duration::from_millis(limit))
+        self.task.time_limit_ms.filter(|_| self.phase != Phase::Fetching).map(|limit| self.received + Duration::from_millis(limit))
     }
 
     pub(super) fn next_due(&self) -> Option<Uptime> {
@@ -113,7 +114,7 @@ impl Attempt {
 
     /// Why an attempt that nobody is stopping has come due.
     pub(super) fn overdue(&self, now: Uptime) -> StopReason {
-        match self.task.time_limit_ms.filter(|_| self.limit_ends() <= Some(now)) {
+        match self.task.time_limit_ms.filter(|_| self.limit_ends().is_some_and(|end| end <= now)) {
             Some(ms) => StopReason::new(Outcome::TimedOut, format!("it ran past its time limit of {}", Span { ms })),
             None => StopReason::new(Outcome::NotStarted, format!("it had not started after {START_PATIENCE}; {HANGS}")),
         }

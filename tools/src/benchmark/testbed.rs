@@ -1,7 +1,6 @@
 //! The hardware and the build that the figures belong to.
 
 use std::{
-    fs,
     path::{Path, PathBuf},
     thread,
 };
@@ -13,7 +12,7 @@ use sysinfo::{CpuRefreshKind, System};
 use crate::describe::plural;
 
 #[derive(Serialize)]
-pub(super) struct Machine {
+pub(super) struct Testbed {
     cpu: String,
     /// Those that this process may use.
     cores: u64,
@@ -28,7 +27,7 @@ pub(super) struct Machine {
     build: &'static str,
 }
 
-impl Machine {
+impl Testbed {
     pub(super) fn describe(temporary: &Path) -> anyhow::Result<Self> {
         let mut system = System::new()?;
         system.refresh_cpu_list(CpuRefreshKind::nothing());
@@ -40,7 +39,7 @@ impl Machine {
             mem: system.total_memory(),
             kernel: System::kernel_long_version()?,
             load: System::load_average()?.one,
-            filesystem: filesystem(&fs::read_to_string("/proc/self/mounts")?, &folder),
+            filesystem: filesystem(procfs::mounts()?, &folder),
             folder,
             version: env!("CARGO_PKG_VERSION"),
             build: if cfg!(debug_assertions) { "debug" } else { "release" },
@@ -68,11 +67,7 @@ impl Machine {
 }
 
 /// The type of the deepest mount that holds the folder.
-fn filesystem(mounts: &str, folder: &Path) -> String {
-    let mounts = mounts.lines().filter_map(|line| {
-        let mut fields = line.split(' ').skip(1);
-        fields.next().zip(fields.next())
-    });
-    let deepest = mounts.filter(|(point, _)| folder.starts_with(point)).max_by_key(|(point, _)| point.len());
-    deepest.map_or("an unknown filesystem", |(_, kind)| kind).into()
+fn filesystem(mounts: Vec<procfs::MountEntry>, folder: &Path) -> String {
+    let holders = mounts.into_iter().filter(|mount| folder.starts_with(&mount.fs_file));
+    holders.max_by_key(|mount| mount.fs_file.len()).map_or("an unknown filesystem".into(), |mount| mount.fs_vfstype)
 }

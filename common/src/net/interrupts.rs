@@ -1,19 +1,19 @@
-//! Ctrl-C, SIGTERM and a terminal that closes, for commands that have something to stop before they exit.
+//! Ctrl-C, SIGTERM and a terminal that closes, for programs that have something to stop before they exit.
 
 use std::io;
 
-use allot_common::net::program::is_under_nohup;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 /// Once this exists, none of those signals ends the process.
-pub(crate) struct Interrupts {
+pub struct Interrupts {
     interrupt: Signal,
     terminate: Signal,
     hangup: Option<Signal>,
 }
 
 impl Interrupts {
-    pub(crate) fn catch() -> io::Result<Self> {
+    /// Starts to catch them.
+    pub fn catch() -> io::Result<Self> {
         Ok(Self {
             interrupt: signal(SignalKind::interrupt())?,
             terminate: signal(SignalKind::terminate())?,
@@ -21,7 +21,8 @@ impl Interrupts {
         })
     }
 
-    pub(crate) async fn next(&mut self) {
+    /// Waits for one. Safe to cancel.
+    pub async fn next(&mut self) {
         tokio::select! {
             _ = self.interrupt.recv() => {}
             _ = self.terminate.recv() => {}
@@ -30,4 +31,10 @@ impl Interrupts {
         // The kernel and the shell each send a hang-up, and a second interrupt would cut the stopping short.
         self.hangup = None;
     }
+}
+
+/// Whether SIGHUP is ignored, as `nohup` leaves it. Catching it would undo that.
+pub fn is_under_nohup() -> bool {
+    let stat = procfs::process::Process::myself().and_then(|process| process.stat());
+    stat.is_ok_and(|stat| stat.sigignore & 1 << (SignalKind::hangup().as_raw_value() - 1) != 0)
 }
