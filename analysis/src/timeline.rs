@@ -8,7 +8,7 @@ use std::{
 use allot_common::{config::PolicyName, text::natural_key};
 use allot_core::history::PastAttempt;
 
-use crate::{runs::Run, wording::label};
+use crate::{runs::Run, wording::label_among};
 
 /// Bins on the time axis that all runs share.
 pub(crate) const BINS: usize = 160;
@@ -67,7 +67,11 @@ impl Timelines {
             let repeated = runs.iter().filter(|other| other.policy == run.policy).count() > 1;
             Timeline {
                 title: if repeated {
-                    format!("{} ({})", run.policy, label(run.source))
+                    format!(
+                        "{} ({})",
+                        run.policy,
+                        label_among(run.source, &Vec::from_iter(runs.iter().map(|run| run.source)))
+                    )
                 } else {
                     run.policy.to_string()
                 },

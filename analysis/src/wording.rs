@@ -6,7 +6,7 @@ use allot_common::text::printable;
 const LABEL_COLUMNS: usize = 24;
 
 /// A name that fits beside a chart. A long one loses its middle, since like names differ at their ends.
-pub(crate) fn label(name: &str) -> String {
+fn label(name: &str) -> String {
     // XML has no way to write these two, and a viewer rejects a file that holds one.
     let name = printable(name).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
     if columns(&name) <= LABEL_COLUMNS {
@@ -20,9 +20,21 @@ pub(crate) fn label(name: &str) -> String {
     name.chars().scan(0, half).chain(['…']).chain(tail.into_iter().rev()).collect()
 }
 
+/// A name that fits beside a chart, cut so that it does not read like another of its kind.
+pub(crate) fn label_among(name: &str, all: &[impl AsRef<str>]) -> String {
+    let plain = label(name);
+    let alike = all.iter().map(AsRef::as_ref).filter(|other| *other != name && label(other) == plain);
+    let shared = |other: &str| name.chars().zip(other.chars()).take_while(|(own, other)| own == other).count();
+    let Some(shared) = alike.clone().map(shared).min() else { return plain };
+    // Both ends are alike, so it shows where they begin to differ.
+    let start = shared.saturating_sub(LABEL_COLUMNS / 5);
+    let rest = |name: &str| format!("…{}", String::from_iter(name.chars().skip(start)));
+    if start > 1 { label_among(&rest(name), &Vec::from_iter(alike.map(rest))) } else { plain }
+}
+
 /// A worker's name. A bare number would read as an amount.
-pub(crate) fn worker_label(name: &str) -> String {
-    if name.parse::<u32>().is_ok() { label(&format!("worker {name}")) } else { label(name) }
+pub(crate) fn worker_label(name: &str, workers: &[String]) -> String {
+    if name.parse::<u32>().is_ok() { label(&format!("worker {name}")) } else { label_among(name, workers) }
 }
 
 /// A generous estimate of a text's width in digits. The viewer picks the font, so it cannot be measured.
@@ -76,6 +88,16 @@ mod tests {
         assert_eq!(label("render-node.east.cluster.internal-0042"), "render-node…ternal-0042");
         assert!(columns(&label(&"计算".repeat(50))) <= LABEL_COLUMNS);
         assert_eq!(label("a\u{1b}\u{ffff}"), "a\\u{1b}\u{fffd}");
+    }
+
+    #[test]
+    fn names_that_differ_in_the_middle_stay_apart() {
+        let nodes = (1..=120).map(|number| format!("render-node-{number:03}.farm.example.com"));
+        let shots = (1..=30).map(|number| format!("the_sequence_08_shot{number:03}0_shadow_pass_v012"));
+        let names = Vec::from_iter(nodes.chain(shots));
+        let labels = std::collections::BTreeSet::from_iter(names.iter().map(|name| label_among(name, &names)));
+        assert_eq!(labels.len(), names.len(), "{labels:?}");
+        assert!(labels.iter().all(|label| columns(label) <= LABEL_COLUMNS));
     }
 
     #[test]

@@ -100,6 +100,21 @@ impl Layout {
         }
     }
 
+    /// Some tasks as `--tasks` ranges that are short enough to be taken, each with its number of tasks.
+    pub fn ranges(&self, positions: impl Iterator<Item = u32>) -> Vec<(String, u32)> {
+        let mut indices: Vec<i64> = positions.map(|position| self.index(position)).collect();
+        indices.sort_unstable();
+        let runs: Vec<&[i64]> = indices.chunk_by(|a, b| a + 1 == *b).collect();
+        let write = |run: &&[i64]| match run {
+            [first, .., last] => format!("{first}-{last}"),
+            _ => run[0].to_string(),
+        };
+        let range = |runs: &[&[i64]]| {
+            (Vec::from_iter(runs.iter().map(write)).join(","), runs.iter().map(|run| run.len() as u32).sum())
+        };
+        runs.chunks(10_000).map(range).collect()
+    }
+
     /// The layout of a `--tasks` range, to [`project`](Self::project) onto groups. `:` is a step, as in `--array`.
     pub fn of_selection(range: &str) -> Result<Self, Failure> {
         if range.len() > MAX_SELECTION_BYTES {
@@ -125,6 +140,20 @@ mod tests {
         let tasks: Vec<(i64, Vec<i64>)> =
             (0..layout.count()).map(|at| (layout.index(at), layout.frames(at).collect())).collect();
         assert_eq!(tasks, [(1, vec![1, 2, 3, 4]), (5, vec![5, 6, 7, 8]), (9, vec![9, 10])]);
+    }
+
+    #[test]
+    fn ranges_select_exactly_the_tasks_that_they_name() {
+        for layout in [frames("1-10", 4), frames("12-1", 2), frames("-5-5", 1), frames("1-90000x3", 1)] {
+            let wanted = || (0..layout.count()).filter(|position| position % 7 != 1);
+            let (ranges, mut found) = (layout.ranges(wanted()), Positions::new());
+            for (range, count) in ranges {
+                let selection = Layout::of_selection(&range).unwrap();
+                assert_eq!(selection.count(), count);
+                selection.project(0..count, &layout, &mut found);
+            }
+            assert!(found.into_iter().flatten().eq(wanted()));
+        }
     }
 
     #[test]

@@ -124,6 +124,18 @@ pub struct CellView {
     pub tasks: Counts,
 }
 
+/// Some tasks of one group, as a cancel, retry or waive names them.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct RangeView {
+    /// The group's name.
+    pub group: String,
+    /// Their indices, such as `1-10,15`.
+    pub tasks: String,
+    /// How many they are.
+    pub count: u32,
+}
+
 /// One run of a task.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]

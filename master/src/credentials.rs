@@ -19,10 +19,13 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use crate::store::{
-    database::Database,
-    schema::{FOR_STANDBYS, meta, set_meta},
-    tokens::{self, StoredToken},
+use crate::{
+    cookies::{Cookies, SIGNED_OUT},
+    store::{
+        database::Database,
+        schema::{FOR_STANDBYS, meta, set_meta},
+        tokens::{self, StoredToken},
+    },
 };
 
 /// Someone who has shown a token.
@@ -37,12 +40,13 @@ impl Principal {
     }
 }
 
-/// What a standby needs in order to write the same access files as the leader.
+/// What a standby needs in order to write the same access files as the leader, and to take its cookies.
 #[derive(PartialEq, Serialize, Deserialize)]
 pub(crate) struct LeadersNote {
     pub(crate) masters: Vec<String>,
     worker: String,
     admin: String,
+    cookie_key: Option<Vec<u8>>,
 }
 
 impl LeadersNote {
@@ -53,6 +57,7 @@ impl LeadersNote {
 
 pub(crate) struct Credentials {
     pub(crate) acceptor: Acceptor,
+    pub(crate) cookies: Cookies,
     certificate: String,
     /// What access files give as the master's addresses.
     masters: Vec<String>,
@@ -63,7 +68,7 @@ pub(crate) struct Credentials {
 
 impl Credentials {
     /// Reads the certificate and tokens, making the certificate on a first start.
-    pub(crate) fn load(db: &mut dyn Database, masters: Vec<String>, http: Option<String>) -> Result<Self> {
+    pub(crate) fn load(db: &mut dyn Database, dir: &Path, masters: Vec<String>, http: Option<String>) -> Result<Self> {
         let (certificate, key) = match meta(db, "certificate")?.zip(meta(db, "key")?) {
             Some(stored) => stored,
             None => db.transaction(|db| {
@@ -78,7 +83,8 @@ impl Credentials {
         };
         let by_hash = tokens::all(db)?.into_iter().map(|token| (token.hash.clone(), Principal::new(token))).collect();
         let acceptor = Acceptor::new(&certificate, &key).context("its certificate is unusable")?;
-        Ok(Self { acceptor, certificate, masters, http, by_hash: Mutex::new(by_hash) })
+        let cookies = Cookies::open(dir, new_secret()?, meta(db, SIGNED_OUT)?.as_deref())?;
+        Ok(Self { acceptor, cookies, certificate, masters, http, by_hash: Mutex::new(by_hash) })
     }
 
     /// Brings the state folder's two access files up to date. One that is missing, or whose token was
@@ -100,7 +106,8 @@ impl Credentials {
             db.transaction(|db| tokens::insert(db, &token)).map(|()| access.token)
         };
         let (worker, admin) = (secret(worker, WORKER_ACCESS, Role::Worker)?, secret(admin, ADMIN_ACCESS, Role::Admin)?);
-        let note = LeadersNote { masters: self.masters.clone(), worker, admin };
+        let note =
+            LeadersNote { masters: self.masters.clone(), worker, admin, cookie_key: Some(self.cookies.key.clone()) };
         if is_shared {
             db.transaction(|db| set_meta(db, FOR_STANDBYS, &serde_json::to_string(&note)?))?;
         }
@@ -108,6 +115,7 @@ impl Credentials {
     }
 
     pub(crate) fn write_files(&self, note: &LeadersNote, dir: &Path) -> Result<()> {
+        note.cookie_key.iter().try_for_each(|key| self.cookies.adopt(key, dir))?;
         // The admin's comes last: scripts take it as the sign that the master is up.
         for (file, secret) in [(WORKER_ACCESS, &note.worker), (ADMIN_ACCESS, &note.admin)] {
             let (path, access) = (dir.join(file), self.access(secret.clone()));

@@ -5,7 +5,7 @@ mod tests;
 
 use std::{
     net::SocketAddr,
-    path::{Path, PathBuf},
+    path::PathBuf,
     process::ExitCode,
     sync::Arc,
     time::Duration,
@@ -116,7 +116,7 @@ impl Setup {
         };
         check_address(&advertised).map_err(|failure| failure.at("--advertise"))?;
         let advertised: Vec<_> = advertised.split(',').map(String::from).collect();
-        let http = bind_http(options.http.as_deref(), &advertised, &dir).await?;
+        let http = bind_http(options.http.as_deref(), &advertised).await?;
         Ok(Self {
             options,
             dir,
@@ -132,7 +132,7 @@ impl Setup {
 
     /// The store's certificate and tokens, for access files that list these masters.
     pub(crate) fn credentials(&self, db: &mut dyn Database, masters: Vec<String>) -> Result<Credentials> {
-        Credentials::load(db, masters, self.http.as_ref().map(|http| http.url.clone()))
+        Credentials::load(db, &self.dir, masters, self.http.as_ref().map(|http| http.url.clone()))
     }
 
     /// Starts a life of the ring, by the one recovery path.
@@ -156,7 +156,7 @@ impl Setup {
     }
 }
 
-async fn bind_http(asked: Option<&str>, advertised: &[String], dir: &Path) -> Result<Option<Arc<Endpoint>>> {
+async fn bind_http(asked: Option<&str>, advertised: &[String]) -> Result<Option<Arc<Endpoint>>> {
     let address = asked.unwrap_or(DEFAULT_HTTP);
     if address == "off" {
         return Ok(None);
@@ -165,7 +165,7 @@ async fn bind_http(asked: Option<&str>, advertised: &[String], dir: &Path) -> Re
         Err(_) if asked.is_none() => bind("127.0.0.1:0", "--http").await?,
         bound => bound?,
     };
-    Ok(Some(Arc::new(Endpoint::new(listener.into_std()?, address, advertised, dir)?)))
+    Ok(Some(Arc::new(Endpoint::new(listener.into_std()?, address, advertised)?)))
 }
 
 async fn bind(address: &str, flag: &str) -> Result<TcpListener, Failure> {

@@ -3,6 +3,7 @@
 mod board;
 mod calendar;
 mod clock;
+mod cookies;
 mod credentials;
 mod daemon;
 mod http;

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     timeline::{AccountUse, BINS, Timeline, Timelines},
-    wording::{TimeUnit, duration, label},
+    wording::{TimeUnit, duration, label_among},
 };
 
 const MOST_ACCOUNTS: usize = 24;
@@ -54,7 +54,7 @@ pub(super) fn draw(timelines: &Timelines) -> Result<Option<String>> {
             }
             let top = legend.height() + index as i32 * BAND + TITLE_HEIGHT;
             let width = WIDTH / if quota { 2 } else { 1 } - AXIS_WIDTH - 4 * MARGIN;
-            let row = Row { canvas, timelines, name, time, top, width };
+            let row = Row { canvas, timelines, name, label: label_among(name, &names), time, top, width };
             row.draw_share(&totals)?;
             if quota {
                 row.draw_balance()?;
@@ -88,6 +88,7 @@ struct Row<'a, 'b> {
     canvas: &'a Canvas<'b>,
     timelines: &'a Timelines,
     name: &'a str,
+    label: String,
     time: Axis,
     top: i32,
     width: i32,
@@ -101,7 +102,7 @@ impl Row<'_, '_> {
 
     fn draw_share(&self, totals: &[Vec<f64>]) -> Result<()> {
         let at = (MARGIN + AXIS_WIDTH, self.top);
-        self.canvas.title(&format!("{}: share of the cores in use", label(self.name)), at)?;
+        self.canvas.title(&format!("{}: share of the cores in use", self.label), at)?;
         let shares: Vec<_> = self.uses().map(|(index, used)| (index, shares(used, &totals[index]))).collect();
         let most = largest(shares.iter().flat_map(|(_, shares)| shares).copied());
         let percent =
@@ -120,9 +121,9 @@ impl Row<'_, '_> {
         let at = (WIDTH / 2 + MARGIN + AXIS_WIDTH, self.top);
         let balances = || self.uses().flat_map(|(_, used)| &used.balance).map(|(_, core_s)| *core_s);
         if balances().next().is_none() {
-            return self.canvas.title(&format!("{}: no balance recorded", label(self.name)), at);
+            return self.canvas.title(&format!("{}: no balance recorded", self.label), at);
         }
-        self.canvas.title(&format!("{}: balance", label(self.name)), at)?;
+        self.canvas.title(&format!("{}: balance", self.label), at)?;
         let (debt, most) = (largest(balances().map(|core_s| -core_s)), largest(balances()).max(1.0));
         let (unit, time_unit) = (TimeUnit::suiting(most.max(debt)), TimeUnit::suiting(self.timelines.span_s));
         let range = -debt / unit.seconds..most * 1.05 / unit.seconds;

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::canvas::{AXIS_WIDTH, Canvas, MARGIN, Point, text_width};
 use crate::{
     timeline::{Timeline, WorkerLoad},
-    wording::{label, worker_label},
+    wording::{label_among, worker_label},
 };
 
 const MOST_SINGLE_ROWS: usize = 64;
@@ -26,8 +26,8 @@ impl Rows {
         let workers_each = if workers.len() <= MOST_SINGLE_ROWS { 1 } else { workers.len().div_ceil(MOST_SHARED_ROWS) };
         let row = |(index, names): (usize, &[String])| {
             let name = match names {
-                [first, .., last] => format!("{} – {}", worker_label(first), label(last)),
-                _ => worker_label(&names[0]),
+                [first, .., last] => format!("{} – {}", worker_label(first, workers), label_among(last, workers)),
+                _ => worker_label(&names[0], workers),
             };
             (name, index * workers_each..(index + 1) * workers_each)
         };

@@ -28,7 +28,7 @@ pub(super) fn draw(timelines: &Timelines) -> Result<String> {
     let Timelines { workers, runs, span_s } = timelines;
     let few = workers.len() <= SERIES.len();
     let legend = if few {
-        Legend::new(workers.iter().zip(SERIES).map(|(name, color)| (worker_label(name), color.into())))
+        Legend::new(workers.iter().zip(SERIES).map(|(name, color)| (worker_label(name, workers), color.into())))
     } else {
         let spreads = (1..).zip(SPREADS);
         let spreads =

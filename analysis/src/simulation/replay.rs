@@ -73,11 +73,6 @@ fn renumber(spec: &mut JobSpec, ids: &HashMap<JobId, JobId>) {
 /// The tasks of a group that have no measured duration, in selections that are short enough to be taken.
 fn never_ran(group: &Group, group_id: u32, measured: &Durations) -> Vec<Selection> {
     let missing = (0..group.layout.count()).filter(|position| !measured.contains_key(&(group_id, *position)));
-    let mut indexes: Vec<i64> = missing.map(|position| group.layout.index(position)).collect();
-    indexes.sort_unstable();
-    let runs: Vec<String> =
-        indexes.chunk_by(|a, b| a + 1 == *b).map(|run| format!("{}-{}", run[0], run[run.len() - 1])).collect();
-    runs.chunks(10_000)
-        .map(|runs| Selection { group: Some(group.spec.name.clone()), tasks: Some(runs.join(",")) })
-        .collect()
+    let ranges = group.layout.ranges(missing).into_iter();
+    ranges.map(|(tasks, _)| Selection { group: Some(group.spec.name.clone()), tasks: Some(tasks) }).collect()
 }

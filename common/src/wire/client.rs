@@ -13,8 +13,8 @@ use crate::{
     spec::{Edit, JobSpec},
     states::{JobState, Stream, TaskState},
     view::{
-        AccountView, AuditView, GridView, GroupView, JobView, NodeView, Role, StatusView, TaskView, TokenView,
-        UsageView, WhyView,
+        AccountView, AuditView, GridView, GroupView, JobView, NodeView, RangeView, Role, StatusView, TaskView,
+        TokenView, UsageView, WhyView,
     },
 };
 
@@ -88,6 +88,8 @@ pub enum Request {
     },
     /// Answered by `Grid`.
     Grid(JobId, GridFilter),
+    /// Names those of some tasks that are in some states, or in any. Answered by `Ranges`.
+    Ranges(JobId, Selection, Vec<TaskState>),
     /// Answered by `SignIn`.
     SignIn,
     /// Like `Logs`, but what comes before the last so many bytes may be left out.
@@ -243,6 +245,8 @@ pub enum Response {
     Audit(Vec<AuditView>),
     /// Task states in cells.
     Grid(GridView),
+    /// Tasks by their indices.
+    Ranges(Vec<RangeView>),
     /// A link that signs one browser in, with the rights of the token that asked.
     SignIn(String),
 }

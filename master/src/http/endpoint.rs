@@ -1,9 +1,6 @@
 //! Where HTTP is served, under which names, and what it keeps from one life of the ring to the next.
 
-use std::{
-    net::{IpAddr, SocketAddr, TcpListener},
-    path::Path,
-};
+use std::net::{IpAddr, SocketAddr, TcpListener};
 
 use allot_common::net::connection::CERTIFICATE_NAME;
 use anyhow::Result;
@@ -23,7 +20,7 @@ pub(crate) struct Endpoint {
 
 impl Endpoint {
     /// `asked` is the address as `--http` gave it, and `advertised` holds those that access files give.
-    pub(crate) fn new(listener: TcpListener, asked: &str, advertised: &[String], dir: &Path) -> Result<Self> {
+    pub(crate) fn new(listener: TcpListener, asked: &str, advertised: &[String]) -> Result<Self> {
         let host = |address: &str| address.rsplit_once(':').map_or(address, |(host, _)| host).to_string();
         let address = listener.local_addr()?;
         // With standbys, several machines are advertised.
@@ -39,7 +36,7 @@ impl Endpoint {
             names.extend([CERTIFICATE_NAME.into(), own]);
             names.extend(advertised.iter().map(|address| host(address)));
         }
-        Ok(Self { address, url, sessions: Sessions::open(dir)?, listener, timeline: Mutex::default(), names })
+        Ok(Self { address, url, sessions: Sessions::default(), listener, timeline: Mutex::default(), names })
     }
 
     /// The listening socket, for the runtime that calls this.

@@ -4,7 +4,7 @@ use axum::{
     Json, Router,
     http::header,
     middleware::{from_fn_with_state, map_response},
-    routing::get,
+    routing::{get, post},
 };
 use serde::Serialize;
 use utoipa::{
@@ -38,6 +38,7 @@ pub(super) fn all(gateway: &Gateway) -> Router {
         .route_layer(from_fn_with_state(gateway.clone(), guard::signed_in))
         .route("/healthz", get(health).options(health))
         .route("/login", get(sign_in::login))
+        .route("/logout", post(sign_in::logout))
         .merge(assets::routes())
         .with_state(gateway.clone())
         .layer(from_fn_with_state(gateway.clone(), guard::same_origin))
@@ -53,6 +54,7 @@ fn api() -> OpenApiRouter<Gateway> {
         .routes(routes!(jobs::wait_for_job))
         .routes(routes!(tasks::list_tasks))
         .routes(routes!(tasks::show_grid))
+        .routes(routes!(tasks::list_ranges))
         .routes(routes!(logs::read_logs))
         .routes(routes!(steering::cancel))
         .routes(routes!(steering::retry))

@@ -1,9 +1,9 @@
-//! Routes that list a job's tasks, one by one or as a grid.
+//! Routes that list a job's tasks, one by one, as ranges or as a grid.
 
 use allot_common::{
     ids::JobId,
     plan::Selection,
-    view::{GridView, TaskView},
+    view::{GridView, RangeView, TaskView},
     wire::client::{GridFilter, Request, TaskFilter},
 };
 use axum::{Extension, Json, extract::Path, http::Uri, response::IntoResponse};
@@ -56,6 +56,30 @@ pub(super) async fn list_tasks(
     };
     let tasks = caller.list(Request::Tasks(JobId(id), filter), pick!(Tasks)).await?;
     Ok(input::page(&uri, tasks, size, "offset", |_| u64::from(offset) + u64::from(size)))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Wanted {
+    /// Only this group.
+    group: Option<String>,
+    /// Only these states, with commas between them.
+    #[param(example = "failed")]
+    state: Option<String>,
+}
+
+/// Name the tasks that are in some states, to retry, waive or cancel exactly those
+#[utoipa::path(get, path = "/api/v1/jobs/{id}/ranges", params(Wanted), responses(
+    (status = OK, description = "By group; scattered tasks may take several", body = [RangeView]),
+))]
+pub(super) async fn list_ranges(
+    Extension(caller): Extension<Caller>,
+    Path(id): Path<u64>,
+    Query(Wanted { group, state }): Query<Wanted>,
+) -> Result<Json<Vec<RangeView>>> {
+    let request = Request::Ranges(JobId(id), Selection { group, tasks: None }, input::states(state.as_deref())?);
+    Ok(Json(caller.ask(request, pick!(Ranges)).await?))
 }
 
 #[derive(Deserialize, IntoParams)]

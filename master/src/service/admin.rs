@@ -16,6 +16,7 @@ use tokio::net::TcpListener;
 use super::{Service, Sink, unexpected};
 use crate::{
     clock::date_ms,
+    cookies::{Claim, SIGNED_OUT},
     credentials::{Principal, role_name},
     store::{listings, write::Write},
 };
@@ -138,6 +139,12 @@ impl Service {
         };
         let code = http.sessions.invite(&who.token.hash, date_ms())?;
         Ok(Response::SignIn(format!("{}/login?code={code}", http.url)))
+    }
+
+    pub(crate) async fn sign_out(&self, who: &Principal, claim: Claim) -> Result<(), Failure> {
+        self.check_commits()?;
+        self.ring.write(Write::Meta(SIGNED_OUT, self.credentials.cookies.sign_out(claim, date_ms())));
+        self.audit(&who.token.name, None, "sign out".into()).await
     }
 
     pub(super) fn list_tokens(&self) -> Response {

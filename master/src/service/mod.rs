@@ -4,6 +4,7 @@ mod admin;
 mod grid;
 mod jobs;
 mod logs;
+mod ranges;
 mod rights;
 mod sizing;
 mod skips;
@@ -84,6 +85,7 @@ impl Service {
             Request::Tail(job, filter, bytes) => return self.tail(job, filter, bytes, sink).await,
             Request::Printed(job, cursors) => return self.printed(job, cursors).await,
             Request::Grid(job, filter) => self.grid(job, filter).await?,
+            Request::Ranges(job, among, states) => self.ranges(job, among, states).await?,
             Request::Steer(job, steer) => self.steer(by, job, steer).await?,
             Request::Forget(job) => {
                 let _forgetting = self.forgetting.write().await;

@@ -22,6 +22,7 @@ impl Service {
             Request::Submit { spec, .. } | Request::Vet(spec) => claim(role, spec),
             Request::Tasks(job, _)
             | Request::Grid(job, _)
+            | Request::Ranges(job, ..)
             | Request::Logs(job, _)
             | Request::Tail(job, ..)
             | Request::Printed(job, _)

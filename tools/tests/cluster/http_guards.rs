@@ -88,6 +88,19 @@ fn a_link_works_once_and_its_cookie_lasts_as_long_as_the_token() {
 }
 
 #[test]
+fn signing_out_ends_that_cookie_for_good_and_no_other() {
+    let mut cluster = Cluster::with_config("{}");
+    let [leaving, staying] = [(); 2].map(|()| sign_in(&cluster, &link(&cluster, "")));
+    let reply = with_cookie(&cluster, &leaving).send("POST", "/logout", "");
+    assert!(reply.header("set-cookie").unwrap().contains("Max-Age=0"));
+    with_cookie(&cluster, &leaving).get("me").fails(401, "unauthenticated", "allot dashboard");
+    cluster.kill_master();
+    cluster.restart_master();
+    with_cookie(&cluster, &leaving).get("me").fails(401, "unauthenticated", "allot dashboard");
+    assert_eq!(with_cookie(&cluster, &staying).get("me").json()["role"], "admin");
+}
+
+#[test]
 fn revoking_a_token_ends_its_open_responses() {
     let cluster = with_account_token();
     cluster.worker("a", "");
