@@ -69,6 +69,23 @@ impl Layout {
         (position * self.chunk..(position + 1) * self.chunk).map_while(|at| self.frames.value(at))
     }
 
+    /// The same in words: `7`, `1-10`, `1-9x2` or `1,5-7`.
+    pub fn frames_text(&self, position: u32) -> String {
+        let (frames, mut parts, mut at) = (Vec::from_iter(self.frames(position)), Vec::new(), 0);
+        while let Some(first) = frames.get(at) {
+            let step = frames.get(at + 1).map_or(0, |second| second - first);
+            let steps = frames[at..].windows(2).take_while(|pair| pair[1] - pair[0] == step).count();
+            let steps = if step == 1 || (step > 1 && steps > 1) { steps } else { 0 };
+            parts.push(match (frames[at + steps], steps, step) {
+                (_, 0, _) => first.to_string(),
+                (last, _, 1) => format!("{first}-{last}"),
+                (last, ..) => format!("{first}-{last}x{step}"),
+            });
+            at += steps + 1;
+        }
+        parts.join(",")
+    }
+
     /// The position of the task that covers a frame.
     pub fn covering(&self, frame: i64) -> Option<u32> {
         self.frames.position(frame).map(|at| at / self.chunk)
@@ -153,6 +170,13 @@ mod tests {
                 selection.project(0..count, &layout, &mut found);
             }
             assert!(found.into_iter().flatten().eq(wanted()));
+        }
+    }
+
+    #[test]
+    fn frames_are_told_as_ranges() {
+        for range in ["7", "1-10", "1-9x2", "1,5-7", "3,2,1"] {
+            assert_eq!(frames(range, 10).frames_text(0), range);
         }
     }
 

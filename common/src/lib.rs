@@ -29,5 +29,6 @@ pub mod states;
 pub mod text;
 pub mod units;
 pub mod view;
+pub mod when;
 pub mod wire;
 pub mod yacs;

@@ -32,7 +32,7 @@ pub const MAX_NEEDS: usize = 100;
 pub const MAX_LABELS: usize = 1000;
 /// Bytes in a YACS request.
 pub const MAX_YACS_BYTES: usize = 1 << 20;
-/// Bytes in the name of a job, group, licence or account, and in a submit key.
+/// Bytes in the name of a job, group, licence or account, in a submit key, and in the reason for a drain.
 pub const MAX_NAME_BYTES: usize = 1 << 10;
 /// Bytes in a task's command and environment together, after expansion.
 pub const MAX_LAUNCH_BYTES: usize = 2 << 20;
@@ -48,3 +48,7 @@ pub const MAX_CHUNK: u32 = 100_000;
 pub const MAX_GPUS: u32 = 1024;
 /// Paid quota levels.
 pub const LEVELS: usize = 5;
+/// Bytes in the text that jobs' names are searched for.
+pub const MAX_SEARCH_BYTES: usize = 200;
+/// Jobs that one command steers.
+pub const MAX_STEERED_JOBS: usize = 100_000;

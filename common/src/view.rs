@@ -1,9 +1,11 @@
 //! What the master tells clients. The JSON form of these types is public: add fields, change none.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    config::PolicyName,
+    config::{Per, PolicyName},
     ids::JobId,
     selector::Labels,
     spec::Needs,
@@ -88,6 +90,10 @@ pub struct TaskView {
     pub state: TaskState,
     /// Its input line, if it has one.
     pub line: Option<String>,
+    /// Its row or its combination, by name, if it has one.
+    pub values: Option<BTreeMap<String, String>>,
+    /// Its frames, such as `1-10`, if it has any.
+    pub frames: Option<String>,
     /// Its runs, oldest first.
     pub attempts: Vec<AttemptView>,
 }
@@ -207,6 +213,85 @@ pub struct NodeView {
     pub flagged: bool,
     /// The release of its worker.
     pub version: String,
+    /// Why it is drained, if an admin said.
+    pub drain_reason: Option<String>,
+}
+
+/// A node, and what runs on it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct NodeDetail {
+    /// The node.
+    #[serde(flatten)]
+    pub node: NodeView,
+    /// Oldest first.
+    pub attempts: Vec<RunningView>,
+    /// When their time limits will have ended them all; none if one has no limit.
+    pub drained_by: Option<Moment>,
+}
+
+/// An attempt that holds room on a node.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct RunningView {
+    /// Its job.
+    pub job: JobId,
+    /// The job's name.
+    pub name: String,
+    /// Who pays.
+    pub account: String,
+    /// The name of the token that submitted the job.
+    pub submitted_by: String,
+    /// Its group's name, if the token may read the job.
+    pub group: Option<String>,
+    /// Its task's index, likewise.
+    pub index: Option<i64>,
+    /// From 1.
+    pub number: u32,
+    /// Where it runs.
+    pub node: String,
+    /// When it was assigned.
+    pub started_at: Moment,
+    /// Cores booked.
+    pub cpus: Milli,
+    /// Bytes of memory booked.
+    pub mem: u64,
+    /// GPUs booked.
+    pub gpus: Milli,
+    /// When its time limit ends it, if it has one.
+    pub ends_by: Option<Moment>,
+}
+
+/// One licence.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct LimitView {
+    /// Its name.
+    pub name: String,
+    /// What takes one.
+    pub per: Per,
+    /// How many there are.
+    pub max: u32,
+    /// How many are taken.
+    pub used: u32,
+    /// The attempts that hold it, oldest first.
+    pub holders: Vec<RunningView>,
+}
+
+/// What a command for several jobs did to one of them.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct SteeredView {
+    /// Its id.
+    pub job: JobId,
+    /// Its name, if there is such a job.
+    pub name: Option<String>,
+    /// Where it stood before.
+    pub state: Option<JobState>,
+    /// How many tasks were concerned. None in a dry run, for a job that is forgotten, and after an error.
+    pub tasks: Option<u32>,
+    /// Why it was left as it is.
+    pub error: Option<String>,
 }
 
 /// One account.
@@ -241,6 +326,24 @@ pub struct UsageView {
     pub account: String,
     /// The level; none for the free level.
     pub level: Option<u8>,
+    /// Cores times seconds.
+    pub core_seconds: f64,
+    /// GPUs times seconds.
+    pub gpu_seconds: f64,
+}
+
+/// What a user's jobs in one account used, or what one job did.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct SpendingView {
+    /// The job, if this is about one.
+    pub job: Option<JobId>,
+    /// Its name.
+    pub name: Option<String>,
+    /// The name of the token that submitted.
+    pub user: String,
+    /// Who paid.
+    pub account: String,
     /// Cores times seconds.
     pub core_seconds: f64,
     /// GPUs times seconds.

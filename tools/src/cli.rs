@@ -8,8 +8,8 @@ use crate::{
     benchmark,
     client::block_on,
     commands::{
-        accounts, analyze, audit, backup, chaos, dashboard, demo, edit, generate, init, jobs, logs, man, nodes, run,
-        simulate, start_workers, status, steer, store, submit, tasks, tokens, wait,
+        accounts, analyze, audit, backup, chaos, dashboard, demo, edit, generate, init, jobs, limits, logs, man, node,
+        nodes, run, simulate, start_workers, status, steer, store, submit, tasks, tokens, usage, wait,
     },
     context::{Context, Exit, OneJob},
     output::note,
@@ -72,7 +72,8 @@ enum Command {
     Wait(wait::Args),
 
     /// List jobs, newest first
-    #[command(after_help = "Example:\n  allot jobs --state running,waiting --account lighting")]
+    #[command(after_help = "Examples:\n  allot jobs --state running,waiting --account lighting\n  \
+        allot jobs --mine --name render --since 2d\n  allot jobs --node gpu-a --since 2031-05-01 --until 2031-06-01")]
     Jobs(jobs::ListArgs),
     /// Show a job and its groups
     #[command(after_help = "Example:\n  allot job last")]
@@ -82,7 +83,7 @@ enum Command {
     Tasks(tasks::Args),
     /// Print what a job's tasks wrote
     #[command(
-        after_help = "Examples:\n  allot logs last\n  allot logs 7 12 --stderr\n  allot logs 7 --follow --prefix"
+        after_help = "Examples:\n  allot logs last\n  allot logs 7 12 --stderr\n  allot logs 7 --tail 20 --follow --prefix"
     )]
     Logs(logs::Args),
     /// Say why a job's tasks are not running
@@ -90,26 +91,27 @@ enum Command {
     Why(OneJob),
 
     /// Stop tasks that have not ended
-    #[command(after_help = "Examples:\n  allot cancel 7\n  allot cancel 7 --group render --tasks 50-100")]
-    Cancel(steer::Tasks),
+    #[command(after_help = "Examples:\n  allot cancel 7 8 9\n  allot cancel 7 --group render --tasks 50-100\n  \
+        allot cancel --mine --name sweep --dry-run")]
+    Cancel(steer::CancelArgs),
     /// Run failed and cancelled tasks again, and then what was skipped because of them
     #[command(after_help = "Examples:\n  allot retry 7\n  allot retry 7 --tasks 12 --succeeded")]
     Retry(steer::RetryArgs),
     /// Write failed tasks off, so that their dependents run
     #[command(after_help = "Example:\n  allot waive 7 --tasks 12")]
     Waive(steer::Tasks),
-    /// Start no further tasks of a job; those that run carry on
-    Pause(OneJob),
-    /// Undo a pause
-    Resume(OneJob),
-    /// Set a job's priority; higher goes first within its account
-    #[command(after_help = "Example:\n  allot priority 7 100")]
+    /// Start no further tasks of some jobs; those that run carry on
+    Pause(steer::Jobs),
+    /// Undo a pause, or a --hold
+    Resume(steer::Jobs),
+    /// Set jobs' priority; higher goes first within an account
+    #[command(after_help = "Examples:\n  allot priority 7 8 100\n  allot priority --name sweep -5")]
     Priority(steer::PriorityArgs),
     /// Change resources, selectors and caps for attempts not yet started
     #[command(after_help = "Example:\n  allot edit 7 --group render --mem 32G --max-parallel none")]
     Edit(edit::Args),
-    /// Delete a finished job and its output
-    Forget(OneJob),
+    /// Delete finished jobs and their output
+    Forget(steer::Jobs),
 
     /// Show the master, and totals over the cluster
     Status,
@@ -117,14 +119,22 @@ enum Command {
     Dashboard,
     /// List the nodes
     Nodes,
-    /// Drain, resume, forget or label a node
-    #[command(subcommand, after_help = "Examples:\n  allot node drain gpu-a\n  allot node label gpu-a zone=west ssd-")]
-    Node(nodes::Command),
+    /// Show, drain, resume, forget or label nodes
+    #[command(
+        subcommand,
+        after_help = "Examples:\n  allot node show gpu-a\n  \
+        allot node drain --where rack=4 --reason 'new switch' --wait\n  allot node label gpu-a zone=west ssd-"
+    )]
+    Node(node::Command),
     /// Show each account's quota and what it runs
     Accounts,
-    /// Show core-hours and GPU-hours per account and level
-    #[command(after_help = "Example:\n  allot usage --since 7d")]
-    Usage(accounts::UsageArgs),
+    /// Show core-hours and GPU-hours per account, user or job
+    #[command(
+        after_help = "Examples:\n  allot usage --since 7d\n  allot usage --by user --since 2031-05-01 --until 2031-06-01 --csv"
+    )]
+    Usage(usage::Args),
+    /// Show the licences, and who holds them
+    Limits,
     /// Create, list and revoke access tokens
     #[command(subcommand, after_help = "Example:\n  allot token create --account lighting --out lighting.access")]
     Token(tokens::Command),
@@ -186,20 +196,21 @@ impl Cli {
             Command::Tasks(args) => block_on(tasks::run(args, cx)),
             Command::Logs(args) => block_on(logs::run(args, cx)),
             Command::Why(OneJob { job }) => block_on(jobs::why(job, cx)),
-            Command::Cancel(tasks) => block_on(steer::run(tasks.job, Steer::Cancel(tasks.selection), cx)),
+            Command::Cancel(args) => block_on(steer::several(args.jobs, Some(Steer::Cancel(args.selection)), cx)),
             Command::Retry(args) => block_on(steer::retry(args, cx)),
             Command::Waive(tasks) => block_on(steer::run(tasks.job, Steer::Waive(tasks.selection), cx)),
-            Command::Pause(OneJob { job }) => block_on(steer::run(job, Steer::Pause, cx)),
-            Command::Resume(OneJob { job }) => block_on(steer::run(job, Steer::Resume, cx)),
-            Command::Priority(args) => block_on(steer::run(args.job, Steer::Priority(args.priority), cx)),
+            Command::Pause(jobs) => block_on(steer::several(jobs, Some(Steer::Pause), cx)),
+            Command::Resume(jobs) => block_on(steer::several(jobs, Some(Steer::Resume), cx)),
+            Command::Priority(args) => block_on(steer::priority(args, cx)),
             Command::Edit(args) => block_on(edit::run(args, cx)),
-            Command::Forget(OneJob { job }) => block_on(steer::forget(job, cx)),
+            Command::Forget(jobs) => block_on(steer::several(jobs, None, cx)),
             Command::Status => block_on(status::show(cx)),
             Command::Dashboard => block_on(dashboard::run(cx)),
             Command::Nodes => block_on(nodes::list(cx)),
-            Command::Node(command) => block_on(nodes::change(command, cx)),
+            Command::Node(command) => block_on(node::run(command, cx)),
             Command::Accounts => block_on(accounts::list(cx)),
-            Command::Usage(args) => block_on(accounts::usage(args, cx)),
+            Command::Usage(args) => block_on(usage::run(args, cx)),
+            Command::Limits => block_on(limits::list(cx)),
             Command::Token(command) => block_on(tokens::run(command, cx)),
             Command::Audit(args) => block_on(audit::run(args, cx)),
             Command::Reload => block_on(status::reload(cx)),

@@ -7,15 +7,16 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    failure::Failure,
+    failure::{Failure, FailureKind},
     ids::JobId,
     plan::Selection,
     spec::{Edit, JobSpec},
-    states::{JobState, Stream, TaskState},
+    states::{JobState, Stream, TaskState, named},
     view::{
-        AccountView, AuditView, GridView, GroupView, JobView, NodeView, RangeView, Role, StatusView, TaskView,
-        TokenView, UsageView, WhyView,
+        AccountView, AuditView, GridView, GroupView, JobView, LimitView, NodeDetail, NodeView, RangeView, Role,
+        SpendingView, StatusView, SteeredView, TaskView, TokenView, UsageView, WhyView,
     },
+    when::When,
 };
 
 /// How long the link of a [`Request::SignIn`] works.
@@ -57,11 +58,8 @@ pub enum Request {
     Node(String, NodeAction),
     /// Answered by `Accounts`.
     Accounts,
-    /// Answered by `Usage`.
-    Usage {
-        /// How far to look back.
-        since_ms: u64,
-    },
+    /// Answered by `Usage` for accounts, and otherwise by pages of `Spending`, the most first.
+    Usage(UsageFilter),
     /// Answered by `Status`.
     Status,
     /// Makes the master read its config file again.
@@ -97,15 +95,70 @@ pub enum Request {
     /// The reader of a paced job has printed the output between these two cursors, which may now be cut. The job's
     /// tasks wait for that reader for as long as this connection stays open.
     Printed(JobId, std::ops::Range<u64>),
+    /// Answered by `Node`.
+    ShowNode(String),
+    /// Answered by `Limits`.
+    Limits,
+    /// Answered by pages of `SteeredMany`.
+    SteerMany(SteerMany),
+}
+
+/// One change to several jobs.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SteerMany {
+    /// These jobs; or if there are none,
+    pub jobs: Vec<JobId>,
+    /// those that match this, that the token may steer, and that the change could concern.
+    pub filter: JobFilter,
+    /// The change; none forgets them.
+    pub steer: Option<Steer>,
+    /// Only tell which they are.
+    pub dry_run: bool,
+}
+
+named! {
+    /// What usage is added up for.
+    UsageKey {
+        /// Each account and level
+        Account = "account",
+        /// Each token that submitted
+        User = "user",
+        /// Each job
+        Job = "job",
+    }
+}
+
+/// Which usage to add up.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct UsageFilter {
+    /// For what.
+    pub by: UsageKey,
+    /// From when; 30 days before the end by default.
+    pub since: Option<When>,
+    /// Up to when; now by default.
+    pub until: Option<When>,
 }
 
 /// Which jobs to list.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct JobFilter {
     /// Only these states; all if empty.
     pub states: Vec<JobState>,
     /// Only this account's.
     pub account: Option<String>,
+    /// Only those whose name holds this, in any case.
+    pub name: Option<String>,
+    /// Only those that the token of this name submitted.
+    pub user: Option<String>,
+    /// Only those that the asking token submitted.
+    pub mine: bool,
+    /// Only those that have, or had, an attempt on this node.
+    pub node: Option<String>,
+    /// Only those submitted at this time or later.
+    pub since: Option<When>,
+    /// Only those submitted before this time.
+    pub until: Option<When>,
     /// Only those with a lower id.
     pub before: Option<JobId>,
     /// At most this many.
@@ -150,6 +203,8 @@ pub struct LogFilter {
     /// Send output in the order of its arrival, from after this [`OutputChunk::cursor`] (0 for all), until the
     /// selected tasks have ended. Without it, output comes task by task.
     pub follow_after: Option<u64>,
+    /// Of what each stream holds so far, only this many lines from the end.
+    pub last_lines: Option<u32>,
 }
 
 /// A change to a job.
@@ -187,6 +242,15 @@ pub enum NodeAction {
     Forget,
     /// Sets labels, and removes those without a value.
     Label(Vec<(String, Option<String>)>),
+    /// Drains it, and notes why.
+    DrainFor(String),
+}
+
+impl NodeAction {
+    /// A drain. One without a reason keeps the reason that the node has.
+    pub fn drain(reason: Option<String>) -> Self {
+        reason.filter(|reason| !reason.trim().is_empty()).map_or(Self::Drain, Self::DrainFor)
+    }
 }
 
 /// One frame of an answer.
@@ -249,6 +313,14 @@ pub enum Response {
     Ranges(Vec<RangeView>),
     /// A link that signs one browser in, with the rights of the token that asked.
     SignIn(String),
+    /// One node.
+    Node(Box<NodeDetail>),
+    /// The licences.
+    Limits(Vec<LimitView>),
+    /// A page of what users or jobs used.
+    Spending(Vec<SpendingView>),
+    /// A page of jobs that were changed, each with the kind of its error.
+    SteeredMany(Vec<(SteeredView, Option<FailureKind>)>),
 }
 
 /// A piece of an attempt's output. Where output was cut, the master has put a mark in the bytes.

@@ -8,7 +8,7 @@ use allot_common::{
     wire::worker::{Reading, ToWorker},
 };
 
-pub use crate::messages::{Answer, LinkId, Message, Ticket};
+pub use crate::messages::{Answer, Holding, LinkId, Message, Ticket};
 use crate::{
     messages::{AccountMessage, JobMessage, NodeMessage, PlacerMessage},
     record::{Record, Summary},

@@ -195,6 +195,8 @@ pub struct NodeRecord {
     pub overrides: BTreeMap<String, Option<String>>,
     /// Whether an admin drained it.
     pub drained: bool,
+    /// Why, if they said.
+    pub drain_reason: Option<String>,
     /// The longest lease that its worker may be counting with. None once its tasks are known to be dead.
     pub lease_ms: Option<u64>,
     /// Whether an admin took it off the list.

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use allot_common::{
+    document::optional_scalar,
     refuse,
-    units::Span,
-    view::{AccountView, NodeView, Role, StatusView, UsageView},
-    wire::client::{NodeAction, Request},
+    selector::Selector,
+    view::{AccountView, LimitView, NodeDetail, NodeView, Role, SpendingView, StatusView, UsageView},
+    when::When,
+    wire::client::{NodeAction, Request, Response, UsageFilter, UsageKey},
 };
 use axum::{Extension, Json, extract::Path};
 use serde::{Deserialize, Serialize};
@@ -18,8 +20,6 @@ use super::{
     input::{Object, Query},
 };
 use crate::credentials::role_name;
-
-const DEFAULT_SINCE: Span = Span::seconds(30 * 86_400);
 
 /// Show the master, and totals over the cluster
 #[utoipa::path(get, path = "/api/v1/status", responses((status = OK, description = "The status", body = StatusView)))]
@@ -46,10 +46,36 @@ pub(super) async fn show_me(Extension(caller): Extension<Caller>) -> Json<Me> {
     Json(Me { name: token.name.clone(), role: role_name(&token.role), account })
 }
 
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct NodesQuery {
+    /// Only those whose labels match this selector.
+    #[serde(rename = "where")]
+    #[param(value_type = Option<String>, example = "zone=west")]
+    selector: Option<Selector>,
+}
+
 /// List the nodes
-#[utoipa::path(get, path = "/api/v1/nodes", responses((status = OK, description = "By name", body = [NodeView])))]
-pub(super) async fn list_nodes(Extension(caller): Extension<Caller>) -> Result<Json<Vec<NodeView>>> {
-    Ok(Json(caller.ask(Request::Nodes, pick!(Nodes)).await?))
+#[utoipa::path(get, path = "/api/v1/nodes", params(NodesQuery), responses(
+    (status = OK, description = "By name", body = [NodeView]),
+))]
+pub(super) async fn list_nodes(
+    Extension(caller): Extension<Caller>,
+    Query(query): Query<NodesQuery>,
+) -> Result<Json<Vec<NodeView>>> {
+    let mut nodes = caller.ask(Request::Nodes, pick!(Nodes)).await?;
+    nodes.retain(|node| query.selector.as_ref().is_none_or(|selector| selector.matches(&node.labels)));
+    Ok(Json(nodes))
+}
+
+/// Show a node, and what runs on it
+#[utoipa::path(get, path = "/api/v1/nodes/{name}", responses((status = OK, description = "The node", body = NodeDetail)))]
+pub(super) async fn show_node(
+    Extension(caller): Extension<Caller>,
+    Path(name): Path<String>,
+) -> Result<Json<NodeDetail>> {
+    Ok(Json(*caller.ask(Request::ShowNode(name), pick!(Node)).await?))
 }
 
 /// The change is committed.
@@ -67,10 +93,21 @@ async fn change(caller: Caller, node: String, action: NodeAction) -> Answer {
     Ok(Json(Changed { node }))
 }
 
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Drain {
+    /// Shown with the node until it is resumed.
+    reason: Option<String>,
+}
+
 /// Give a node no new tasks
-#[utoipa::path(post, path = "/api/v1/nodes/{name}/drain", responses(Changed))]
-pub(super) async fn drain_node(Extension(caller): Extension<Caller>, Path(name): Path<String>) -> Answer {
-    change(caller, name, NodeAction::Drain).await
+#[utoipa::path(post, path = "/api/v1/nodes/{name}/drain", request_body = Option<Drain>, responses(Changed))]
+pub(super) async fn drain_node(
+    Extension(caller): Extension<Caller>,
+    Path(name): Path<String>,
+    body: Object<Drain>,
+) -> Answer {
+    change(caller, name, NodeAction::drain(body.0.reason)).await
 }
 
 /// Undo a drain or a back-off
@@ -113,19 +150,46 @@ pub(super) async fn list_accounts(Extension(caller): Extension<Caller>) -> Resul
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub(super) struct Period {
-    /// How far to look back: a duration, or seconds; 30 days by default.
+    /// What to add up for; `account` by default.
+    #[param(inline)]
+    by: Option<UsageKey>,
+    /// From when: a duration ago, a date or a time; 30 days before the end by default.
     #[param(value_type = Option<String>, example = "7d")]
-    since: Option<Span>,
+    #[serde(default, deserialize_with = "optional_scalar")]
+    since: Option<When>,
+    /// Up to when; now by default.
+    #[param(value_type = Option<String>, example = "1h")]
+    #[serde(default, deserialize_with = "optional_scalar")]
+    until: Option<When>,
 }
 
-/// Show what each account used at each level
+/// What was used by an account at one level, or else by a user or a job.
+#[derive(Serialize, ToSchema)]
+#[serde(untagged)]
+pub(super) enum Used {
+    Account(UsageView),
+    Other(SpendingView),
+}
+
+/// Show what each account, user or job used
 #[utoipa::path(get, path = "/api/v1/usage", params(Period), responses(
-    (status = OK, description = "By account and level", body = [UsageView]),
+    (status = OK, description = "Accounts by name and level; users and jobs with the most first", body = [Used]),
 ))]
 pub(super) async fn list_usage(
     Extension(caller): Extension<Caller>,
-    Query(period): Query<Period>,
-) -> Result<Json<Vec<UsageView>>> {
-    let since_ms = period.since.unwrap_or(DEFAULT_SINCE).ms;
-    Ok(Json(caller.ask(Request::Usage { since_ms }, pick!(Usage)).await?))
+    Query(Period { by, since, until }): Query<Period>,
+) -> Result<Json<Vec<Used>>> {
+    let rows = |frame| match frame {
+        Response::Usage(rows) => Some(rows.into_iter().map(Used::Account).collect()),
+        Response::Spending(rows) => Some(rows.into_iter().map(Used::Other).collect()),
+        _ => None,
+    };
+    let filter = UsageFilter { by: by.unwrap_or(UsageKey::Account), since, until };
+    Ok(Json(caller.list(Request::Usage(filter), rows).await?))
+}
+
+/// Show the licences, and who holds them
+#[utoipa::path(get, path = "/api/v1/limits", responses((status = OK, description = "By name", body = [LimitView])))]
+pub(super) async fn list_limits(Extension(caller): Extension<Caller>) -> Result<Json<Vec<LimitView>>> {
+    Ok(Json(caller.ask(Request::Limits, pick!(Limits)).await?))
 }

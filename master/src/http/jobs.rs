@@ -1,7 +1,7 @@
 //! Routes that submit, list, show, await and delete jobs.
 
 use allot_common::{
-    document::from_json,
+    document::{from_json, optional_scalar},
     failure::{Failure, FailureKind},
     ids::JobId,
     job_file,
@@ -11,6 +11,7 @@ use allot_common::{
     refuse,
     units::Span,
     view::{GroupView, JobView, WhyView},
+    when::When,
     wire::client::{JobFilter, Request, Response},
 };
 use axum::{
@@ -45,6 +46,22 @@ pub(super) struct Listing {
     state: Option<String>,
     /// Only this account's.
     account: Option<String>,
+    /// Only those whose name holds this, in any case.
+    name: Option<String>,
+    /// Only those that the token of this name submitted.
+    user: Option<String>,
+    /// Only those that the caller's token submitted.
+    mine: Option<bool>,
+    /// Only those that have, or had, an attempt on this node.
+    node: Option<String>,
+    /// Only those submitted since: a duration ago, a date or a time, in the master's zone unless it names one.
+    #[param(value_type = Option<String>, example = "7d")]
+    #[serde(default, deserialize_with = "optional_scalar")]
+    since: Option<When>,
+    /// Only those submitted before.
+    #[param(value_type = Option<String>, example = "1h")]
+    #[serde(default, deserialize_with = "optional_scalar")]
+    until: Option<When>,
     /// Only those with a lower id.
     before: Option<u64>,
     /// At most this many; 1000 by default.
@@ -65,6 +82,12 @@ pub(super) async fn list_jobs(
     let filter = JobFilter {
         states: input::states(query.state.as_deref())?,
         account: query.account,
+        name: query.name,
+        user: query.user,
+        mine: query.mine.unwrap_or(false),
+        node: query.node,
+        since: query.since,
+        until: query.until,
         before: query.before.map(JobId),
         limit: Some(size + 1),
     };

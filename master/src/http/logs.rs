@@ -41,6 +41,8 @@ pub(super) struct Wanted {
     /// Only this many bytes, from the end.
     #[param(value_type = Option<u64>, maximum = 16777216)]
     tail: Option<Size>,
+    /// Only this many lines, from the end of each task's output.
+    lines: Option<u32>,
 }
 
 /// Read what tasks have written, task by task
@@ -55,11 +57,15 @@ pub(super) async fn read_logs(
     if query.tail.is_some_and(|tail| tail.bytes > MAX_TAIL.bytes) {
         refuse!("tail is past the limit of {MAX_TAIL}; leave it out to get everything");
     }
+    if query.tail.is_some() && query.lines.is_some() {
+        refuse!("give tail or lines, not both");
+    }
     let filter = LogFilter {
         selection: Selection { group: query.group, tasks: query.tasks },
         attempt: query.attempt,
         streams: vec![query.stream.unwrap_or(Stream::Stdout)],
         follow_after: None,
+        last_lines: query.lines,
     };
     let body = match query.tail {
         Some(tail) => {

@@ -11,6 +11,7 @@ mod jobs;
 mod logs;
 mod metrics;
 mod routes;
+mod several;
 mod sign_in;
 mod steering;
 mod tasks;

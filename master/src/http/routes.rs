@@ -19,7 +19,7 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 use super::{
     Gateway, assets, cluster,
     error::{self, ErrorBody},
-    guard, jobs, logs, metrics, sign_in, steering, tasks, timeline,
+    guard, jobs, logs, metrics, several, sign_in, steering, tasks, timeline,
 };
 
 #[derive(OpenApi)]
@@ -63,14 +63,17 @@ fn api() -> OpenApiRouter<Gateway> {
         .routes(routes!(steering::resume))
         .routes(routes!(steering::prioritize))
         .routes(routes!(steering::edit))
+        .routes(routes!(several::steer_jobs))
         .routes(routes!(cluster::show_status))
         .routes(routes!(cluster::show_me))
         .routes(routes!(cluster::list_nodes))
+        .routes(routes!(cluster::show_node))
         .routes(routes!(cluster::drain_node))
         .routes(routes!(cluster::resume_node))
         .routes(routes!(cluster::forget_node))
         .routes(routes!(cluster::label_node))
         .routes(routes!(cluster::list_accounts))
+        .routes(routes!(cluster::list_limits))
         .routes(routes!(cluster::list_usage))
         .routes(routes!(timeline::show_timeline))
         .routes(routes!(metrics::scrape))

@@ -1,14 +1,16 @@
 //! Requests about the cluster as a whole: status, nodes, usage, the config, backups and tokens.
 
-use std::{io::Read, sync::Arc};
+use std::{io::Read, ops::Range, sync::Arc};
 
 use allot_common::{
     failure::{Failure, FailureKind},
+    limits::MAX_NAME_BYTES,
     refuse,
     states::{JobState, NodeState},
-    units::{Milli, Moment},
+    units::{Milli, Moment, Span},
     view::{AccountView, Role, StatusView, TokenView},
-    wire::client::{NodeAction, Response},
+    when::period,
+    wire::client::{NodeAction, Response, UsageFilter, UsageKey},
 };
 use allot_core::{effects::Answer, root::Command, settings::check_account};
 use tokio::net::TcpListener;
@@ -18,17 +20,16 @@ use crate::{
     clock::date_ms,
     cookies::{Claim, SIGNED_OUT},
     credentials::{Principal, role_name},
-    store::{listings, write::Write},
+    store::{usage, write::Write},
 };
 
+const DEFAULT_PERIOD: Span = Span::seconds(30 * 86_400);
+const USAGE_PAGE: usize = 1000;
 const BACKUP_PAGE_BYTES: u64 = 1 << 20;
 
 impl Service {
     pub(crate) async fn status(&self) -> Result<StatusView, Failure> {
-        let mut nodes = match self.ring.ask(Command::Nodes).await? {
-            Answer::Nodes(nodes) => nodes,
-            other => return Err(unexpected(&other)),
-        };
+        let mut nodes = self.nodes().await?;
         nodes.retain(|node| matches!(node.state, NodeState::Up | NodeState::Draining));
         let address =
             |listener: &TcpListener| listener.local_addr().map(|address| address.to_string()).unwrap_or_default();
@@ -62,6 +63,10 @@ impl Service {
     pub(super) async fn change_node(&self, by: &str, name: String, action: NodeAction) -> Result<(), Failure> {
         let words = match &action {
             NodeAction::Drain => format!("node drain {name}"),
+            NodeAction::DrainFor(reason) if reason.len() > MAX_NAME_BYTES => {
+                refuse!("the reason is past the limit of 1 KiB")
+            }
+            NodeAction::DrainFor(reason) => format!("node drain {name} --reason {reason}"),
             NodeAction::Resume => format!("node resume {name}"),
             NodeAction::Forget => format!("node forget {name}"),
             NodeAction::Label(changes) => {
@@ -81,11 +86,21 @@ impl Service {
         }
     }
 
-    pub(super) async fn usage(&self, since_ms: u64) -> Result<Response, Failure> {
+    pub(super) async fn usage(&self, filter: UsageFilter, sink: &mut impl Sink) -> Result<(), Failure> {
         self.ring.ask(Command::Accounts).await?;
         self.ring.caught_up().await;
-        let from_ms = date_ms().saturating_sub(since_ms);
-        self.ring.store.read(move |db| listings::usage(db, from_ms)).await.map(Response::Usage)
+        let now_ms = date_ms();
+        let Range { start, end } = period(filter.since, filter.until, now_ms)?;
+        let start = filter.since.map_or(end.min(now_ms).saturating_sub(DEFAULT_PERIOD.ms), |_| start);
+        if filter.by == UsageKey::Account {
+            let used = self.ring.store.read(move |db| usage::of_accounts(db, start..end)).await?;
+            return sink.push(Response::Usage(used)).await;
+        }
+        let (period, by_job) = (start.min(now_ms)..end.min(now_ms), filter.by == UsageKey::Job);
+        for page in self.ring.store.read(move |db| usage::of_users(db, period, by_job)).await?.chunks(USAGE_PAGE) {
+            sink.push(Response::Spending(page.into())).await?;
+        }
+        Ok(())
     }
 
     pub(crate) async fn reload(&self, by: &str) -> Result<(), Failure> {

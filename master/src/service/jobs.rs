@@ -1,15 +1,18 @@
 //! Listing jobs, waiting for them and steering them.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use allot_common::{
     failure::{Failure, FailureKind},
     ids::JobId,
+    limits::MAX_SEARCH_BYTES,
     plan::Selection,
+    refuse,
     spec::Upstream,
     states::Counts,
     units::Moment,
     view::{GroupView, JobView},
+    when::period,
     wire::client::{JobFilter, Response, Steer},
 };
 use allot_core::{
@@ -20,7 +23,11 @@ use allot_core::{
 use tokio::time::timeout;
 
 use super::{Service, Sink, rights::owns, unexpected};
-use crate::{credentials::Principal, store::listings};
+use crate::{
+    clock::date_ms,
+    credentials::Principal,
+    store::{listings, search},
+};
 
 const PAGE: u32 = 1000;
 /// A waiting client hears of progress this often at most, and of the end at once.
@@ -45,16 +52,21 @@ impl Service {
         self.job(newest.ok_or_else(none)?).await
     }
 
-    pub(super) async fn list_jobs(&self, filter: JobFilter, sink: &mut impl Sink) -> Result<(), Failure> {
-        let (mut before, mut left) = (filter.before.map_or(u64::MAX, |job| job.0), filter.limit.unwrap_or(u32::MAX));
-        while left > 0 {
-            let (account, size) =
-                (filter.account.clone(), if filter.states.is_empty() { left.min(PAGE) } else { PAGE });
-            let states = filter.states.clone();
-            let rows =
-                self.ring.store.read(move |db| listings::jobs(db, before, account.as_deref(), &states, size)).await?;
-            let Some(last) = rows.last() else { break };
-            before = last.id.0;
+    pub(super) async fn list_jobs(
+        &self,
+        who: &Principal,
+        filter: JobFilter,
+        sink: &mut impl Sink,
+    ) -> Result<(), Failure> {
+        let filter = Arc::new(checked(who, filter)?);
+        let submitted_ms = period(filter.since, filter.until, date_ms())?;
+        let (mut next, mut left) =
+            (Some(filter.before.map_or(u64::MAX, |job| job.0)), filter.limit.unwrap_or(u32::MAX));
+        while let Some(before) = next.filter(|_| left > 0) {
+            let size = if filter.states.iter().all(|state| state.is_finished()) { left.min(PAGE) } else { PAGE };
+            let (wanted, period) = (filter.clone(), submitted_ms.clone());
+            let rows;
+            (rows, next) = self.ring.store.read(move |db| search::jobs(db, &wanted, period, before, size)).await?;
             let mut page = Vec::new();
             for row in rows {
                 let view = match self.ring.board.summary(row.id) {
@@ -123,15 +135,39 @@ impl Service {
         }
     }
 
-    pub(super) async fn steer(&self, by: &str, job: JobId, steer: Steer) -> Result<Response, Failure> {
+    pub(super) async fn forget(&self, by: &str, job: JobId) -> Result<(), Failure> {
+        let _forgetting = self.forgetting.write().await;
+        self.change(by, Some(job), "forget".into(), Command::Forget(job)).await.map(drop)
+    }
+
+    /// Says how many tasks were concerned.
+    pub(super) async fn steer(&self, by: &str, job: JobId, steer: Steer) -> Result<u32, Failure> {
         if let Steer::Edit(group, edit) = &steer {
             self.states(job).await?.0.check_edit(group.as_deref(), edit)?;
         }
         match self.change(by, Some(job), describe(&steer), Command::Steer(job, Box::new(steer))).await? {
-            Answer::Steered(tasks) => Ok(Response::Steered { tasks }),
+            Answer::Steered(tasks) => Ok(tasks),
             other => Err(unexpected(&other)),
         }
     }
+}
+
+/// A filter in which `mine` has become a user's name.
+fn checked(who: &Principal, mut filter: JobFilter) -> Result<JobFilter, Failure> {
+    if filter.mine && *filter.user.get_or_insert_with(|| who.token.name.clone()) != who.token.name {
+        refuse!("give `mine` or `user`, not both");
+    }
+    let texts = [("name", &filter.name), ("user", &filter.user), ("account", &filter.account), ("node", &filter.node)];
+    for (what, text) in texts.into_iter().filter_map(|(what, text)| Some((what, text.as_ref()?))) {
+        // An empty one is most likely an unset shell variable, and would match every name.
+        if text.is_empty() || text.contains('\0') {
+            refuse!("the {what} to look for is empty, or holds a NUL byte");
+        }
+    }
+    if filter.name.as_ref().is_some_and(|name| name.len() > MAX_SEARCH_BYTES) {
+        refuse!("the name to look for is past the limit of {MAX_SEARCH_BYTES} bytes; a part of it will do");
+    }
+    Ok(filter)
 }
 
 fn updated(view: JobView, summary: Option<Summary>) -> JobView {

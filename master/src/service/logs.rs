@@ -17,7 +17,7 @@ use allot_common::{
 use allot_core::{effects::Message, node::NodeMessage};
 use rustc_hash::FxHashMap;
 
-use super::{Service, Sink, jobs::PROGRESS_PAUSE, tasks::stretches};
+use super::{Service, Sink, jobs::PROGRESS_PAUSE, last_lines::LastLines, tasks::stretches};
 use crate::store::{
     database::Database,
     listings,
@@ -60,6 +60,14 @@ impl Marker<'_> {
 
 impl Service {
     pub(super) async fn logs(&self, id: JobId, filter: LogFilter, sink: &mut impl Sink) -> Result<(), Failure> {
+        // A follower that comes back has had its last lines.
+        let lines = filter.last_lines.filter(|_| filter.follow_after <= Some(0));
+        let mut sink = LastLines::new(sink, lines, filter.follow_after.is_none());
+        self.whole_logs(id, filter, &mut sink).await?;
+        sink.release().await
+    }
+
+    async fn whole_logs(&self, id: JobId, filter: LogFilter, sink: &mut impl Sink) -> Result<(), Failure> {
         let (plan, _) = self.states(id).await?;
         let selected = plan.select(&filter.selection)?;
         let mut marker = self.marker(&plan, filter.follow_after > Some(0));

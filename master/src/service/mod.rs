@@ -2,10 +2,13 @@
 
 mod admin;
 mod grid;
+mod holdings;
 mod jobs;
+mod last_lines;
 mod logs;
 mod ranges;
 mod rights;
+mod several;
 mod sizing;
 mod skips;
 mod submit;
@@ -17,7 +20,7 @@ use allot_common::{
     failure::{Failure, FailureKind},
     ids::JobId,
     units::Moment,
-    view::AuditView,
+    view::{AuditView, NodeView},
     wire::client::{Request, Response, Steer},
 };
 use allot_core::{effects::Answer, root::Command};
@@ -77,7 +80,7 @@ impl Service {
             Request::Submit { spec, key } => self.submit(by, spec, key).await?,
             Request::Vet(spec) => self.vet(spec).await?,
             Request::LastJob => Response::Job(self.last_job(who).await?),
-            Request::Jobs(filter) => return self.list_jobs(filter, sink).await,
+            Request::Jobs(filter) => return self.list_jobs(who, filter, sink).await,
             Request::Job(job) => return self.describe_job(who, job, sink).await,
             Request::Wait(job) => return self.wait(job, sink).await,
             Request::Tasks(job, filter) => return self.list_tasks(job, filter, sink).await,
@@ -86,16 +89,16 @@ impl Service {
             Request::Printed(job, cursors) => return self.printed(job, cursors).await,
             Request::Grid(job, filter) => self.grid(job, filter).await?,
             Request::Ranges(job, among, states) => self.ranges(job, among, states).await?,
-            Request::Steer(job, steer) => self.steer(by, job, steer).await?,
-            Request::Forget(job) => {
-                let _forgetting = self.forgetting.write().await;
-                return self.change(by, Some(job), "forget".into(), Command::Forget(job)).await.map(drop);
-            }
+            Request::Steer(job, steer) => Response::Steered { tasks: self.steer(by, job, steer).await? },
+            Request::Forget(job) => return self.forget(by, job).await,
+            Request::SteerMany(many) => return self.steer_many(who, many, sink).await,
             Request::Why(job) => self.why(job).await?,
-            Request::Nodes => self.nodes().await?,
+            Request::Nodes => Response::Nodes(self.nodes().await?),
+            Request::ShowNode(name) => Response::Node(Box::new(self.show_node(who, name).await?)),
+            Request::Limits => Response::Limits(self.limits(who).await?),
             Request::Node(name, action) => return self.change_node(by, name, action).await,
             Request::Accounts => Response::Accounts(self.accounts().await?),
-            Request::Usage { since_ms } => self.usage(since_ms).await?,
+            Request::Usage(filter) => return self.usage(filter, sink).await,
             Request::Status => Response::Status(self.status().await?),
             Request::Reload => return self.reload(by).await,
             Request::Backup => return self.backup(sink).await,
@@ -110,9 +113,9 @@ impl Service {
         sink.push(response).await
     }
 
-    async fn nodes(&self) -> Result<Response, Failure> {
+    async fn nodes(&self) -> Result<Vec<NodeView>, Failure> {
         match self.ring.ask(Command::Nodes).await? {
-            Answer::Nodes(nodes) => Ok(Response::Nodes(nodes)),
+            Answer::Nodes(nodes) => Ok(nodes),
             other => Err(unexpected(&other)),
         }
     }

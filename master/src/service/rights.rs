@@ -28,21 +28,18 @@ impl Service {
             | Request::Printed(job, _)
             | Request::Steer(job, _)
             | Request::Forget(job)
-            | Request::Why(job) => {
-                let job = self.job(*job).await?;
-                if owns(who, &job) {
-                    Ok(())
-                } else {
-                    deny(&format!("job {} belongs to account {}", job.id, job.account))
-                }
-            }
+            | Request::Why(job) => check_owner(who, &self.job(*job).await?),
+            // Each of its jobs is checked in turn.
+            Request::SteerMany(_) => Ok(()),
             Request::LastJob
             | Request::Jobs(_)
             | Request::Job(_)
             | Request::Wait(_)
             | Request::Nodes
             | Request::Accounts
-            | Request::Usage { .. }
+            | Request::Usage(_)
+            | Request::ShowNode(_)
+            | Request::Limits
             | Request::SignIn
             | Request::Status => Ok(()),
             Request::Node(..)
@@ -65,6 +62,10 @@ impl Service {
 /// Whether a token may steer a job, and read its commands and output.
 pub(super) fn owns(who: &Principal, job: &JobView) -> bool {
     who.token.role == Role::Admin || matches!(&who.token.role, Role::Account(account) if *account == job.account)
+}
+
+pub(super) fn check_owner(who: &Principal, job: &JobView) -> Result<(), Failure> {
+    if owns(who, job) { Ok(()) } else { deny(&format!("job {} belongs to account {}", job.id, job.account)) }
 }
 
 fn claim(role: &Role, spec: &mut JobSpec) -> Result<(), Failure> {

@@ -95,6 +95,9 @@ impl Service {
                         } else {
                             None
                         },
+                        values: None,
+                        frames: matches!(group.spec.tasks, TaskSet::Frames { .. })
+                            .then(|| group.layout.frames_text(position)),
                         attempts: std::iter::from_fn(|| attempts.next_if(|(task, _)| *task == position))
                             .map(|(_, view)| {
                                 as_it_stands(

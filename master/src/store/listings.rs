@@ -1,7 +1,6 @@
 //! The queries behind listings.
 
 use std::{
-    collections::BTreeSet,
     collections::{HashMap, hash_map::Entry},
     ops::Range,
 };
@@ -10,20 +9,19 @@ use allot_common::{
     ids::JobId,
     states::{JobState, Outcome},
     units::Moment,
-    view::{AttemptView, AuditView, JobView, UsageView, cpu_seconds},
+    view::{AttemptView, AuditView, JobView, cpu_seconds},
     wire::worker::Consumption,
 };
-use allot_core::record::{Level, NodeRecord, core_seconds};
+use allot_core::record::NodeRecord;
 use anyhow::{Context, Result};
 
 use super::{
     database::{Database, Row, params},
     load::{job_ids, outcome},
     tokens::StoredToken,
-    write::USAGE_BUCKET_MS,
 };
 
-const JOB: &str =
+pub(super) const JOB: &str =
     "SELECT id, name, account, state, priority, submitted_at, submitted_by, finished_at, counts FROM jobs";
 
 /// A job as of its last checkpoint.
@@ -31,25 +29,7 @@ pub(crate) fn job(db: &mut dyn Database, id: JobId) -> Result<Option<JobView>> {
     db.first(&format!("{JOB} WHERE id = ?1"), params![id.0], job_view)
 }
 
-/// Jobs below an id that may be in one of some states, or in any, newest first, as of their last checkpoints.
-pub(crate) fn jobs(
-    db: &mut dyn Database,
-    before: u64,
-    account: Option<&str>,
-    states: &[JobState],
-    limit: u32,
-) -> Result<Vec<JobView>> {
-    // The row of an unfinished job does not say which of the unfinished states it is in.
-    let test = |state: &JobState| {
-        if state.is_finished() { format!("state = '{state}'") } else { "finished_at IS NULL".into() }
-    };
-    let tests = Vec::from_iter(states.iter().map(test).collect::<BTreeSet<_>>());
-    let wanted = if tests.is_empty() { String::new() } else { format!("AND ({})", tests.join(" OR ")) };
-    let sql = format!("{JOB} WHERE id < ?1 AND account = coalesce(?2, account) {wanted} ORDER BY id DESC LIMIT ?3");
-    db.all(&sql, params![before, account, limit], job_view)
-}
-
-fn job_view(row: Row) -> Result<JobView> {
+pub(super) fn job_view(row: Row) -> Result<JobView> {
     Ok(JobView {
         id: JobId(row.integer(0)?),
         name: row.string(1)?,
@@ -142,20 +122,6 @@ pub(crate) fn measured(db: &mut dyn Database, job: JobId) -> Result<Vec<Measured
 fn node_name(db: &mut dyn Database, node: u32) -> Result<String> {
     let record = db.first("SELECT record FROM nodes WHERE id = ?1", params![node], |row| row.json::<NodeRecord>(0))?;
     Ok(record.context("an attempt is on a node that is not stored")?.name)
-}
-
-/// From the start of the minute that holds `from_ms`.
-pub(crate) fn usage(db: &mut dyn Database, from_ms: u64) -> Result<Vec<UsageView>> {
-    let sql = "SELECT account, level, CAST(sum(cpus) AS BIGINT), CAST(sum(gpus) AS BIGINT) FROM usage WHERE at >= ?1 GROUP BY account, level ORDER BY account, level";
-    db.all(sql, params![from_ms / USAGE_BUCKET_MS * USAGE_BUCKET_MS], |row| {
-        let (account, level) = (row.string(0)?, Level(row.integer(1)?).paid());
-        Ok(UsageView {
-            account,
-            level,
-            core_seconds: core_seconds(row.integer(2)?),
-            gpu_seconds: core_seconds(row.integer(3)?),
-        })
-    })
 }
 
 pub(crate) fn audit(db: &mut dyn Database, job: Option<JobId>, limit: u32) -> Result<Vec<AuditView>> {

@@ -14,10 +14,12 @@ pub(crate) mod postgres;
 mod reserve;
 pub(crate) mod salvage;
 pub(crate) mod schema;
+pub(crate) mod search;
 mod sqlite;
 #[cfg(test)]
 mod tests;
 pub(crate) mod tokens;
+pub(crate) mod usage;
 pub(crate) mod write;
 pub(crate) mod writer;
 

@@ -11,7 +11,7 @@ use allot_common::{
     states::{JobState, Outcome, Stream},
     units::Moment,
     view::{AuditView, Role},
-    wire::worker::Ending,
+    wire::{client::JobFilter, worker::Ending},
 };
 use allot_core::{
     record::{Ledger, Record},
@@ -76,14 +76,9 @@ fn listings_show_jobs_as_they_were_written() {
         for (account, only_unfinished, expected) in
             [(None, false, vec![2, 1]), (Some("default"), true, vec![2]), (Some("other\0"), false, vec![])]
         {
-            let jobs = listings::jobs(
-                db,
-                u64::MAX,
-                account,
-                if only_unfinished { &[allot_common::states::JobState::Running] } else { &[] },
-                10,
-            )
-            .unwrap();
+            let states = Vec::from_iter(only_unfinished.then_some(JobState::Running));
+            let filter = JobFilter { account: account.map(String::from), states, ..JobFilter::default() };
+            let (jobs, _) = super::search::jobs(db, &filter, 0..u64::MAX, u64::MAX, 10).unwrap();
             assert_eq!(Vec::from_iter(jobs.iter().map(|job| job.id.0)), expected);
         }
         assert_eq!(listings::job_with_key(db, "default", "key 2").unwrap(), Some(JobId(2)));
@@ -151,9 +146,9 @@ fn tokens_usage_and_the_audit_record_read_back_until_they_are_removed() {
         assert_same(tokens::all(db).unwrap(), vec![token("kept")]);
         assert_same(listings::audit(db, None, 9).unwrap(), vec![entry(2, Some(JobId(3))), entry(1, None)]);
         assert_same(listings::audit(db, Some(JobId(3)), 9).unwrap(), vec![entry(2, Some(JobId(3)))]);
-        let usage = listings::usage(db, 119_000).unwrap();
+        let usage = super::usage::of_accounts(db, 119_000..u64::MAX).unwrap();
         assert_eq!((usage.len(), usage[5].level, usage[5].gpu_seconds), (6, None, 1.0));
-        assert!(listings::usage(db, 120_000).unwrap().is_empty());
+        assert!(super::usage::of_accounts(db, 120_000..u64::MAX).unwrap().is_empty());
         commit(db, &[Write::Prune { samples_ms: 1 << 41, accounting_ms: 1 << 41 }], false).unwrap();
         assert_eq!(["usage", "samples", "audit"].map(|table| open.count(table)), [0; 3]);
     });

@@ -17,7 +17,7 @@ mod trial;
 
 use std::path::{Path, PathBuf};
 
-use allot_common::{net::interrupts::Interrupts, failure::Failure, refuse};
+use allot_common::{failure::Failure, net::interrupts::Interrupts, refuse};
 use allot_master::StoreUrl;
 use anyhow::{Context as _, bail};
 use clap::{ValueEnum, value_parser};
@@ -25,10 +25,10 @@ use serde::Serialize;
 use tempfile::TempDir;
 
 use self::{
-    testbed::Testbed,
     peers::{Peer, Peers},
     report::Report,
     sample::{Measured, Sample},
+    testbed::Testbed,
     trial::{Contender, Trial, Workload},
 };
 use crate::{

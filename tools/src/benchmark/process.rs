@@ -51,7 +51,9 @@ pub(super) struct Memory {
 impl Memory {
     pub(super) fn of(pid: u32) -> anyhow::Result<Self> {
         let status = procfs::process::Process::new(pid as i32)?.status()?;
-        let bytes = |kib: Option<u64>| anyhow::Ok(kib.context("the process whose memory is measured has ended")? as f64 * 1024.0);
+        let bytes = |kib: Option<u64>| {
+            anyhow::Ok(kib.context("the process whose memory is measured has ended")? as f64 * 1024.0)
+        };
         Ok(Self { now: bytes(status.vmrss)?, peak: bytes(status.vmhwm)? })
     }
 }

@@ -5,13 +5,12 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::{
-    Sizes,
-    testbed::Testbed,
-    many_jobs,
+    Sizes, many_jobs,
     peers::Peer,
     placement::SMALL_NODES,
     sample::{Measured, Metric, Sample},
     targets::{Bound, Verdict},
+    testbed::Testbed,
     trial::{Contender, Workload, name},
 };
 use crate::{

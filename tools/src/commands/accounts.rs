@@ -1,26 +1,14 @@
-//! `allot accounts` and `allot usage`: what each account may use, and what it has used.
+//! `allot accounts`: what each account may use.
 
-use allot_common::{
-    units::Span,
-    view::{AccountView, UsageView},
-    wire::client::Request,
-};
+use allot_common::{view::AccountView, wire::client::Request};
 
 use crate::{
     client::pick,
     context::{Context, Exit},
-    describe,
     table::table,
 };
 
 const GAUGE_WIDTH: usize = 10;
-
-#[derive(clap::Args)]
-pub(crate) struct UsageArgs {
-    /// How far to look back
-    #[arg(long, value_name = "DURATION", default_value = "30d")]
-    since: Span,
-}
 
 pub(crate) async fn list(cx: &Context) -> Exit {
     let accounts = cx.connect().await?.list(&Request::Accounts, pick!(Accounts)).await?;
@@ -59,15 +47,6 @@ fn gauge(balance: f64, cap: f64) -> String {
         false => format!("{:.1} of {:.1} core-hours", balance / 3600.0, cap / 3600.0),
     };
     format!("[{:.<GAUGE_WIDTH$}] {amount}{}", "#".repeat(filled), if balance < 0.0 { ", in debt" } else { "" })
-}
-
-pub(crate) async fn usage(args: UsageArgs, cx: &Context) -> Exit {
-    let usage = cx.connect().await?.list(&Request::Usage { since_ms: args.since.ms }, pick!(Usage)).await?;
-    let hours = |seconds: f64| format!("{:.3}", seconds / 3600.0);
-    let row = |used: &UsageView| {
-        [used.account.clone(), describe::level(used.level), hours(used.core_seconds), hours(used.gpu_seconds)]
-    };
-    cx.show(&usage, || table(["ACCOUNT", "LEVEL", "CORE-HOURS", "GPU-HOURS"], usage.iter().map(row)))
 }
 
 #[cfg(test)]

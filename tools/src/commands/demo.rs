@@ -9,7 +9,10 @@ use allot_analysis::{Report, load::LoadOptions};
 use allot_common::{
     config::{Config, PolicyName, WorkerConfig},
     failure::Failure,
-    net::{files::{DEFAULT_CONFIG, read_config}, interrupts::Interrupts},
+    net::{
+        files::{DEFAULT_CONFIG, read_config},
+        interrupts::Interrupts,
+    },
     states::JobState,
     units::Milli,
     wire::client::Request,

@@ -3,12 +3,12 @@
 use std::process::ExitCode;
 
 use allot_common::{
-    states::JobState,
     view::{GroupView, JobView},
     wire::client::{JobFilter, Request, Response},
 };
 use serde::Serialize;
 
+use super::filters::Filters;
 use crate::{
     client::{incomplete, pick},
     context::{Context, Exit, JobRef},
@@ -23,18 +23,14 @@ const HEADING: [&str; 8] = ["ID", "NAME", "ACCOUNT", "STATE", "PRIORITY", "SUBMI
 
 #[derive(clap::Args)]
 pub(crate) struct ListArgs {
-    /// Only jobs in these states
-    #[arg(long, value_delimiter = ',')]
-    state: Vec<JobState>,
-    /// Only this account's
-    #[arg(long)]
-    account: Option<String>,
     /// At most this many [default: 50 in a table, all in JSON]
     #[arg(long, value_name = "N")]
     limit: Option<u32>,
     /// Every job, in a table too
     #[arg(long, conflicts_with = "limit")]
     all: bool,
+    #[command(flatten)]
+    filters: Filters,
 }
 
 /// What `job --json` prints.
@@ -47,7 +43,7 @@ struct Detail {
 
 pub(crate) async fn list(args: ListArgs, cx: &Context) -> Exit {
     let mut client = cx.connect().await?;
-    let filter = JobFilter { states: args.state, account: args.account, before: None, limit: args.limit };
+    let filter = JobFilter { limit: args.limit, ..args.filters.into() };
     if cx.json {
         let mut list = JsonList::default();
         client.pages(&Request::Jobs(filter), pick!(Jobs), |page| Ok(list.extend(&page)?)).await?;

@@ -32,6 +32,9 @@ pub(crate) struct Args {
     /// What they wrote to standard error, instead of standard output
     #[arg(long)]
     stderr: bool,
+    /// Only the last N lines of each task
+    #[arg(long, short = 'n', value_name = "N")]
+    tail: Option<u32>,
     /// Print output as it arrives, until the tasks have ended
     #[arg(long, short)]
     follow: bool,
@@ -48,7 +51,7 @@ pub(crate) async fn run(args: Args, cx: &Context) -> Exit {
         check_one_task(&mut client, job, &selection, task).await?;
     }
     let streams = vec![if args.stderr { Stream::Stderr } else { Stream::Stdout }];
-    let filter = LogFilter { selection, attempt: args.attempt, streams, follow_after: None };
+    let filter = LogFilter { selection, attempt: args.attempt, streams, follow_after: None, last_lines: args.tail };
     let output = TaskOutput::new(cx.json, args.prefix);
     if args.follow {
         let two = TaskFilter { selection: filter.selection.clone(), limit: Some(2), ..TaskFilter::default() };

@@ -1,64 +1,18 @@
-//! `allot nodes` and `allot node`: the machines, and changes to one of them.
+//! `allot nodes` and `allot node show`: the machines, and what runs on one of them.
 
 use allot_common::{
-    failure::Failure,
-    refuse,
-    selector::{check_label, parse_label},
     units::Size,
-    view::NodeView,
-    wire::client::{NodeAction, Request},
+    view::{NodeDetail, NodeView, RunningView},
+    wire::client::Request,
 };
-use serde_json::json;
 
 use crate::{
     client::pick,
     context::{Context, Exit},
+    describe::{elapsed, local_time},
     output::line,
-    table::{or_dash, table},
+    table::{facts, or_dash, table},
 };
-
-#[derive(clap::Subcommand)]
-pub(crate) enum Command {
-    /// Give it no new tasks; those that run carry on
-    Drain(Name),
-    /// Undo a drain or a back-off
-    Resume(Name),
-    /// Declare the tasks of a disconnected node dead, and take it off the list
-    Forget(Name),
-    /// Set or remove labels
-    Label {
-        #[command(flatten)]
-        node: Name,
-        /// K=V sets a label, and K- removes one
-        #[arg(value_name = "LABEL", required = true, value_parser = parse_change)]
-        changes: Vec<(String, Option<String>)>,
-    },
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Name {
-    /// The node's name
-    name: String,
-}
-
-fn parse_change(text: &str) -> Result<(String, Option<String>), Failure> {
-    match text.strip_suffix('-') {
-        _ if text.contains('=') => parse_label(text).map(|(key, value)| (key, Some(value))),
-        Some(key) => check_label(key, "").map(|()| (key.into(), None)),
-        None => refuse!("write KEY=VALUE to set a label, or KEY- to remove one"),
-    }
-}
-
-pub(crate) async fn change(command: Command, cx: &Context) -> Exit {
-    let (Name { name }, action, result) = match command {
-        Command::Drain(node) => (node, NodeAction::Drain, "draining"),
-        Command::Resume(node) => (node, NodeAction::Resume, "resumed"),
-        Command::Forget(node) => (node, NodeAction::Forget, "forgotten"),
-        Command::Label { node, changes } => (node, NodeAction::Label(changes), "labelled"),
-    };
-    cx.connect().await?.tell(&Request::Node(name.clone(), action)).await?;
-    cx.show(&json!({"node": name}), || line(format!("node {name}: {result}")))
-}
 
 pub(crate) async fn list(cx: &Context) -> Exit {
     let nodes = cx.connect().await?.list(&Request::Nodes, pick!(Nodes)).await?;
@@ -71,13 +25,51 @@ pub(crate) async fn list(cx: &Context) -> Exit {
     })
 }
 
+pub(super) async fn show(name: String, cx: &Context) -> Exit {
+    let detail = cx.connect().await?.ask(&Request::ShowNode(name), pick!(Node)).await?;
+    let NodeDetail { node, attempts, drained_by } = &*detail;
+    let drain = match drained_by {
+        _ if attempts.is_empty() => "would end at once: nothing runs here".into(),
+        Some(moment) => format!("would end by {}", local_time(*moment)),
+        None => "has no known end: a task here has no time limit".into(),
+    };
+    let names = ["Node", "State", "Tasks", "Cores", "Memory", "GPUs", "Load", "Version", "Labels", "A drain"];
+    let mut values = row(node).to_vec();
+    values[1] = state(node, |reason| reason.into());
+    let heading = ["JOB", "NAME", "ACCOUNT", "USER", "TASK", "CORES", "MEMORY", "GPUS", "TIME", "ENDS BY"];
+    cx.show(&detail, || {
+        let tasks = (!attempts.is_empty()).then(|| format!("\n{}", table(heading, attempts.iter().map(attempt_row))));
+        facts(names.into_iter().zip(values.into_iter().chain([drain]).map(Some))) + &tasks.unwrap_or_default()
+    })
+}
+
+fn attempt_row(attempt: &RunningView) -> [String; 10] {
+    [
+        attempt.job.to_string(),
+        attempt.name.clone(),
+        attempt.account.clone(),
+        attempt.submitted_by.clone(),
+        or_dash(attempt.group.as_ref().zip(attempt.index).map(|(group, index)| format!("{group}[{index}]"))),
+        attempt.cpus.to_string(),
+        or_dash((attempt.mem > 0).then_some(Size { bytes: attempt.mem })),
+        or_dash((attempt.gpus.0 > 0).then_some(attempt.gpus)),
+        elapsed(attempt.started_at, None),
+        or_dash(attempt.ends_by.map(local_time)),
+    ]
+}
+
+fn state(node: &NodeView, shorten: fn(&str) -> std::borrow::Cow<str>) -> String {
+    let reason = node.drain_reason.as_ref().map(|reason| format!(" ({})", shorten(reason))).unwrap_or_default();
+    format!("{}{}{reason}", node.state, if node.flagged { ", flagged" } else { "" })
+}
+
 fn row(node: &NodeView) -> [String; 9] {
     let labels = node.labels.iter().filter(|(key, value)| !(*key == "node" && **value == node.name));
     let labels = labels.map(|(key, value)| format!("{key}={value}"));
     let provisioned = node.provisioned.iter().map(|(key, value)| format!("[{key}={value}]"));
     [
         node.name.clone(),
-        format!("{}{}", node.state, if node.flagged { ", flagged" } else { "" }),
+        state(node, allot_common::text::excerpt),
         node.running.to_string(),
         format!("{}/{}", node.cpus_used, node.cpus),
         format!("{}/{}", Size { bytes: node.mem_used }, Size { bytes: node.mem }),

@@ -2,8 +2,9 @@
 
 use std::{future::pending, process::ExitCode};
 
-use allot_common::{net::interrupts::Interrupts, 
+use allot_common::{
     ids::JobId,
+    net::interrupts::Interrupts,
     plan::Selection,
     states::{JobState, Outcome, Stream},
     view::JobView,

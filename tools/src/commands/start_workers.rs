@@ -9,9 +9,10 @@ use std::{
 use allot_common::{
     config::WorkerConfig,
     failure::Failure,
-    net::{interrupts::Interrupts, 
+    net::{
         access::{Location, WORKER_ACCESS},
         files::{DEFAULT_CONFIG, read_config},
+        interrupts::Interrupts,
     },
     refuse,
     units::Span,

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use allot_common::{
     plan::Selection,
     states::{Phase, TaskState},
+    text::excerpt,
     units::Size,
     view::TaskView,
     wire::client::{Request, TaskFilter},
@@ -54,7 +55,15 @@ fn row(task: TaskView) -> [String; 9] {
     let last = task.attempts.last();
     let phase =
         last.and_then(|attempt| attempt.phase).filter(|phase| *phase != Phase::Running).map(|phase| phase.to_string());
-    let detail: Vec<String> = task.line.into_iter().chain(phase).chain(last.and_then(cause)).collect();
+    let values = task.values.map(|values| {
+        Vec::from_iter(values.iter().map(|(name, value)| format!("{name}={}", excerpt(value)))).join(" ")
+    });
+    let frames = task
+        .frames
+        .filter(|frames| *frames != task.index.to_string())
+        .map(|frames| format!("frames {}", excerpt(&frames)));
+    let detail: Vec<String> =
+        task.line.into_iter().chain(values).chain(frames).chain(phase).chain(last.and_then(cause)).collect();
     [
         task.group,
         task.index.to_string(),

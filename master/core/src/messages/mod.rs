@@ -16,7 +16,7 @@ pub use self::{
     job::{Directive, JobMessage},
     node::{Dispatch, LinkId, NodeMessage},
     placer::{NodeInfo, PlacerMessage, Standing},
-    request::{Answer, Command, Ticket},
+    request::{Answer, Command, Holding, Ticket},
     root::{JobReport, RootMessage},
 };
 pub(crate) use self::{

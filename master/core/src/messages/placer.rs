@@ -39,6 +39,8 @@ pub enum PlacerMessage {
     Vet(Ticket, Arc<Plan>),
     /// List the nodes.
     ListNodes(Ticket),
+    /// List the bookings on the node of this name, or else all that hold a licence.
+    ListHoldings(Ticket, Option<String>),
     /// New settings.
     Configure(Arc<Settings>),
     /// Book nothing more.
@@ -64,6 +66,7 @@ pub struct NodeInfo {
     pub(crate) capabilities: Capabilities,
     /// When its worker will stop by itself.
     pub(crate) closes_ms: Option<u64>,
+    pub(crate) drain_reason: Option<String>,
 }
 
 impl NodeInfo {

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use allot_common::{
     config::Config,
     ids::JobId,
-    plan::Plan,
+    plan::{Group, Plan},
     states::TaskState,
     view::{AccountView, NodeView, WhyView},
     wire::client::{NodeAction, Steer},
 };
 use rangemap::RangeMap;
 
-use crate::record::Submission;
+use crate::record::{Attempt, Submission};
 
 /// Names a request that awaits its [`Answer`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -35,6 +35,8 @@ pub enum Command {
     Forget(JobId),
     /// List the nodes.
     Nodes,
+    /// List the attempts on the node of this name, or else all that hold a licence.
+    Holdings(Option<String>),
     /// Change the node of this name.
     Node(String, NodeAction),
     /// List the accounts. Each writes its ledger first.
@@ -69,4 +71,19 @@ pub enum Answer {
     Nodes(Vec<NodeView>),
     /// The accounts.
     Accounts(Vec<AccountView>),
+    /// Attempts that hold something.
+    Holdings(Vec<Holding>),
+}
+
+/// An attempt that holds room, and perhaps licences.
+#[derive(Debug)]
+pub struct Holding {
+    /// The attempt.
+    pub attempt: Attempt,
+    /// Its group, as it was when it was assigned.
+    pub group: Arc<Group>,
+    /// Its node's name.
+    pub node: String,
+    /// When its time limit ends it.
+    pub ends_ms: Option<u64>,
 }

@@ -164,6 +164,7 @@ impl Node {
             version: self.record.offer.version.clone(),
             capabilities: self.record.offer.capabilities.clone(),
             closes_ms: self.closes_ms,
+            drain_reason: self.record.drain_reason.clone(),
         }
     }
 
@@ -233,6 +234,7 @@ impl Node {
     fn act(&mut self, now_ms: u64, action: NodeAction, effects: &mut Effects) -> Result<(), Failure> {
         match action {
             NodeAction::Drain => self.record.drained = true,
+            NodeAction::DrainFor(reason) => (self.record.drained, self.record.drain_reason) = (true, Some(reason)),
             NodeAction::Resume => (self.record.drained, self.backoff) = (false, Backoff::default()),
             NodeAction::Forget if self.link.is_some() => {
                 refuse!("node {} is connected, so its tasks are alive; stop its worker first", self.record.name)
@@ -254,6 +256,7 @@ impl Node {
                 self.record.overrides.extend(changes);
             }
         }
+        self.record.drain_reason.take_if(|_| !self.record.drained);
         self.save(effects);
         self.announce(effects);
         Ok(())

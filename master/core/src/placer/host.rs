@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 
 use super::thresholds::Totals;
 use crate::{
-    messages::{Dispatch, NodeInfo},
+    messages::{Dispatch, Holding, NodeInfo},
     record::Level,
     room::Room,
 };
@@ -126,7 +126,22 @@ impl Host {
             provisioned,
             flagged: self.info.flagged,
             version: self.info.version.clone(),
+            drain_reason: self.info.drain_reason.clone(),
         }
+    }
+
+    /// Its attempts if it is the node that is asked about; if none is, its bookings that hold a licence.
+    pub(super) fn holdings(&self, asked: Option<&str>) -> impl Iterator<Item = Holding> {
+        let wanted = move |booking: &&Booking| match asked {
+            Some(name) => name == self.info.name && booking.awaits.is_empty(),
+            None => !booking.needs().limits.is_empty(),
+        };
+        self.bookings.values().filter(wanted).map(|booking| Holding {
+            attempt: booking.dispatch.attempt.clone(),
+            group: booking.dispatch.group.clone(),
+            node: self.info.name.clone(),
+            ends_ms: booking.ends_ms,
+        })
     }
 
     /// Checks its sums against its bookings.

@@ -91,6 +91,10 @@ impl Machine for Placer {
                 effects.tell(ticket, Answer::Accepted { job: None, warnings: warnings(books, &plan) })
             }
             PlacerMessage::ListNodes(ticket) => effects.tell(ticket, Answer::Nodes(self.list_nodes())),
+            PlacerMessage::ListHoldings(ticket, node) => {
+                let holdings = books.fleet.iter().flat_map(|(_, host)| host.holdings(node.as_deref()));
+                effects.tell(ticket, Answer::Holdings(holdings.collect()))
+            }
             PlacerMessage::Halt => self.halted = true,
         }
         if needs_pass {

@@ -111,6 +111,7 @@ impl Root {
             Command::Why(job) => self.direct(job, Directive::Why(ticket), effects),
             Command::Forget(job) => self.held.push(Held::Forget(ticket, job)),
             Command::Nodes => effects.send(Message::Placer(PlacerMessage::ListNodes(ticket))),
+            Command::Holdings(node) => effects.send(Message::Placer(PlacerMessage::ListHoldings(ticket, node))),
             Command::Node(name, NodeAction::Forget) if self.nodes.is_forgotten(&name) => {
                 effects.confirm(ticket, Answer::Done)
             }

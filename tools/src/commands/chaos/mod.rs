@@ -6,11 +6,12 @@ mod verdict;
 
 use std::{fs::File, path::Path, process::ExitCode, time::Instant};
 
-use allot_common::{net::interrupts::Interrupts, 
+use allot_common::{
     config::WorkerConfig,
     ids::JobId,
     job_file,
     limits::MAX_TASKS,
+    net::interrupts::Interrupts,
     options::Remote,
     spec::JobSpec,
     states::Stream,

@@ -155,11 +155,18 @@ pub(crate) fn signal(pid: i32, signal: Signal) {
 
 /// A zombie is dead.
 pub(crate) fn is_alive(pid: i32) -> bool {
-    procfs::process::Process::new(pid).and_then(|process| process.stat()).is_ok_and(|stat| !matches!(stat.state, 'Z' | 'X'))
+    procfs::process::Process::new(pid)
+        .and_then(|process| process.stat())
+        .is_ok_and(|stat| !matches!(stat.state, 'Z' | 'X'))
 }
 
 fn living(wanted: impl Fn(&procfs::process::Process) -> bool) -> Vec<i32> {
-    procfs::process::all_processes().unwrap().flatten().filter(|it| wanted(it) && is_alive(it.pid)).map(|it| it.pid).collect()
+    procfs::process::all_processes()
+        .unwrap()
+        .flatten()
+        .filter(|it| wanted(it) && is_alive(it.pid))
+        .map(|it| it.pid)
+        .collect()
 }
 
 pub(crate) fn children_of(parent: i32) -> Vec<i32> {
@@ -168,5 +175,7 @@ pub(crate) fn children_of(parent: i32) -> Vec<i32> {
 
 /// The live processes that were started with this variable.
 pub(super) fn with_variable(name: &str, value: &OsStr) -> Vec<i32> {
-    living(|process| process.environ().is_ok_and(|found| found.get(OsStr::new(name)).is_some_and(|found| found == value)))
+    living(|process| {
+        process.environ().is_ok_and(|found| found.get(OsStr::new(name)).is_some_and(|found| found == value))
+    })
 }

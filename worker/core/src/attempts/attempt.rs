@@ -99,7 +99,10 @@ impl Attempt {
 
     /// The limit is on the program, however long it takes to tidy up after it.
     fn limit_ends(&self) -> Option<Uptime> {
-        self.task.time_limit_ms.filter(|_| self.phase != Phase::Fetching).map(|limit| self.received + Duration::from_millis(limit))
+        self.task
+            .time_limit_ms
+            .filter(|_| self.phase != Phase::Fetching)
+            .map(|limit| self.received + Duration::from_millis(limit))
     }
 
     pub(super) fn next_due(&self) -> Option<Uptime> {
