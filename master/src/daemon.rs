@@ -1,17 +1,12 @@
-//! The master process: its sockets and signals, and the lives of its ring.
+//! The master process: its signals, and the lives of its ring.
 
 #[cfg(test)]
 mod tests;
 
-use std::{net::SocketAddr, path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
+use std::{process::ExitCode, sync::Arc, time::Duration};
 
 use allot_common::{
-    config::Config,
-    failure::Failure,
-    net::{
-        access::{Location, check_address},
-        program::start_logging,
-    },
+    net::{access::Location, program::start_logging},
     refuse,
     text::printable,
 };
@@ -19,29 +14,21 @@ use allot_core::{root::Command, settings::Settings};
 use anyhow::{Context, Result, bail};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::{
-    net::{TcpListener, TcpSocket},
     signal::unix::{Signal, SignalKind, signal},
-    sync::watch,
     time::{Instant, sleep, timeout},
 };
 
 use crate::{
-    MasterOptions, StoreUrl,
     calendar::Eras,
-    clock::{Clock, date_ms},
-    credentials::Credentials,
-    http::{self, Endpoint},
-    listener, retention,
-    ring::{Ring, Vitals},
+    clock::date_ms,
+    http, listener,
+    options::MasterOptions,
+    retention,
+    ring::{Ring, start::Vitals},
     service::Service,
+    setup::Setup,
     standby,
-    store::{
-        Store,
-        database::{Database, is_lost},
-        files, load,
-        place::Place,
-        writer::Writer,
-    },
+    store::{Store, database::is_lost, files, load, writer::Writer},
     yacs,
 };
 
@@ -49,21 +36,6 @@ use crate::{
 const STOP_PATIENCE: Duration = Duration::from_secs(10);
 /// This many failures of the ring, each soon after the last, end the process.
 const MAX_QUICK_RESTARTS: u32 = 5;
-const DEFAULT_HTTP: &str = "127.0.0.1:5002";
-
-/// What stays the same from one life of the ring to the next.
-pub(crate) struct Setup {
-    pub(crate) options: MasterOptions,
-    pub(crate) dir: PathBuf,
-    pub(crate) place: Place,
-    pub(crate) clock: Clock,
-    /// The last config that was accepted.
-    pub(crate) config: watch::Sender<Config>,
-    pub(crate) listener: TcpListener,
-    pub(crate) yacs: Option<TcpListener>,
-    pub(crate) http: Option<Arc<Endpoint>>,
-    pub(crate) advertised: Vec<String>,
-}
 
 struct Signals {
     terminate: Signal,
@@ -89,92 +61,25 @@ pub fn run(mut options: MasterOptions, location: &Location) -> Result<ExitCode> 
     result.map(|()| ExitCode::SUCCESS)
 }
 
-impl Setup {
-    pub(crate) async fn new(options: MasterOptions, config: Config, dir: PathBuf) -> Result<Self> {
-        if options.yacs.is_some_and(|address| !address.ip().is_loopback()) {
-            refuse!("--yacs takes requests without a token, so it listens on loopback only, such as 127.0.0.1:5000");
-        }
-        let server = options.store.as_ref().map(StoreUrl::server).transpose()?;
-        let place = server.map_or_else(|| Place::from(&dir), Place::Server);
-        let listener = bind(&options.listen, "--listen").await?;
-        let yacs = match options.yacs {
-            Some(address) => Some(bind(&address.to_string(), "--yacs").await?),
-            None => None,
-        };
-        let advertised = match (&options.advertise, listener.local_addr()?) {
-            (Some(addresses), _) => addresses.clone(),
-            (None, local) if local.ip().is_unspecified() => {
-                format!("{}:{}", nix::unistd::gethostname()?.display(), local.port())
-            }
-            (None, local) => local.to_string(),
-        };
-        check_address(&advertised).map_err(|failure| failure.at("--advertise"))?;
-        let advertised: Vec<_> = advertised.split(',').map(String::from).collect();
-        let http = bind_http(options.http.as_deref(), &advertised).await?;
-        Ok(Self {
-            options,
-            dir,
-            place,
-            clock: Clock::start(),
-            config: watch::Sender::new(config),
-            listener,
-            yacs,
-            http,
-            advertised,
-        })
-    }
-
-    /// The store's certificate and tokens, for access files that list these masters.
-    pub(crate) fn credentials(&self, db: &mut dyn Database, masters: Vec<String>) -> Result<Credentials> {
-        Credentials::load(db, &self.dir, masters, self.http.as_ref().map(|http| http.url.clone()))
-    }
-
-    /// Starts a life of the ring, by the one recovery path.
-    pub(crate) async fn recover(self: &Arc<Self>, store: Arc<Store>) -> Result<(Arc<Service>, Vitals)> {
-        let (setup, opened) = (self.clone(), store.clone());
-        let loading = tokio::task::spawn_blocking(move || -> Result<_> {
-            let unusable = |error| setup.place.unusable(&error);
-            let mut writer = Writer::open(&opened.place, || opened.writer()).map_err(unusable)?;
-            let db = &mut *writer.db;
-            let credentials = setup.credentials(db, setup.advertised.clone()).map_err(unusable)?;
-            let stored = db.transaction(|db| Ok((load::everything(db)?, Eras::load(db)?))).map_err(unusable)?;
-            credentials.write_access_files(db, &setup.dir, opened.tenure.is_some(), date_ms())?;
-            writer.settle().map_err(unusable)?;
-            Ok((writer, credentials, stored))
-        });
-        let (writer, credentials, stored) = loading.await??;
-        let (settings, seed) =
-            (Settings::new(self.config.borrow().clone()), self.options.seed.unwrap_or_else(|| fastrand::u64(..)));
-        let (ring, vitals) = Ring::start(store, writer, stored, settings, seed).await?;
-        Ok((Arc::new(Service::new(self.clone(), ring, credentials)), vitals))
-    }
-}
-
-async fn bind_http(asked: Option<&str>, advertised: &[String]) -> Result<Option<Arc<Endpoint>>> {
-    let address = asked.unwrap_or(DEFAULT_HTTP);
-    if address == "off" {
-        return Ok(None);
-    }
-    let listener = match bind(address, "--http").await {
-        Err(_) if asked.is_none() => bind("127.0.0.1:0", "--http").await?,
-        bound => bound?,
-    };
-    Ok(Some(Arc::new(Endpoint::new(listener.into_std()?, address, advertised)?)))
-}
-
-async fn bind(address: &str, flag: &str) -> Result<TcpListener, Failure> {
-    let listen = async {
-        let address: SocketAddr =
-            tokio::net::lookup_host(address).await?.next().ok_or(std::io::ErrorKind::AddrNotAvailable)?;
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        socket.set_reuseaddr(true)?;
-        socket.bind(address)?;
-        // After a restart every worker dials at once.
-        socket.listen(16_384)
-    };
-    listen.await.map_err(|error| {
-        Failure::bad_input(format!("cannot listen on {address}: {error}; choose another HOST:PORT with {flag}"))
-    })
+/// Starts a life of the ring, by the one recovery path.
+async fn recover(setup: &Arc<Setup>, store: Arc<Store>) -> Result<(Arc<Service>, Vitals)> {
+    let (shared, opened) = (setup.clone(), store.clone());
+    let loading = tokio::task::spawn_blocking(move || -> Result<_> {
+        let setup = shared;
+        let unusable = |error| setup.place.unusable(&error);
+        let mut writer = Writer::open(&opened.place, || opened.writer()).map_err(unusable)?;
+        let db = &mut *writer.db;
+        let credentials = setup.credentials(db, setup.advertised.clone()).map_err(unusable)?;
+        let stored = db.transaction(|db| Ok((load::everything(db)?, Eras::load(db)?))).map_err(unusable)?;
+        credentials.write_access_files(db, &setup.dir, opened.tenure.is_some(), date_ms())?;
+        writer.settle().map_err(unusable)?;
+        Ok((writer, credentials, stored))
+    });
+    let (writer, credentials, stored) = loading.await??;
+    let (settings, seed) =
+        (Settings::new(setup.config.borrow().clone()), setup.options.seed.unwrap_or_else(|| fastrand::u64(..)));
+    let (ring, vitals) = Ring::start(store, writer, stored, settings, seed).await?;
+    Ok((Arc::new(Service::new(setup.clone(), ring, credentials)), vitals))
 }
 
 /// Runs one life of the ring after another, and shows `began` each, until a signal ends the master.
@@ -195,7 +100,7 @@ async fn supervise(setup: Arc<Setup>, began: impl Fn(&Arc<Service>)) -> Result<(
         };
         let mut started = Instant::now();
         let life = async {
-            let (service, vitals) = setup.recover(store.clone()).await?;
+            let (service, vitals) = recover(&setup, store.clone()).await?;
             started = Instant::now();
             began(&service);
             live(&service, vitals, signals.until_stop(&service)).await

@@ -12,7 +12,7 @@ use allot_common::{
     units::Span,
 };
 
-use crate::StoreUrl;
+use crate::store::postgres::url::StoreUrl;
 
 /// Flags of `allot master` and `allot-master`.
 #[derive(Debug, Clone, clap::Args)]

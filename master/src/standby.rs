@@ -12,8 +12,8 @@ use tokio::net::TcpListener;
 
 use crate::{
     credentials::LeadersNote,
-    daemon::Setup,
     listener,
+    setup::Setup,
     store::{
         Store,
         database::Database,

@@ -2,6 +2,7 @@
 
 use allot_common::{
     codec::Growing,
+    config::Config,
     ids::{AttemptId, JobId, NodeId},
     net::{access::ADMIN_ACCESS, connection::Connection},
     offer::Offer,

@@ -8,7 +8,7 @@ use allot_common::{
 };
 use tokio::sync::mpsc;
 
-use super::Gateway;
+use super::gateway::Gateway;
 use crate::{credentials::Principal, service::Sink};
 
 /// The sender of an HTTP request, once known.

@@ -11,9 +11,9 @@ use axum::{
 };
 
 use super::{
-    Gateway,
     caller::Caller,
     error::{Error, Result},
+    gateway::Gateway,
     sign_in,
 };
 use crate::credentials::Principal;

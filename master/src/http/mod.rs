@@ -3,8 +3,8 @@
 mod assets;
 mod caller;
 mod cluster;
-mod endpoint;
 mod error;
+mod gateway;
 mod guard;
 mod input;
 mod jobs;
@@ -34,21 +34,12 @@ use tokio::{
     time::timeout,
 };
 
-pub(crate) use self::endpoint::Endpoint;
+use self::gateway::Gateway;
 use crate::{listener, service::Service};
 
 /// How long a peer has for its TLS handshake, and for the head of each request.
 const HEAD_PATIENCE: Duration = Duration::from_secs(HELLO_SECONDS);
 const MAX_HEAD_BYTES: usize = 64 << 10;
-
-/// What the HTTP thread knows of the master.
-#[derive(Clone)]
-struct Gateway {
-    service: Arc<Service>,
-    endpoint: Arc<Endpoint>,
-    /// The ring's runtime. Whatever touches the ring runs there.
-    ring: Handle,
-}
 
 /// Serves HTTP, unless that is off, for as long as this future lives.
 pub(crate) async fn serve(service: &Arc<Service>) {

@@ -17,8 +17,9 @@ use utoipa::{
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
-    Gateway, assets, cluster,
+    assets, cluster,
     error::{self, ErrorBody},
+    gateway::Gateway,
     guard, jobs, logs, metrics, several, sign_in, steering, tasks, timeline,
 };
 

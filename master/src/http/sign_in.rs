@@ -1,65 +1,29 @@
 //! Signing a browser in and out: a one-time code buys a cookie that stands for a token.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::sync::Arc;
 
-use allot_common::{
-    failure::{Failure, FailureKind},
-    wire::client::SIGN_IN_SECONDS,
-};
+use allot_common::failure::{Failure, FailureKind};
 use axum::{
     extract::State,
     http::{HeaderMap, StatusCode, header},
     response::{IntoResponse, Redirect, Response},
 };
 use cookie::{Cookie, SameSite, time::Duration};
-use parking_lot::Mutex;
 use serde::Deserialize;
 
 use super::{
-    Gateway,
     error::{Error, Result},
+    gateway::Gateway,
     input::Query,
 };
 use crate::{
     clock::date_ms,
     cookies::{Claim, LIFE_MS},
-    credentials::{Principal, hash, new_secret},
+    credentials::Principal,
 };
 
 /// The port follows: browsers share cookies among the ports of a host, and several masters may run on one.
 const COOKIE_PREFIX: &str = "allot-";
-/// Past this many unused codes, the oldest lapse early.
-const MAX_CODES: usize = 1000;
-
-/// The codes of links that have not been used.
-#[derive(Default)]
-pub(crate) struct Sessions {
-    codes: Mutex<VecDeque<Code>>,
-}
-
-struct Code {
-    hash: String,
-    token_hash: String,
-    expires_ms: u64,
-}
-
-impl Sessions {
-    /// A code that signs one browser in with a token's rights.
-    pub(crate) fn invite(&self, token_hash: &str, now_ms: u64) -> std::result::Result<String, Failure> {
-        let (code, mut codes) = (new_secret()?, self.codes.lock());
-        let expires_ms = now_ms + SIGN_IN_SECONDS * 1000;
-        codes.push_front(Code { hash: hash(&code), token_hash: token_hash.into(), expires_ms });
-        codes.truncate(MAX_CODES);
-        Ok(code)
-    }
-
-    /// Uses a code up, and gives the hash of its token.
-    fn redeem(&self, code: &str, now_ms: u64) -> Option<String> {
-        let (hash, mut codes) = (hash(code), self.codes.lock());
-        let place = codes.iter().position(|code| code.hash == hash)?;
-        codes.remove(place).filter(|code| now_ms < code.expires_ms).map(|code| code.token_hash)
-    }
-}
 
 fn cookie(gateway: &Gateway, value: String, life_ms: u64) -> [(header::HeaderName, String); 1] {
     let cookie = Cookie::build((format!("{COOKIE_PREFIX}{}", gateway.endpoint.address.port()), value))
@@ -123,18 +87,4 @@ pub(super) async fn logout(State(gateway): State<Gateway>, headers: HeaderMap) -
         ended.map_err(|_| Failure::new(FailureKind::Unavailable, "the master is stopping"))??;
     }
     Ok((StatusCode::NO_CONTENT, cookie(&gateway, String::new(), 0)).into_response())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_code_works_once_and_not_for_long() {
-        let sessions = Sessions::default();
-        let [prompt, late] = [(); 2].map(|()| sessions.invite("abc", 0).unwrap());
-        assert!(sessions.redeem(&prompt, 1).is_some());
-        assert_eq!(sessions.redeem(&prompt, 2), None);
-        assert_eq!(sessions.redeem(&late, SIGN_IN_SECONDS * 1000), None);
-    }
 }

@@ -1,6 +1,6 @@
 //! The ractor shell around each of the core's machines, and the directory of their mailboxes.
 
-use std::{any::Any, sync::Arc, time::Instant};
+use std::{any::Any, sync::Arc};
 
 use allot_common::ids::{JobId, NodeId};
 use allot_core::{
@@ -16,21 +16,25 @@ use ractor::{Actor, ActorProcessingErr, ActorRef, ActorRuntime, SupervisionEvent
 use rustc_hash::FxHashMap;
 use tokio::task::JoinHandle;
 
-use super::Ring;
+/// What the actors run on.
+pub(super) trait Stage: Send + Sync + 'static {
+    /// Gives a machine the time, and carries out its effects. `is_pass` says that it is to be timed as a placement.
+    fn call(self: &Arc<Self>, is_pass: bool, machine: impl FnOnce(u64, &mut Effects));
+}
 
 /// The actor of any machine that hears `M`.
-struct Shell<M> {
-    ring: Arc<Ring>,
+struct Shell<S, M> {
+    stage: Arc<S>,
     hears: std::marker::PhantomData<fn(M)>,
 }
 
-impl<M: ractor::Message> Shell<M> {
-    fn new(ring: &Arc<Ring>) -> Self {
-        Self { ring: ring.clone(), hears: std::marker::PhantomData }
+impl<S, M> Shell<S, M> {
+    fn new(stage: &Arc<S>) -> Self {
+        Self { stage: stage.clone(), hears: std::marker::PhantomData }
     }
 }
 
-impl<M: ractor::Message> Actor for Shell<M> {
+impl<S: Stage, M: ractor::Message> Actor for Shell<S, M> {
     type Msg = M;
     type State = Spawned<M>;
     type Arguments = Spawned<M>;
@@ -41,11 +45,8 @@ impl<M: ractor::Message> Actor for Shell<M> {
 
     /// A machine that panics leaves no effects behind.
     async fn handle(&self, _: ActorRef<M>, message: M, machine: &mut Spawned<M>) -> Result<(), ActorProcessingErr> {
-        let mut effects = Effects::default();
-        let pass = matches!((&message as &dyn Any).downcast_ref(), Some(PlacerMessage::Pass)).then(Instant::now);
-        machine.handle(self.ring.clock.now_ms(), message, &mut effects);
-        pass.inspect(|started| self.ring.meters.placement.observe(started.elapsed().as_secs_f64()));
-        self.ring.carry_out(&mut effects);
+        let is_pass = matches!((&message as &dyn Any).downcast_ref(), Some(PlacerMessage::Pass));
+        self.stage.call(is_pass, |now_ms, effects| machine.handle(now_ms, message, effects));
         Ok(())
     }
 
@@ -74,8 +75,8 @@ pub(super) struct Directory {
 
 impl Directory {
     /// A directory with only the root in it, and the task that ends when the root does.
-    pub(super) async fn with_root(ring: &Arc<Ring>, root: Root) -> Result<(Self, JoinHandle<()>)> {
-        let (root, stopped) = Actor::spawn(None, Shell::new(ring), Box::new(root)).await?;
+    pub(super) async fn with_root(stage: &Arc<impl Stage>, root: Root) -> Result<(Self, JoinHandle<()>)> {
+        let (root, stopped) = Actor::spawn(None, Shell::new(stage), Box::new(root)).await?;
         Ok((Self { root: Some(root), ..Self::default() }, stopped))
     }
 
@@ -93,19 +94,19 @@ impl Directory {
         }
     }
 
-    pub(super) fn spawn(&mut self, ring: &Arc<Ring>, spawn: Spawn) {
+    pub(super) fn spawn(&mut self, stage: &Arc<impl Stage>, spawn: Spawn) {
         match spawn {
-            Spawn::Job(id, job) => self.jobs.extend(self.child(ring, job).map(|job| (id, job))),
-            Spawn::Account(account) => self.accounts.extend(self.child(ring, account)),
-            Spawn::Node(id, node) => self.nodes.extend(self.child(ring, node).map(|node| (id, node))),
-            Spawn::Placer(placer) => self.placer = self.child(ring, placer),
+            Spawn::Job(id, job) => self.jobs.extend(self.child(stage, job).map(|job| (id, job))),
+            Spawn::Account(account) => self.accounts.extend(self.child(stage, account)),
+            Spawn::Node(id, node) => self.nodes.extend(self.child(stage, node).map(|node| (id, node))),
+            Spawn::Placer(placer) => self.placer = self.child(stage, placer),
         }
     }
 
     /// Its mailbox takes messages at once. There is none if the tree has stopped.
-    fn child<M: ractor::Message>(&self, ring: &Arc<Ring>, machine: Spawned<M>) -> Option<ActorRef<M>> {
+    fn child<M: ractor::Message>(&self, stage: &Arc<impl Stage>, machine: Spawned<M>) -> Option<ActorRef<M>> {
         let spawned =
-            ActorRuntime::spawn_linked_instant(None, Shell::<M>::new(ring), machine, self.root.as_ref()?.get_cell());
+            ActorRuntime::spawn_linked_instant(None, Shell::new(stage), machine, self.root.as_ref()?.get_cell());
         Some(spawned.expect("only a name that is taken makes a spawn fail").0)
     }
 

@@ -7,32 +7,13 @@ use std::{
 };
 
 use allot_common::ids::JobId;
-use allot_core::{effects::Outgoing, record::Record};
-use parking_lot::Mutex;
-use tokio::{
-    sync::{Notify, oneshot},
-    time::sleep,
-};
+use allot_core::record::Record;
+use tokio::time::sleep;
 
-use super::{Ring, health::Health};
+use super::{Ring, health::Health, outbox::Batch};
 use crate::store::{database::is_lost, write::Write, writer::Writer};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
-
-#[derive(Default)]
-pub(super) struct Batch {
-    pub(super) writes: Vec<Write>,
-    pub(super) outgoing: Vec<Outgoing>,
-    pub(super) barriers: Vec<oneshot::Sender<()>>,
-    /// The committer ends after this batch.
-    pub(super) last: bool,
-}
-
-#[derive(Default)]
-pub(super) struct Outbox {
-    pub(super) batch: Mutex<Batch>,
-    pub(super) gathered: Notify,
-}
 
 /// It fails once the connection or the lock is lost. Only a recovery can then tell what was committed.
 pub(super) async fn run(ring: Arc<Ring>, writer: Writer) -> anyhow::Result<()> {

@@ -5,6 +5,8 @@ mod committer;
 pub(crate) mod health;
 mod intake;
 mod meters;
+mod outbox;
+pub(crate) mod start;
 
 use std::{
     mem::discriminant,
@@ -12,6 +14,7 @@ use std::{
         Arc,
         atomic::{AtomicU64, Ordering},
     },
+    time::Instant,
 };
 
 use allot_common::{
@@ -24,24 +27,26 @@ use allot_core::{
     effects::{Answer, Effect, Effects, LinkId, Message, Outgoing, Ticket},
     node::NodeMessage,
     placer::PlacerMessage,
-    record::{Stored, Summary},
-    root::{Command, Root, RootMessage},
-    settings::Settings,
+    record::Summary,
+    root::{Command, RootMessage},
 };
 use anyhow::Result;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use tokio::{
-    sync::{mpsc, oneshot, watch},
-    task::JoinHandle,
-};
+use tokio::sync::{mpsc, oneshot, watch};
 
-use self::{actors::Directory, committer::Outbox, health::Health, intake::Intake, meters::Meters};
+use self::{
+    actors::{Directory, Stage},
+    health::Health,
+    intake::Intake,
+    meters::Meters,
+    outbox::Outbox,
+};
 use crate::{
     board::Board,
-    calendar::{Calendar, Eras},
+    calendar::Calendar,
     clock::Clock,
-    store::{Store, database::Database, load, write::Write, writer::Writer},
+    store::{Store, database::Database, load, write::Write},
 };
 
 /// What the ring tells the task that serves a worker's connection. Closing the channel closes the connection.
@@ -66,48 +71,7 @@ pub(crate) struct Ring {
     links: Mutex<FxHashMap<LinkId, mpsc::UnboundedSender<ToLink>>>,
 }
 
-/// The tasks whose end is the ring's.
-pub(crate) struct Vitals {
-    pub(crate) root: JoinHandle<()>,
-    pub(crate) committer: JoinHandle<Result<()>>,
-}
-
 impl Ring {
-    /// Builds the actors from what the store held.
-    pub(crate) async fn start(
-        store: Arc<Store>,
-        writer: Writer,
-        (stored, eras): (Stored, Eras),
-        settings: Settings,
-        seed: u64,
-    ) -> Result<(Arc<Self>, Vitals)> {
-        let (clock, health, mut effects) = (Clock::start(), Health::of(&writer), Effects::default());
-        let calendar = Mutex::new(Calendar::new(eras, clock.read()));
-        if health != Health::Sound {
-            health.announce();
-        }
-        let root = Root::recover(clock.now_ms(), settings, seed, stored, &mut effects)?;
-        let ring = Arc::new(Self {
-            clock,
-            board: Board::default(),
-            meters: Meters::new(),
-            store,
-            intake: Mutex::new(Intake::new(writer.output_bytes(), health != Health::Sound)),
-            health: watch::Sender::new(health),
-            calendar,
-            directory: Mutex::default(),
-            outbox: Outbox::default(),
-            serial: AtomicU64::new(1),
-            tickets: Mutex::default(),
-            links: Mutex::default(),
-        });
-        let (directory, root) = Directory::with_root(&ring, root).await?;
-        *ring.directory.lock() = directory;
-        ring.carry_out(&mut effects);
-        let committer = tokio::spawn(committer::run(ring.clone(), writer));
-        Ok((ring, Vitals { root, committer }))
-    }
-
     /// Ends the actors, and has the committer end once it has committed what they left.
     pub(crate) fn stop(&self) {
         self.directory.lock().stop();
@@ -271,6 +235,15 @@ impl Ring {
             health.announce();
             self.health.send_replace(health);
         }
+    }
+}
+
+impl Stage for Ring {
+    fn call(self: &Arc<Self>, is_pass: bool, machine: impl FnOnce(u64, &mut Effects)) {
+        let (mut effects, pass) = (Effects::default(), is_pass.then(Instant::now));
+        machine(self.clock.now_ms(), &mut effects);
+        pass.inspect(|started| self.meters.placement.observe(started.elapsed().as_secs_f64()));
+        self.carry_out(&mut effects);
     }
 }
 

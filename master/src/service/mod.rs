@@ -4,6 +4,7 @@ mod admin;
 mod grid;
 mod holdings;
 mod jobs;
+mod keys;
 mod last_lines;
 mod logs;
 mod ranges;
@@ -26,11 +27,11 @@ use allot_common::{
 use allot_core::{effects::Answer, root::Command};
 use tokio::sync::RwLock;
 
-use self::{sizing::Sizing, submit::Keys};
+use self::{keys::Keys, sizing::Sizing};
 use crate::{
     credentials::{Credentials, Principal},
-    daemon::Setup,
     ring::{Ring, health::Health},
+    setup::Setup,
     store::{listings, place::cannot_write, write::Write},
 };
 

@@ -1,6 +1,6 @@
 //! Accepting jobs, each key once.
 
-use std::{collections::HashSet, sync::Arc};
+use std::sync::Arc;
 
 use allot_common::{
     failure::{Failure, FailureKind},
@@ -16,27 +16,9 @@ use allot_core::{
     record::Submission,
     root::{Command, no_such_job},
 };
-use tokio::sync::watch;
 
 use super::{Service, unexpected};
 use crate::store::{database::Database, listings};
-
-/// The accounts and keys of the submits that are between their look in the store and their commit.
-#[derive(Default)]
-pub(super) struct Keys(watch::Sender<HashSet<(String, String)>>);
-
-impl Keys {
-    /// Does some work while no other submit with the same key does.
-    async fn exclusively<T>(&self, key: (String, String), work: impl Future<Output = T>) -> T {
-        let mut taken = self.0.subscribe();
-        while !self.0.send_if_modified(|keys| keys.insert(key.clone())) {
-            taken.wait_for(|keys| !keys.contains(&key)).await.ok();
-        }
-        let result = work.await;
-        self.0.send_modify(|keys| _ = keys.remove(&key));
-        result
-    }
-}
 
 impl Service {
     pub(crate) async fn submit(

@@ -36,7 +36,7 @@ use tokio::sync::Semaphore;
 use self::{
     database::Database,
     place::Place,
-    postgres::{Postgres, lock::Tenure, url::Server},
+    postgres::{Postgres, tenure::Tenure, url::Server},
     sqlite::Sqlite,
 };
 

@@ -6,33 +6,31 @@ pub(crate) mod lock;
 mod parameters;
 mod pipeline;
 mod session;
+pub(crate) mod tenure;
 mod tls;
 pub(crate) mod url;
 mod values;
 mod writer;
 
-use std::{mem, pin::pin, time::Duration};
+use std::{mem, pin::pin};
 
 use anyhow::Result;
 use futures_util::TryStreamExt;
-use rustc_hash::FxHashMap;
-use tokio_postgres::{Client, Statement};
 
-use self::{lock::Tenure, pipeline::Pipeline, session::Session, url::Server, values::Parameter};
-use super::database::{Database, Row, Value, is_lost};
+use self::{pipeline::Pipeline, session::Session, tenure::Tenure, url::Server, values::Parameter};
+use super::database::{Database, Row, Value, is_lost, params};
 
 /// The SQL is written to walk indices, as SQLite does. Tables grow faster than their statistics, so any other
 /// plan may go through a whole table for each page of it.
 const SETTINGS: &str = "SET idle_session_timeout = 0; SET jit = off; \
     SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off";
 
+/// The number of the store's schema.
+const SCHEMA: &str = "(SELECT oid FROM pg_namespace WHERE nspname = current_schema())";
 const BEGIN_READING: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ";
 
 pub(crate) struct Postgres {
     session: Session,
-    /// How long a query may take.
-    patience: Option<Duration>,
-    prepared: FxHashMap<String, Statement>,
     pipeline: Pipeline,
     in_transaction: bool,
     /// Whether its query or transaction has given any result, and so could not start again unnoticed.
@@ -43,11 +41,9 @@ pub(crate) struct Postgres {
 }
 
 impl Postgres {
-    fn new(session: Session, patience: Option<Duration>) -> Self {
+    fn new(session: Session) -> Self {
         Self {
             session,
-            patience,
-            prepared: FxHashMap::default(),
             pipeline: Pipeline::default(),
             in_transaction: false,
             has_shown: false,
@@ -60,31 +56,14 @@ impl Postgres {
     pub(super) fn open_for_reading(server: &Server, tenure: Option<&Tenure>) -> Result<Self> {
         let settings = &format!("{SETTINGS}; SET default_transaction_read_only = on");
         let abandoned = tenure.map(|tenure| tenure.over.clone()).unwrap_or_default();
-        Ok(Self::new(Session::open(server, settings, abandoned)?, None))
-    }
-
-    fn wait<T>(&self, work: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
-        let Session { client, driver, .. } = &self.session;
-        match self.patience {
-            Some(patience) => driver.wait_up_to(patience, work(client)),
-            None => driver.wait(work(client)),
-        }
-    }
-
-    fn prepare(&mut self, sql: &str) -> Result<Statement> {
-        if let Some(statement) = self.prepared.get(sql) {
-            return Ok(statement.clone());
-        }
-        let statement = self.wait(async |client| Ok(client.prepare(&values::statement(sql)).await?))?;
-        self.prepared.insert(sql.into(), statement.clone());
-        Ok(statement)
+        Ok(Self::new(Session::open(server, settings, abandoned)?))
     }
 
     fn query_once(&mut self, sql: &str, parameters: &[Value], visit: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
-        self.flush()?;
-        let statement = self.prepare(sql)?;
+        self.pipeline.flush(&self.session)?;
+        let statement = self.pipeline.prepare(&self.session, sql)?;
         let mut has_shown = self.has_shown;
-        let result = self.wait(async |client| {
+        let result = self.session.wait(async |client| {
             let mut rows = pin!(client.query_raw(&statement, parameters.iter().map(Parameter::new)).await?);
             while let Some(row) = rows.try_next().await? {
                 has_shown = true;
@@ -101,19 +80,31 @@ impl Postgres {
     /// Does something again on a new connection if a reader's has died, as idle ones do. Others hold locks.
     fn reviving(&mut self, mut work: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
         let result = work(self);
-        if !result.as_ref().is_err_and(is_lost) || self.has_shown || self.writes || self.patience.is_some() {
+        if !result.as_ref().is_err_and(is_lost) || self.has_shown || self.writes || self.session.patience.is_some() {
             return result;
         }
-        if mem::replace(self, Self::new(self.session.reopen()?, None)).in_transaction {
+        if mem::replace(self, Self::new(self.session.reopen()?)).in_transaction {
             self.in_transaction = true;
             self.run_script(BEGIN_READING)?;
         }
         work(self)
     }
 
+    /// Outside a transaction the statement is run at once.
+    fn queue(&mut self, sql: &str, parameters: &[Value], may_merge: bool) -> Result<()> {
+        self.pipeline.queue(&self.session, sql, parameters, may_merge)?;
+        if self.in_transaction { Ok(()) } else { self.pipeline.flush(&self.session) }
+    }
+
+    /// It divides by zero under another epoch, which fails a transaction whose `COMMIT` is already on its way.
+    fn check_epoch(&mut self) -> Result<()> {
+        let Some(epoch) = self.epoch.clone() else { return Ok(()) };
+        self.execute("SELECT 1 / count(*) FROM meta WHERE name = 'epoch' AND value = ?1", params![&epoch])
+    }
+
     fn run_script(&mut self, script: &str) -> Result<()> {
-        self.flush()?;
-        self.wait(async |client| Ok(client.batch_execute(script).await?))
+        self.pipeline.flush(&self.session)?;
+        self.session.wait(async |client| Ok(client.batch_execute(script).await?))
     }
 }
 
@@ -138,12 +129,12 @@ impl Database for Postgres {
 
     fn tables(&mut self) -> Result<Vec<String>> {
         let sql = "SELECT relname::text FROM pg_class WHERE relkind = 'r' AND relnamespace = ";
-        (self as &mut dyn Database).all(&format!("{sql}{}", lock::SCHEMA), &[], |row| row.string(0))
+        (self as &mut dyn Database).all(&format!("{sql}{SCHEMA}"), &[], |row| row.string(0))
     }
 
     fn begin(&mut self) -> Result<()> {
         if !self.writes {
-            self.reviving(|db| db.prepare(BEGIN_READING).map(drop))?;
+            self.reviving(|db| db.pipeline.prepare(&db.session, BEGIN_READING).map(drop))?;
             self.in_transaction = true;
             return self.execute(BEGIN_READING, &[]);
         }
@@ -157,7 +148,7 @@ impl Database for Postgres {
         if commit {
             return self.execute("COMMIT", &[]);
         }
-        self.pipeline = Pipeline::default();
+        self.pipeline.discard();
         self.run_script("ROLLBACK")
     }
 }

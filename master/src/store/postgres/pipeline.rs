@@ -4,10 +4,12 @@ use std::mem;
 
 use anyhow::Result;
 use futures_util::FutureExt;
+use rustc_hash::FxHashMap;
 use tokio_postgres::Statement;
 
 use super::{
-    Postgres,
+    session::Session,
+    values,
     values::{Parameter, over_arrays},
 };
 use crate::store::database::Value;
@@ -25,45 +27,61 @@ pub(super) struct Pipeline {
     /// The statement that comes after those, and each set of its parameters.
     run: (String, Vec<Vec<Parameter>>),
     bytes: usize,
+    prepared: FxHashMap<String, Statement>,
 }
 
-impl Postgres {
-    /// Outside a transaction the statement is run at once.
-    pub(super) fn queue(&mut self, sql: &str, parameters: &[Value], may_merge: bool) -> Result<()> {
-        if sql != self.pipeline.run.0 {
-            self.end_run()?;
-            self.pipeline.run.0 = sql.into();
+impl Pipeline {
+    pub(super) fn prepare(&mut self, session: &Session, sql: &str) -> Result<Statement> {
+        if let Some(statement) = self.prepared.get(sql) {
+            return Ok(statement.clone());
         }
-        let parameters = Vec::from_iter(parameters.iter().map(Parameter::new));
-        self.pipeline.bytes += parameters.iter().map(Parameter::bytes).sum::<usize>();
-        self.pipeline.run.1.push(parameters);
-        if !may_merge {
-            self.end_run()?;
-        }
-        if self.in_transaction && self.pipeline.bytes < MOST_BYTES { Ok(()) } else { self.flush() }
+        let statement = session.wait(async |client| Ok(client.prepare(&values::statement(sql)).await?))?;
+        self.prepared.insert(sql.into(), statement.clone());
+        Ok(statement)
     }
 
-    fn end_run(&mut self) -> Result<()> {
-        let (sql, rows) = mem::take(&mut self.pipeline.run);
+    /// Forgets what was not sent yet.
+    pub(super) fn discard(&mut self) {
+        *self = Self { prepared: mem::take(&mut self.prepared), ..Self::default() };
+    }
+
+    pub(super) fn queue(&mut self, session: &Session, sql: &str, parameters: &[Value], may_merge: bool) -> Result<()> {
+        if sql != self.run.0 {
+            self.end_run(session)?;
+            self.run.0 = sql.into();
+        }
+        let parameters = Vec::from_iter(parameters.iter().map(Parameter::new));
+        self.bytes += parameters.iter().map(Parameter::bytes).sum::<usize>();
+        self.run.1.push(parameters);
+        if !may_merge {
+            self.end_run(session)?;
+        }
+        if self.bytes < MOST_BYTES { Ok(()) } else { self.flush(session) }
+    }
+
+    fn end_run(&mut self, session: &Session) -> Result<()> {
+        let (sql, rows) = mem::take(&mut self.run);
         if rows.is_empty() {
             return Ok(());
         }
-        let single = self.prepare(&sql)?;
+        let single = self.prepare(session, &sql)?;
         if rows.len() < FEWEST_MERGED {
-            self.pipeline.statements.extend(rows.into_iter().map(|row| (single.clone(), row)));
+            self.statements.extend(rows.into_iter().map(|row| (single.clone(), row)));
         } else {
-            let (afresh, merged) = (self.prepare(PLAN_AFRESH)?, self.prepare(&over_arrays(&sql, single.params())?)?);
-            self.pipeline.statements.extend([(afresh, Vec::new()), (merged, Parameter::columns(rows))]);
+            let (afresh, merged) =
+                (self.prepare(session, PLAN_AFRESH)?, self.prepare(session, &over_arrays(&sql, single.params())?)?);
+            self.statements.extend([(afresh, Vec::new()), (merged, Parameter::columns(rows))]);
         }
         Ok(())
     }
 
     /// Sends every statement, and only then reads their results. After one has failed, the server refuses the
     /// rest, and turns a `COMMIT` into a rollback.
-    pub(super) fn flush(&mut self) -> Result<()> {
-        self.end_run()?;
-        let Pipeline { statements, .. } = mem::take(&mut self.pipeline);
-        self.wait(async |client| {
+    pub(super) fn flush(&mut self, session: &Session) -> Result<()> {
+        self.end_run(session)?;
+        let statements = mem::take(&mut self.statements);
+        self.bytes = 0;
+        session.wait(async |client| {
             let mut sent = Vec::with_capacity(statements.len());
             for (statement, parameters) in &statements {
                 // The first poll queues the request. If that fails the server never hears of it, so none may follow.

@@ -18,6 +18,8 @@ pub(super) struct Session {
     pub(super) driver: Driver,
     /// The server that was asked for, narrowed to the address that answered.
     pub(super) server: Server,
+    /// How long a query may take.
+    pub(super) patience: Option<Duration>,
     settings: String,
 }
 
@@ -34,7 +36,15 @@ impl Session {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let driver = Driver { runtime: Some(runtime), abandoned };
         let (client, server) = driver.wait(dial(server, settings))?;
-        Ok(Self { client, driver, server, settings: settings.into() })
+        Ok(Self { client, driver, server, patience: None, settings: settings.into() })
+    }
+
+    /// Blocks until some work with its client is done.
+    pub(super) fn wait<T>(&self, work: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
+        match self.patience {
+            Some(patience) => self.driver.wait_up_to(patience, work(&self.client)),
+            None => self.driver.wait(work(&self.client)),
+        }
     }
 
     /// A new one like it.

@@ -3,9 +3,10 @@
 use anyhow::{Context, Result};
 
 use super::{
-    Postgres, SETTINGS,
-    lock::{PATIENCE, SCHEMA, Tenure, WRITER},
+    Postgres, SCHEMA, SETTINGS,
+    lock::WRITER,
     session::Session,
+    tenure::{PATIENCE, Tenure},
     url::Server,
 };
 use crate::store::{
@@ -21,8 +22,7 @@ impl Postgres {
     /// Connects once the last leader's writer is gone. The store may be empty.
     pub(in crate::store) fn open_for_writing(server: &Server, tenure: &Tenure) -> Result<Self> {
         let settings = format!("{SETTINGS}; SET statement_timeout = 0; {DURABLE}");
-        let mut writer =
-            Self { writes: true, ..Self::new(Session::open(server, &settings, tenure.over.clone())?, None) };
+        let mut writer = Self { writes: true, ..Self::new(Session::open(server, &settings, tenure.over.clone())?) };
         let Session { client, driver, .. } = &writer.session;
         let lock = format!("SELECT pg_advisory_lock({WRITER}, {SCHEMA}::int)");
         driver.wait_up_to(PATIENCE, async { Ok(client.batch_execute(&lock).await?) })?;
@@ -45,12 +45,6 @@ impl Postgres {
         set_meta(db, "epoch", &epoch.to_string())?;
         self.epoch = Some(epoch.to_string());
         Ok(epoch)
-    }
-
-    /// It divides by zero under another epoch, which fails a transaction whose `COMMIT` is already on its way.
-    pub(super) fn check_epoch(&mut self) -> Result<()> {
-        let Some(epoch) = self.epoch.clone() else { return Ok(()) };
-        self.execute("SELECT 1 / count(*) FROM meta WHERE name = 'epoch' AND value = ?1", params![&epoch])
     }
 
     /// Makes the columns that number themselves go on after rows that were copied in.

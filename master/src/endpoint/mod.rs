@@ -1,19 +1,22 @@
 //! Where HTTP is served, under which names, and what it keeps from one life of the ring to the next.
 
+pub(crate) mod sign_ins;
+pub(crate) mod timeline;
+
 use std::net::{IpAddr, SocketAddr, TcpListener};
 
 use allot_common::net::connection::CERTIFICATE_NAME;
 use anyhow::Result;
 use parking_lot::Mutex;
 
-use super::{sign_in::Sessions, timeline::Timeline};
+use self::{sign_ins::Sessions, timeline::Timeline};
 
 pub(crate) struct Endpoint {
     pub(crate) address: SocketAddr,
     /// What access files and sign-in links give.
     pub(crate) url: String,
     pub(crate) sessions: Sessions,
-    pub(super) timeline: Mutex<Timeline>,
+    pub(crate) timeline: Mutex<Timeline>,
     listener: TcpListener,
     names: Vec<String>,
 }
@@ -45,12 +48,12 @@ impl Endpoint {
     }
 
     /// Off loopback there is only HTTPS.
-    pub(super) fn is_secure(&self) -> bool {
+    pub(crate) fn is_secure(&self) -> bool {
         !self.address.ip().is_loopback()
     }
 
     /// Whether a `Host` header may name this host. Another name could be a stranger's that now resolves to here.
-    pub(super) fn answers_to(&self, host: &str) -> bool {
+    pub(crate) fn answers_to(&self, host: &str) -> bool {
         match host.trim_matches(['[', ']']).parse::<IpAddr>() {
             Ok(ip) => ip.is_loopback() || self.is_secure(),
             Err(_) => self.names.iter().any(|name| name.eq_ignore_ascii_case(host)),
