@@ -6,11 +6,13 @@ use allot_common::failure::{Failure, FailureKind};
 use anyhow::Error;
 use tokio_postgres::error::{Severity, SqlState};
 
+/// The code with which the server fails the transaction of a writer that has been replaced.
+pub(super) const OTHER_EPOCH: &str = "AL001";
+
 /// Only an error that the server reported, and survived, says that a statement had no effect.
 pub(super) fn classify(error: tokio_postgres::Error) -> Error {
     match error.as_db_error() {
-        // Nothing divides but the check of the epoch.
-        Some(refusal) if *refusal.code() == SqlState::DIVISION_BY_ZERO => deposed(),
+        Some(refusal) if refusal.code().code() == OTHER_EPOCH => deposed(),
         Some(refusal) if refusal.parsed_severity() == Some(Severity::Error) => Error::msg(words(error)),
         _ => lost(words(error)),
     }

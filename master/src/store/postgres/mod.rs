@@ -96,10 +96,10 @@ impl Postgres {
         if self.in_transaction { Ok(()) } else { self.pipeline.flush(&self.session) }
     }
 
-    /// It divides by zero under another epoch, which fails a transaction whose `COMMIT` is already on its way.
+    /// The server checks it, since the transaction's `COMMIT` may be on its way already.
     fn check_epoch(&mut self) -> Result<()> {
         let Some(epoch) = self.epoch.clone() else { return Ok(()) };
-        self.execute("SELECT 1 / count(*) FROM meta WHERE name = 'epoch' AND value = ?1", params![&epoch])
+        self.execute("SELECT allot_check_epoch(?1)", params![&epoch])
     }
 
     fn run_script(&mut self, script: &str) -> Result<()> {

@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 
 use super::{
     Postgres, SCHEMA, SETTINGS,
+    errors::OTHER_EPOCH,
     lock::WRITER,
     session::Session,
     tenure::{PATIENCE, Tenure},
@@ -43,6 +44,13 @@ impl Postgres {
         let now_ms = db.first("SELECT (extract(epoch FROM now()) * 1000)::bigint", &[], |row| row.integer(0))?;
         let epoch = now_ms.unwrap_or(0).max(last + 1);
         set_meta(db, "epoch", &epoch.to_string())?;
+        self.run_script(&format!(
+            "CREATE OR REPLACE FUNCTION allot_check_epoch(expected text) RETURNS void LANGUAGE plpgsql AS $$ BEGIN \
+                 IF NOT EXISTS (SELECT FROM meta WHERE name = 'epoch' AND value = expected) THEN \
+                     RAISE 'another master has taken over' USING ERRCODE = '{OTHER_EPOCH}'; \
+                 END IF; \
+             END $$"
+        ))?;
         self.epoch = Some(epoch.to_string());
         Ok(epoch)
     }
