@@ -51,6 +51,13 @@ impl Machine for Account {
                 self.tick(now_ms, effects);
             }
             AccountMessage::List(ticket, views) => self.list(now_ms, ticket, views, effects),
+            AccountMessage::Shutdown(ticket) => {
+                self.update_ledger(now_ms, effects);
+                match self.next() {
+                    Some(next) => effects.send(Message::Account(next, AccountMessage::Shutdown(ticket))),
+                    None => effects.tell(ticket, Answer::Done),
+                }
+            }
             AccountMessage::Tick if self.alarm.rang(now_ms) => self.tick(now_ms, effects),
             AccountMessage::Tick => {}
         }
@@ -138,6 +145,17 @@ impl Account {
         ));
     }
 
+    /// Writes the ledger, unless the stored one still holds.
+    fn update_ledger(&mut self, now_ms: u64, effects: &mut Effects) {
+        if self.usage != Usage::default() || !self.buckets.is_full() {
+            self.write_ledger(now_ms, effects);
+        }
+    }
+
+    fn next(&self) -> Option<AccountId> {
+        Some(AccountId(self.id.0 + 1)).filter(|next| next.0 < self.settings.account_count())
+    }
+
     fn level(&self) -> Option<Level> {
         Some(self.buckets.in_credit(0))
             .filter(|level| *level != Level::FREE || self.settings.account(self.id).config.free)
@@ -151,9 +169,7 @@ impl Account {
     }
 
     fn list(&mut self, now_ms: u64, ticket: Ticket, mut views: Vec<AccountView>, effects: &mut Effects) {
-        if self.usage != Usage::default() || !self.buckets.is_full() {
-            self.write_ledger(now_ms, effects);
-        }
+        self.update_ledger(now_ms, effects);
         let account = self.settings.account(self.id);
         let seconds =
             |amounts: &Amounts| amounts[..account.config.rate.len()].iter().copied().map(core_seconds).collect();
@@ -168,8 +184,8 @@ impl Account {
             cpus_used: Milli(self.running.cpus.iter().sum::<i64>() as u64),
             max_parallel: account.config.max_parallel,
         }));
-        if self.id.0 + 1 < self.settings.account_count() {
-            effects.send(Message::Account(AccountId(self.id.0 + 1), AccountMessage::List(ticket, views)));
+        if let Some(next) = self.next() {
+            effects.send(Message::Account(next, AccountMessage::List(ticket, views)));
         } else {
             views.sort_by(|a, b| a.name.cmp(&b.name));
             effects.tell(ticket, Answer::Accounts(views));

@@ -18,6 +18,8 @@ pub enum AccountMessage {
     Configure(Arc<Settings>),
     /// Write the ledger, add this account to the list, and pass it to the next.
     List(Ticket, Vec<AccountView>),
+    /// The master is stopping: write the ledger, and tell the next account. The last one answers.
+    Shutdown(Ticket),
     /// Its timer.
     Tick,
 }

@@ -142,9 +142,8 @@ impl Root {
             match held {
                 Held::Reply(ticket, answer) => effects.confirm(ticket, answer),
                 Held::Forget(ticket, job) => self.forget(ticket, job, effects),
-                // The list's way through the accounts writes their ledgers.
                 Held::Shutdown(ticket) => {
-                    effects.send(Message::Account(AccountId(0), AccountMessage::List(ticket, Vec::new())))
+                    effects.send(Message::Account(AccountId(0), AccountMessage::Shutdown(ticket)))
                 }
             }
         }
