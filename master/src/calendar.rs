@@ -9,7 +9,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    clock::{Reading, SMALLEST_JUMP_MS},
+    clock::{Clocks, SMALLEST_JUMP_MS},
     store::{database::Database, listings, schema::meta, write::Write},
 };
 
@@ -49,20 +49,20 @@ impl Eras {
 pub(crate) struct Calendar {
     eras: Eras,
     started_ms: u64,
-    last: Reading,
+    last: Clocks,
     /// A date less its steady time.
     skew_ms: i64,
     is_saved: bool,
 }
 
 impl Calendar {
-    pub(crate) fn new(mut eras: Eras, now: Reading) -> Self {
+    pub(crate) fn new(mut eras: Eras, now: Clocks) -> Self {
         eras.begin(now.steady_ms);
         Self { eras, started_ms: now.steady_ms, last: now, skew_ms: 0, is_saved: false }
     }
 
     /// Turns the steady times of a commit's writes into dates, and adds what a jump since the last commit calls for.
-    pub(crate) fn date(&mut self, now: Reading, writes: &mut Vec<Write>) {
+    pub(crate) fn date(&mut self, now: Clocks, writes: &mut Vec<Write>) {
         let skew_ms = now.date_ms as i64 - now.steady_ms as i64;
         if skew_ms.abs_diff(self.skew_ms) >= SMALLEST_JUMP_MS {
             // Dates from before a suspension were right, and stay.
@@ -86,7 +86,7 @@ impl Calendar {
         }
     }
 
-    fn elapsed_ms(&self, now: Reading) -> u64 {
+    fn elapsed_ms(&self, now: Clocks) -> u64 {
         now.steady_ms - self.last.steady_ms
     }
 
@@ -144,10 +144,10 @@ mod tests {
     const AGE_MS: u64 = 10_000;
 
     /// Moves on, and gives the date of something that was recorded on the way, with the commit's writes.
-    fn pass(calendar: &mut Calendar, now: &mut Reading, ms: u64) -> (u64, Vec<Write>) {
+    fn pass(calendar: &mut Calendar, now: &mut Clocks, ms: u64) -> (u64, Vec<Write>) {
         let entry = AuditView { at: Moment { ms: now.steady_ms }, by: String::new(), job: None, action: String::new() };
         *now =
-            Reading { steady_ms: now.steady_ms + ms, date_ms: now.date_ms + ms, since_boot_ms: now.since_boot_ms + ms };
+            Clocks { steady_ms: now.steady_ms + ms, date_ms: now.date_ms + ms, since_boot_ms: now.since_boot_ms + ms };
         let mut writes = vec![Write::Audit(entry)];
         calendar.date(*now, &mut writes);
         let date_ms = *writes.iter_mut().flat_map(times).flatten().next().unwrap();
@@ -158,7 +158,7 @@ mod tests {
     fn dates_follow_jumps_and_nothing_young_is_behind_the_horizon() {
         for seed in 0..20 {
             let mut random = fastrand::Rng::with_seed(seed);
-            let mut now = Reading { steady_ms: YEAR_MS, date_ms: YEAR_MS, since_boot_ms: 0 };
+            let mut now = Clocks { steady_ms: YEAR_MS, date_ms: YEAR_MS, since_boot_ms: 0 };
             let (mut calendar, mut recorded) = (Calendar::new(Eras::default(), now), Vec::new());
             let (mut saved, mut real_ms) = (Eras::default(), 0);
             for _ in 0..2000 {
@@ -187,7 +187,7 @@ mod tests {
 
     #[test]
     fn a_suspension_moves_no_date_that_was_given() {
-        let mut now = Reading { steady_ms: YEAR_MS, date_ms: YEAR_MS, since_boot_ms: 0 };
+        let mut now = Clocks { steady_ms: YEAR_MS, date_ms: YEAR_MS, since_boot_ms: 0 };
         let mut calendar = Calendar::new(Eras::default(), now);
         (now.date_ms, now.since_boot_ms) = (YEAR_MS + 60_000, 60_000);
         let (date_ms, writes) = pass(&mut calendar, &mut now, 1);

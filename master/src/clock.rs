@@ -14,7 +14,7 @@ pub(crate) struct Clock {
 
 /// The clocks at one moment.
 #[derive(Clone, Copy)]
-pub(crate) struct Reading {
+pub(crate) struct Clocks {
     pub(crate) steady_ms: u64,
     pub(crate) date_ms: u64,
     pub(crate) since_boot_ms: u64,
@@ -43,12 +43,12 @@ impl Clock {
         (now.date_ms + steady_ms).saturating_sub(now.steady_ms)
     }
 
-    pub(crate) fn read(self) -> Reading {
+    pub(crate) fn read(self) -> Clocks {
         loop {
             let (steady_ms, date_ms, since_boot_ms) = (self.now_ms(), date_ms(), since_boot().as_millis() as u64);
             // Otherwise a pause of this thread would pass for a jump.
             if self.now_ms() - steady_ms < SMALLEST_JUMP_MS / 10 {
-                return Reading { steady_ms, date_ms, since_boot_ms };
+                return Clocks { steady_ms, date_ms, since_boot_ms };
             }
         }
     }

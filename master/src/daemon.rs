@@ -28,7 +28,7 @@ use crate::{
     service::Service,
     setup::Setup,
     standby,
-    store::{Store, database::is_lost, files, load, writer::Writer},
+    store::{Store, database::is_lost, files, load, writer::StoreWriter},
     yacs,
 };
 
@@ -67,7 +67,7 @@ async fn recover(setup: &Arc<Setup>, store: Arc<Store>) -> Result<(Arc<Service>,
     let loading = tokio::task::spawn_blocking(move || -> Result<_> {
         let setup = shared;
         let unusable = |error| setup.place.unusable(&error);
-        let mut writer = Writer::open(&opened.place, || opened.writer()).map_err(unusable)?;
+        let mut writer = StoreWriter::open(&opened.place, || opened.writer()).map_err(unusable)?;
         let db = &mut *writer.db;
         let credentials = setup.credentials(db, setup.advertised.clone()).map_err(unusable)?;
         let stored = db.transaction(|db| Ok((load::everything(db)?, Eras::load(db)?))).map_err(unusable)?;

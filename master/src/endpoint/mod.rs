@@ -9,14 +9,14 @@ use allot_common::net::connection::CERTIFICATE_NAME;
 use anyhow::Result;
 use parking_lot::Mutex;
 
-use self::{sign_ins::Sessions, timeline::Timeline};
+use self::{sign_ins::SignIns, timeline::UseHistory};
 
 pub(crate) struct Endpoint {
     pub(crate) address: SocketAddr,
     /// What access files and sign-in links give.
     pub(crate) url: String,
-    pub(crate) sessions: Sessions,
-    pub(crate) timeline: Mutex<Timeline>,
+    pub(crate) sign_ins: SignIns,
+    pub(crate) timeline: Mutex<UseHistory>,
     listener: TcpListener,
     names: Vec<String>,
 }
@@ -39,7 +39,7 @@ impl Endpoint {
             names.extend([CERTIFICATE_NAME.into(), own]);
             names.extend(advertised.iter().map(|address| host(address)));
         }
-        Ok(Self { address, url, sessions: Sessions::default(), listener, timeline: Mutex::default(), names })
+        Ok(Self { address, url, sign_ins: SignIns::default(), listener, timeline: Mutex::default(), names })
     }
 
     /// The listening socket, for the runtime that calls this.

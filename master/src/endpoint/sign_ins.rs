@@ -12,7 +12,7 @@ const MAX_CODES: usize = 1000;
 
 /// The codes of links that have not been used.
 #[derive(Default)]
-pub(crate) struct Sessions {
+pub(crate) struct SignIns {
     codes: Mutex<VecDeque<Code>>,
 }
 
@@ -22,7 +22,7 @@ struct Code {
     expires_ms: u64,
 }
 
-impl Sessions {
+impl SignIns {
     /// A code that signs one browser in with a token's rights.
     pub(crate) fn invite(&self, token_hash: &str, now_ms: u64) -> Result<String, Failure> {
         let (code, mut codes) = (new_secret()?, self.codes.lock());
@@ -46,10 +46,10 @@ mod tests {
 
     #[test]
     fn a_code_works_once_and_not_for_long() {
-        let sessions = Sessions::default();
-        let [prompt, late] = [(); 2].map(|()| sessions.invite("abc", 0).unwrap());
-        assert!(sessions.redeem(&prompt, 1).is_some());
-        assert_eq!(sessions.redeem(&prompt, 2), None);
-        assert_eq!(sessions.redeem(&late, SIGN_IN_SECONDS * 1000), None);
+        let sign_ins = SignIns::default();
+        let [prompt, late] = [(); 2].map(|()| sign_ins.invite("abc", 0).unwrap());
+        assert!(sign_ins.redeem(&prompt, 1).is_some());
+        assert_eq!(sign_ins.redeem(&prompt, 2), None);
+        assert_eq!(sign_ins.redeem(&late, SIGN_IN_SECONDS * 1000), None);
     }
 }

@@ -30,12 +30,12 @@ pub(crate) struct Sample {
 }
 
 #[derive(Default)]
-pub(crate) struct Timeline {
+pub(crate) struct UseHistory {
     /// Each with its number, oldest first. They are in steady time.
     samples: Vec<(u64, Sample)>,
 }
 
-impl Timeline {
+impl UseHistory {
     /// Oldest first.
     pub(crate) fn samples(&self) -> impl Iterator<Item = &Sample> {
         self.samples.iter().map(|(_, sample)| sample)
@@ -57,7 +57,7 @@ mod tests {
 
     #[test]
     fn a_day_is_covered_by_few_samples_and_the_last_minutes_by_all() {
-        let (mut timeline, end) = (Timeline::default(), 90_000);
+        let (mut timeline, end) = (UseHistory::default(), 90_000);
         for second in (0..=end).step_by(2) {
             let (at, none) = (Moment { ms: second * 1000 }, Milli(0));
             let accounts = BTreeMap::new();

@@ -86,9 +86,9 @@ pub(super) struct Changed {
     node: String,
 }
 
-type Answer = Result<Json<Changed>>;
+type NodeReply = Result<Json<Changed>>;
 
-async fn change(caller: Caller, node: String, action: NodeAction) -> Answer {
+async fn change(caller: Caller, node: String, action: NodeAction) -> NodeReply {
     caller.tell(Request::Node(node.clone(), action)).await?;
     Ok(Json(Changed { node }))
 }
@@ -106,19 +106,19 @@ pub(super) async fn drain_node(
     Extension(caller): Extension<Caller>,
     Path(name): Path<String>,
     body: Object<Drain>,
-) -> Answer {
+) -> NodeReply {
     change(caller, name, NodeAction::drain(body.0.reason)).await
 }
 
 /// Undo a drain or a back-off
 #[utoipa::path(post, path = "/api/v1/nodes/{name}/resume", responses(Changed))]
-pub(super) async fn resume_node(Extension(caller): Extension<Caller>, Path(name): Path<String>) -> Answer {
+pub(super) async fn resume_node(Extension(caller): Extension<Caller>, Path(name): Path<String>) -> NodeReply {
     change(caller, name, NodeAction::Resume).await
 }
 
 /// Declare the tasks of a disconnected node dead, and take it off the list
 #[utoipa::path(post, path = "/api/v1/nodes/{name}/forget", responses(Changed))]
-pub(super) async fn forget_node(Extension(caller): Extension<Caller>, Path(name): Path<String>) -> Answer {
+pub(super) async fn forget_node(Extension(caller): Extension<Caller>, Path(name): Path<String>) -> NodeReply {
     change(caller, name, NodeAction::Forget).await
 }
 
@@ -132,7 +132,7 @@ pub(super) async fn label_node(
     Extension(caller): Extension<Caller>,
     Path(name): Path<String>,
     body: Object<LabelChanges>,
-) -> Answer {
+) -> NodeReply {
     let Object(LabelChanges(changes)) = body;
     if changes.is_empty() {
         refuse!("say what to change, such as {{\"zone\": \"west\", \"ssd\": null}}");

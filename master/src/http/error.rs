@@ -22,11 +22,11 @@ pub(super) struct Error {
 #[derive(Serialize, ToSchema)]
 pub(super) struct ErrorBody {
     #[schema(inline)]
-    error: Cause,
+    error: ErrorCause,
 }
 
 #[derive(Serialize, ToSchema)]
-struct Cause {
+struct ErrorCause {
     /// `bad-input`, `unauthenticated`, `denied`, `not-found`, `too-large` or `unavailable`.
     kind: &'static str,
     /// The cause, the place and the remedy, for people.
@@ -61,7 +61,7 @@ impl IntoResponse for Error {
             status if status.is_server_error() => "unavailable",
             _ => "bad-input",
         };
-        let mut response = Json(ErrorBody { error: Cause { kind, message: self.message } }).into_response();
+        let mut response = Json(ErrorBody { error: ErrorCause { kind, message: self.message } }).into_response();
         if self.status == StatusCode::UNAUTHORIZED {
             response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }

@@ -40,7 +40,7 @@ const MAX_WAIT: Span = Span::seconds(600);
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub(super) struct Listing {
+pub(super) struct JobsQuery {
     /// Only these states, with commas between them.
     #[param(example = "waiting,running")]
     state: Option<String>,
@@ -70,13 +70,13 @@ pub(super) struct Listing {
 }
 
 /// List jobs, newest first
-#[utoipa::path(get, path = "/api/v1/jobs", params(Listing), responses(
+#[utoipa::path(get, path = "/api/v1/jobs", params(JobsQuery), responses(
     (status = OK, description = "A page", body = [JobView], headers(("Link" = String, description = "The next page"))),
 ))]
 pub(super) async fn list_jobs(
     Extension(caller): Extension<Caller>,
     uri: Uri,
-    Query(query): Query<Listing>,
+    Query(query): Query<JobsQuery>,
 ) -> Result<impl IntoResponse> {
     let size = input::page_size(query.limit)?;
     let filter = JobFilter {

@@ -23,11 +23,11 @@ use crate::ring::Ring;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-type Labels = Vec<(&'static str, String)>;
+type MetricLabels = Vec<(&'static str, String)>;
 /// A gauge's name and help, and how to read it.
-type Reading<T> = (&'static str, &'static str, fn(&T) -> f64);
+type GaugeSpec<T> = (&'static str, &'static str, fn(&T) -> f64);
 
-const NODE_GAUGES: [Reading<NodeView>; 9] = [
+const NODE_GAUGES: [GaugeSpec<NodeView>; 9] = [
     ("node_cpus", "Cores offered", |node| node.cpus.as_f64()),
     ("node_cpus_used", "Cores booked", |node| node.cpus_used.as_f64()),
     ("node_memory_bytes", "Memory offered", |node| node.mem as f64),
@@ -39,7 +39,7 @@ const NODE_GAUGES: [Reading<NodeView>; 9] = [
     ("node_running_tasks", "Tasks on the node", |node| node.running.into()),
 ];
 
-const ACCOUNT_GAUGES: [Reading<AccountView>; 2] = [
+const ACCOUNT_GAUGES: [GaugeSpec<AccountView>; 2] = [
     ("account_running_tasks", "The account's running tasks", |account| account.running.into()),
     ("account_cpus_used", "The cores that they hold", |account| account.cpus_used.as_f64()),
 ];
@@ -60,15 +60,15 @@ pub(super) async fn scrape(Extension(caller): Extension<Caller>) -> Result<impl 
     Ok(([(header::CONTENT_TYPE, OPEN_METRICS)], text))
 }
 
-fn gauges(registry: &mut Registry, name: &str, help: &str, values: impl Iterator<Item = (Labels, f64)>) {
-    let family = Family::<Labels, Gauge<f64, AtomicU64>>::default();
+fn gauges(registry: &mut Registry, name: &str, help: &str, values: impl Iterator<Item = (MetricLabels, f64)>) {
+    let family = Family::<MetricLabels, Gauge<f64, AtomicU64>>::default();
     for (labels, value) in values {
         family.get_or_create(&labels).set(value);
     }
     registry.register(name, help, family);
 }
 
-fn label(key: &'static str, value: &str) -> Labels {
+fn label(key: &'static str, value: &str) -> MetricLabels {
     vec![(key, value.into())]
 }
 

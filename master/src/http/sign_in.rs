@@ -51,18 +51,18 @@ pub(super) fn holder(gateway: &Gateway, headers: &HeaderMap) -> Option<Arc<Princ
 }
 
 #[derive(Deserialize)]
-pub(super) struct Link {
+pub(super) struct LoginQuery {
     code: Option<String>,
 }
 
 pub(super) async fn login(
     State(gateway): State<Gateway>,
     headers: HeaderMap,
-    link: Result<Query<Link>>,
+    link: Result<Query<LoginQuery>>,
 ) -> Result<Response> {
     let (credentials, now_ms) = (&gateway.service.credentials, date_ms());
     let code = link.ok().and_then(|Query(link)| link.code);
-    let token_hash = code.as_ref().and_then(|code| gateway.endpoint.sessions.redeem(code, now_ms));
+    let token_hash = code.as_ref().and_then(|code| gateway.endpoint.sign_ins.redeem(code, now_ms));
     if let Some(token_hash) = token_hash.filter(|hash| credentials.with_hash(hash).is_some()) {
         let value = credentials.cookies.issue(&token_hash, now_ms);
         return Ok((cookie(&gateway, value, LIFE_MS), Redirect::to("/")).into_response());

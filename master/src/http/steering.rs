@@ -25,9 +25,9 @@ pub(super) struct Steered {
     tasks: u32,
 }
 
-type Answer = Result<Json<Steered>>;
+type SteeringReply = Result<Json<Steered>>;
 
-async fn steer(caller: Caller, id: u64, steer: Steer) -> Answer {
+async fn steer(caller: Caller, id: u64, steer: Steer) -> SteeringReply {
     let steered = |frame| if let Response::Steered { tasks } = frame { Some(Steered { tasks }) } else { None };
     Ok(Json(caller.ask(Request::Steer(JobId(id), steer), steered).await?))
 }
@@ -58,32 +58,44 @@ impl Tasks {
 
 /// Stop tasks that have not ended
 #[utoipa::path(post, path = "/api/v1/jobs/{id}/cancel", request_body = Option<Tasks>, responses(Steered))]
-pub(super) async fn cancel(Extension(caller): Extension<Caller>, Path(id): Path<u64>, body: Object<Tasks>) -> Answer {
+pub(super) async fn cancel(
+    Extension(caller): Extension<Caller>,
+    Path(id): Path<u64>,
+    body: Object<Tasks>,
+) -> SteeringReply {
     steer(caller, id, Steer::Cancel(body.0.selection()?)).await
 }
 
 /// Run failed and cancelled tasks again, and then what was skipped because of them
 #[utoipa::path(post, path = "/api/v1/jobs/{id}/retry", request_body = Option<Tasks>, responses(Steered))]
-pub(super) async fn retry(Extension(caller): Extension<Caller>, Path(id): Path<u64>, body: Object<Tasks>) -> Answer {
+pub(super) async fn retry(
+    Extension(caller): Extension<Caller>,
+    Path(id): Path<u64>,
+    body: Object<Tasks>,
+) -> SteeringReply {
     let Tasks { group, tasks, succeeded } = body.0;
     steer(caller, id, Steer::Retry { selection: Selection { group, tasks }, succeeded }).await
 }
 
 /// Write failed tasks off, so that their dependents run
 #[utoipa::path(post, path = "/api/v1/jobs/{id}/waive", request_body = Option<Tasks>, responses(Steered))]
-pub(super) async fn waive(Extension(caller): Extension<Caller>, Path(id): Path<u64>, body: Object<Tasks>) -> Answer {
+pub(super) async fn waive(
+    Extension(caller): Extension<Caller>,
+    Path(id): Path<u64>,
+    body: Object<Tasks>,
+) -> SteeringReply {
     steer(caller, id, Steer::Waive(body.0.selection()?)).await
 }
 
 /// Start no further tasks of a job
 #[utoipa::path(post, path = "/api/v1/jobs/{id}/pause", responses(Steered))]
-pub(super) async fn pause(Extension(caller): Extension<Caller>, Path(id): Path<u64>) -> Answer {
+pub(super) async fn pause(Extension(caller): Extension<Caller>, Path(id): Path<u64>) -> SteeringReply {
     steer(caller, id, Steer::Pause).await
 }
 
 /// Undo a pause
 #[utoipa::path(post, path = "/api/v1/jobs/{id}/resume", responses(Steered))]
-pub(super) async fn resume(Extension(caller): Extension<Caller>, Path(id): Path<u64>) -> Answer {
+pub(super) async fn resume(Extension(caller): Extension<Caller>, Path(id): Path<u64>) -> SteeringReply {
     steer(caller, id, Steer::Resume).await
 }
 
@@ -100,7 +112,7 @@ pub(super) async fn prioritize(
     Extension(caller): Extension<Caller>,
     Path(id): Path<u64>,
     body: Object<Priority>,
-) -> Answer {
+) -> SteeringReply {
     steer(caller, id, Steer::Priority(body.0.priority)).await
 }
 
@@ -146,7 +158,11 @@ fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> std::res
 
 /// Change resources, selectors and caps for attempts not yet started
 #[utoipa::path(post, path = "/api/v1/jobs/{id}/edit", request_body = Changes, responses(Steered))]
-pub(super) async fn edit(Extension(caller): Extension<Caller>, Path(id): Path<u64>, body: Object<Changes>) -> Answer {
+pub(super) async fn edit(
+    Extension(caller): Extension<Caller>,
+    Path(id): Path<u64>,
+    body: Object<Changes>,
+) -> SteeringReply {
     let changes = body.0;
     let finite = |limit: Option<Span>| limit.filter(|limit| *limit != Span::FOREVER).map(|limit| limit.ms);
     let edit = Edit {

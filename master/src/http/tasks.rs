@@ -21,7 +21,7 @@ const DEFAULT_CELLS: u32 = 1000;
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub(super) struct Listing {
+pub(super) struct TasksQuery {
     /// Only this group.
     group: Option<String>,
     /// Only these indices.
@@ -38,14 +38,14 @@ pub(super) struct Listing {
 }
 
 /// List a job's tasks, in running order
-#[utoipa::path(get, path = "/api/v1/jobs/{id}/tasks", params(Listing), responses(
+#[utoipa::path(get, path = "/api/v1/jobs/{id}/tasks", params(TasksQuery), responses(
     (status = OK, description = "A page", body = [TaskView], headers(("Link" = String, description = "The next page"))),
 ))]
 pub(super) async fn list_tasks(
     Extension(caller): Extension<Caller>,
     uri: Uri,
     Path(id): Path<u64>,
-    Query(query): Query<Listing>,
+    Query(query): Query<TasksQuery>,
 ) -> Result<impl IntoResponse> {
     let (size, offset) = (input::page_size(query.limit)?, query.offset.unwrap_or(0));
     let filter = TaskFilter {

@@ -10,13 +10,13 @@ use allot_common::ids::JobId;
 use allot_core::record::Record;
 use tokio::time::sleep;
 
-use super::{Ring, health::Health, outbox::Batch};
-use crate::store::{database::is_lost, write::Write, writer::Writer};
+use super::{Ring, commit_queue::Batch, health::StoreHealth};
+use crate::store::{database::is_lost, write::Write, writer::StoreWriter};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 /// It fails once the connection or the lock is lost. Only a recovery can then tell what was committed.
-pub(super) async fn run(ring: Arc<Ring>, writer: Writer) -> anyhow::Result<()> {
+pub(super) async fn run(ring: Arc<Ring>, writer: StoreWriter) -> anyhow::Result<()> {
     tokio::select! {
         biased;
         error = ring.store.deposed() => Err(error),
@@ -24,18 +24,18 @@ pub(super) async fn run(ring: Arc<Ring>, writer: Writer) -> anyhow::Result<()> {
     }
 }
 
-async fn keep_committing(ring: &Arc<Ring>, mut writer: Writer) -> anyhow::Result<()> {
+async fn keep_committing(ring: &Arc<Ring>, mut writer: StoreWriter) -> anyhow::Result<()> {
     loop {
         if !writer.has_chores() && !ring.intake.lock().is_backed_up() {
             tokio::select! {
-                () = ring.outbox.gathered.notified() => {}
+                () = ring.queue.gathered.notified() => {}
                 // Nothing tells of room that was made on the disk.
                 () = async { sleep(RETRY_PAUSE).await }, if writer.shortage().is_some() => {}
             }
         }
         // The actors that are ready run first, so that a result and the assignment that follows it share a commit.
         tokio::task::yield_now().await;
-        let Batch { mut writes, outgoing, barriers, last } = mem::take(&mut *ring.outbox.batch.lock());
+        let Batch { mut writes, outgoing, barriers, last } = mem::take(&mut *ring.queue.batch.lock());
         let output_bytes = ring.intake.lock().bytes;
         writes.iter().for_each(|write| ring.meters.note(write));
         ring.calendar.lock().date(ring.clock.read(), &mut writes);
@@ -48,11 +48,11 @@ async fn keep_committing(ring: &Arc<Ring>, mut writer: Writer) -> anyhow::Result
             match outcome {
                 Ok(()) => break,
                 Err(error) if is_lost(&error) => return Err(error),
-                Err(error) => ring.note_health(Health::Failing(error.root_cause().to_string()), 0),
+                Err(error) => ring.note_health(StoreHealth::Failing(error.root_cause().to_string()), 0),
             }
             sleep(RETRY_PAUSE).await;
         }
-        ring.note_health(Health::of(&writer), output_bytes);
+        ring.note_health(StoreHealth::of(&writer), output_bytes);
         printed.dedup();
         printed.into_iter().for_each(|job| ring.board.touch(job));
         outgoing.into_iter().for_each(|outgoing| ring.release(outgoing));
@@ -66,10 +66,10 @@ async fn keep_committing(ring: &Arc<Ring>, mut writer: Writer) -> anyhow::Result
     }
 }
 
-type Committed = (Writer, Vec<Write>, anyhow::Result<()>);
+type Committed = (StoreWriter, Vec<Write>, anyhow::Result<()>);
 
 /// Gives the writes back if the commit failed.
-fn commit_elsewhere(mut writer: Writer, mut writes: Vec<Write>) -> tokio::task::JoinHandle<Committed> {
+fn commit_elsewhere(mut writer: StoreWriter, mut writes: Vec<Write>) -> tokio::task::JoinHandle<Committed> {
     tokio::task::spawn_blocking(move || {
         let outcome = writer.commit(&mut writes);
         if outcome.is_ok() {

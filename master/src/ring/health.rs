@@ -2,10 +2,10 @@
 
 use allot_common::text::printable;
 
-use crate::store::writer::Writer;
+use crate::store::writer::StoreWriter;
 
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) enum Health {
+pub(crate) enum StoreHealth {
     Sound,
     /// Its disk is full, for this cause. Small commits are made out of the reserve.
     Full(String),
@@ -13,9 +13,9 @@ pub(crate) enum Health {
     Failing(String),
 }
 
-impl Health {
+impl StoreHealth {
     /// That of a writer whose last commit succeeded.
-    pub(super) fn of(writer: &Writer) -> Self {
+    pub(super) fn of(writer: &StoreWriter) -> Self {
         writer.shortage().map_or(Self::Sound, |cause| Self::Full(cause.into()))
     }
 

@@ -1,11 +1,11 @@
 //! The running ring: it carries out the machines' effects, and is how everything else reaches them.
 
 mod actors;
+mod commit_queue;
 mod committer;
 pub(crate) mod health;
 mod intake;
 mod meters;
-mod outbox;
 pub(crate) mod start;
 
 use std::{
@@ -37,10 +37,10 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use self::{
     actors::{Directory, Stage},
-    health::Health,
+    commit_queue::CommitQueue,
+    health::StoreHealth,
     intake::Intake,
     meters::Meters,
-    outbox::Outbox,
 };
 use crate::{
     board::Board,
@@ -61,11 +61,11 @@ pub(crate) struct Ring {
     pub(crate) board: Board,
     pub(crate) meters: Meters,
     pub(crate) store: Arc<Store>,
-    pub(crate) health: watch::Sender<Health>,
+    pub(crate) health: watch::Sender<StoreHealth>,
     pub(crate) calendar: Mutex<Calendar>,
     intake: Mutex<Intake>,
     directory: Mutex<Directory>,
-    outbox: Outbox,
+    queue: CommitQueue,
     serial: AtomicU64,
     tickets: Mutex<FxHashMap<Ticket, oneshot::Sender<Result<Answer, Failure>>>>,
     links: Mutex<FxHashMap<LinkId, mpsc::UnboundedSender<ToLink>>>,
@@ -75,8 +75,8 @@ impl Ring {
     /// Ends the actors, and has the committer end once it has committed what they left.
     pub(crate) fn stop(&self) {
         self.directory.lock().stop();
-        self.outbox.batch.lock().last = true;
-        self.outbox.gathered.notify_one();
+        self.queue.batch.lock().last = true;
+        self.queue.gathered.notify_one();
     }
 
     /// Fails the requests that are still unanswered, and closes workers' connections after what was sent to them.
@@ -89,7 +89,7 @@ impl Ring {
         let mut intake = self.intake.lock();
         match intake.offer(message) {
             Some(message) => self.directory.lock().send(message),
-            None if intake.is_backed_up() => self.outbox.gathered.notify_one(),
+            None if intake.is_backed_up() => self.queue.gathered.notify_one(),
             None => {}
         }
     }
@@ -106,15 +106,15 @@ impl Ring {
 
     /// Adds a write to the next commit.
     pub(crate) fn write(&self, write: Write) {
-        self.outbox.batch.lock().writes.push(write);
-        self.outbox.gathered.notify_one();
+        self.queue.batch.lock().writes.push(write);
+        self.queue.gathered.notify_one();
     }
 
     /// Waits until everything so far is committed.
     pub(crate) async fn committed(&self) -> Result<(), Failure> {
         let (barrier, passed) = oneshot::channel();
-        self.outbox.batch.lock().barriers.push(barrier);
-        self.outbox.gathered.notify_one();
+        self.queue.batch.lock().barriers.push(barrier);
+        self.queue.gathered.notify_one();
         passed.await.map_err(|_| stopping())
     }
 
@@ -123,7 +123,7 @@ impl Ring {
         let mut health = self.health.subscribe();
         tokio::select! {
             _ = self.committed() => {}
-            _ = health.wait_for(|health| matches!(health, Health::Failing(_))) => {}
+            _ = health.wait_for(|health| matches!(health, StoreHealth::Failing(_))) => {}
         }
     }
 
@@ -139,7 +139,7 @@ impl Ring {
     }
 
     fn carry_out(self: &Arc<Self>, effects: &mut Effects) {
-        let (mut directory, mut batch, mut gathered) = (self.directory.lock(), self.outbox.batch.lock(), false);
+        let (mut directory, mut batch, mut gathered) = (self.directory.lock(), self.queue.batch.lock(), false);
         if directory.is_stopped() {
             return;
         }
@@ -160,7 +160,7 @@ impl Ring {
             }
         }
         if gathered {
-            self.outbox.gathered.notify_one();
+            self.queue.gathered.notify_one();
         }
     }
 
@@ -228,8 +228,8 @@ impl Ring {
     }
 
     /// Notes how a commit went, and lets in what the store then has room for.
-    fn note_health(&self, health: Health, committed_bytes: usize) {
-        let due = self.intake.lock().advance(committed_bytes, health == Health::Sound);
+    fn note_health(&self, health: StoreHealth, committed_bytes: usize) {
+        let due = self.intake.lock().advance(committed_bytes, health == StoreHealth::Sound);
         due.into_iter().for_each(|message| self.directory.lock().send(message));
         if discriminant(&health) != discriminant(&*self.health.borrow()) {
             health.announce();

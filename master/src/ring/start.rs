@@ -7,12 +7,14 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use tokio::{sync::watch, task::JoinHandle};
 
-use super::{Ring, actors::Directory, committer, health::Health, intake::Intake, meters::Meters, outbox::Outbox};
+use super::{
+    Ring, actors::Directory, commit_queue::CommitQueue, committer, health::StoreHealth, intake::Intake, meters::Meters,
+};
 use crate::{
     board::Board,
     calendar::{Calendar, Eras},
     clock::Clock,
-    store::{Store, writer::Writer},
+    store::{Store, writer::StoreWriter},
 };
 
 /// The tasks whose end is the ring's.
@@ -25,14 +27,14 @@ impl Ring {
     /// Builds the actors from what the store held.
     pub(crate) async fn start(
         store: Arc<Store>,
-        writer: Writer,
+        writer: StoreWriter,
         (stored, eras): (Stored, Eras),
         settings: Settings,
         seed: u64,
     ) -> Result<(Arc<Self>, Vitals)> {
-        let (clock, health, mut effects) = (Clock::start(), Health::of(&writer), Effects::default());
+        let (clock, health, mut effects) = (Clock::start(), StoreHealth::of(&writer), Effects::default());
         let calendar = Mutex::new(Calendar::new(eras, clock.read()));
-        if health != Health::Sound {
+        if health != StoreHealth::Sound {
             health.announce();
         }
         let root = Root::recover(clock.now_ms(), settings, seed, stored, &mut effects)?;
@@ -41,11 +43,11 @@ impl Ring {
             board: Board::default(),
             meters: Meters::new(),
             store,
-            intake: Mutex::new(Intake::new(writer.output_bytes(), health != Health::Sound)),
+            intake: Mutex::new(Intake::new(writer.output_bytes(), health != StoreHealth::Sound)),
             health: watch::Sender::new(health),
             calendar,
             directory: Mutex::default(),
-            outbox: Outbox::default(),
+            queue: CommitQueue::default(),
             serial: AtomicU64::new(1),
             tickets: Mutex::default(),
             links: Mutex::default(),

@@ -152,7 +152,7 @@ impl Service {
         let Some(http) = &self.setup.http else {
             refuse!("the master has no dashboard; start it without `--http off`")
         };
-        let code = http.sessions.invite(&who.token.hash, date_ms())?;
+        let code = http.sign_ins.invite(&who.token.hash, date_ms())?;
         Ok(Response::SignIn(format!("{}/login?code={code}", http.url)))
     }
 

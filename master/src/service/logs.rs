@@ -21,7 +21,7 @@ use super::{Service, Sink, jobs::PROGRESS_PAUSE, last_lines::LastLines, tasks::s
 use crate::store::{
     database::Database,
     listings,
-    output::{self, PAGE, Piece},
+    output::{self, PAGE, StoredPiece},
 };
 
 /// Turns stored pieces into chunks, marking where bytes are missing.
@@ -36,7 +36,7 @@ struct Marker<'a> {
 }
 
 impl Marker<'_> {
-    fn chunk(&mut self, (mut output, cursor): Piece) -> OutputChunk {
+    fn chunk(&mut self, (mut output, cursor): StoredPiece) -> OutputChunk {
         let offsets = output.offset..output.offset + output.bytes.len() as u64;
         let expected = self.expected.insert((output.attempt, output.stream), offsets.end);
         let cut = output.offset.saturating_sub(expected.unwrap_or(if self.resumed { output.offset } else { 0 }));
@@ -175,7 +175,7 @@ impl Service {
         marker: &mut Marker<'_>,
         sink: &mut impl Sink,
     ) -> Result<(), Failure> {
-        let is_wanted = |(output, _): &Piece| {
+        let is_wanted = |(output, _): &StoredPiece| {
             let group = selected.binary_search_by_key(&output.attempt.group, |(place, _)| *place);
             group.is_ok_and(|at| selected[at].1.contains(&output.attempt.position))
                 && filter.streams.contains(&output.stream)

@@ -30,7 +30,7 @@ use tokio::sync::RwLock;
 use self::{keys::Keys, sizing::Sizing};
 use crate::{
     credentials::{Credentials, Principal},
-    ring::{Ring, health::Health},
+    ring::{Ring, health::StoreHealth},
     setup::Setup,
     store::{listings, place::cannot_write, write::Write},
 };
@@ -156,7 +156,7 @@ impl Service {
 
     /// Refuses what would make the store grow, while it is full or failing.
     fn check_writable(&self) -> Result<(), Failure> {
-        if let Health::Full(cause) = &*self.ring.health.borrow() {
+        if let StoreHealth::Full(cause) = &*self.ring.health.borrow() {
             return Err(cannot_write(cause, "make room on its disk, as with `allot cancel` and `allot forget`"));
         }
         self.check_commits()
@@ -165,8 +165,8 @@ impl Service {
     /// Refuses any change before the ring hears of it, while commits are failing.
     fn check_commits(&self) -> Result<(), Failure> {
         match &*self.ring.health.borrow() {
-            Health::Failing(cause) => Err(cannot_write(cause, "try again once that is mended")),
-            Health::Sound | Health::Full(_) => Ok(()),
+            StoreHealth::Failing(cause) => Err(cannot_write(cause, "try again once that is mended")),
+            StoreHealth::Sound | StoreHealth::Full(_) => Ok(()),
         }
     }
 }

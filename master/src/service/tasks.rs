@@ -30,7 +30,7 @@ const PAGE: u32 = 1000;
 pub(super) type States = Vec<RangeMap<u32, TaskState>>;
 
 /// Tasks of one group, by its place, that are in the same state.
-type Stretch = (u32, Range<u32>, TaskState);
+type StateRun = (u32, Range<u32>, TaskState);
 
 impl Service {
     /// A job's plan and task states. The store has caught up with those by the time this returns.
@@ -59,7 +59,7 @@ impl Service {
         let selected = plan.select(&filter.selection)?;
         let (mut skip, mut left) = (filter.offset, filter.limit.unwrap_or(u32::MAX));
         let (mut page, mut room) = (Vec::new(), PAGE);
-        let wanted: Vec<Stretch> = stretches(&selected, &states)
+        let wanted: Vec<StateRun> = stretches(&selected, &states)
             .filter(|(_, _, state)| filter.states.is_empty() || filter.states.contains(state))
             .collect();
         for (place, mut range, state) in wanted {
@@ -78,7 +78,7 @@ impl Service {
         sink.push(self.page(id, &plan, page).await?).await
     }
 
-    async fn page(&self, id: JobId, plan: &Arc<Plan>, stretches: Vec<Stretch>) -> Result<Response, Failure> {
+    async fn page(&self, id: JobId, plan: &Arc<Plan>, stretches: Vec<StateRun>) -> Result<Response, Failure> {
         let (plan, ring) = (plan.clone(), self.ring.clone());
         let read = move |db: &mut dyn Database| {
             let (mut tasks, mut names) = (Vec::new(), HashMap::new());
@@ -130,7 +130,7 @@ fn as_it_stands(board: &Board, id: AttemptId, view: AttemptView) -> AttemptView 
 pub(super) fn stretches<'a>(
     selected: &'a [(u32, Positions)],
     states: &'a States,
-) -> impl Iterator<Item = Stretch> + 'a {
+) -> impl Iterator<Item = StateRun> + 'a {
     let ranges = selected.iter().flat_map(|(place, positions)| positions.iter().map(|range| (*place, range)));
     ranges.flat_map(|(place, range)| {
         let found = states[place as usize].overlapping(range);

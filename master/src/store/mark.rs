@@ -26,7 +26,7 @@ pub(super) const COMMITS: &str = "commits";
 
 /// How far a store has come.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Mark {
+pub(super) struct Watermark {
     pub(super) commits: u64,
     pub(super) last_job: u64,
 }
@@ -44,7 +44,7 @@ pub struct Loss {
     pub jobs: u64,
 }
 
-impl Mark {
+impl Watermark {
     /// The one beside a store. A power cut can leave it unreadable, which says no more than none.
     pub(super) fn beside(store: &Path) -> Result<Self> {
         let path = beside(store, SUFFIX);
@@ -86,15 +86,15 @@ impl Mark {
     }
 }
 
-pub(super) struct MarkFile(File);
+pub(super) struct WatermarkFile(File);
 
-impl MarkFile {
+impl WatermarkFile {
     pub(super) fn open(store: &Path) -> Result<Self> {
         Ok(Self(open_private(&beside(store, SUFFIX))?))
     }
 
     /// Its length is fixed, so that it needs no further room. If it fails the mark lags, which harms no store.
-    pub(super) fn write(&self, mark: Mark) {
+    pub(super) fn write(&self, mark: Watermark) {
         let line = format!("{:020} {:020}\n", mark.commits, mark.last_job);
         self.0.write_all_at(line.as_bytes(), 0).ok();
     }

@@ -18,7 +18,7 @@ use super::{
 pub(crate) const PAGE: u32 = 128;
 
 /// A piece of output, and its place in the order of arrival.
-pub(crate) type Piece = (Output, u64);
+pub(crate) type StoredPiece = (Output, u64);
 
 /// A stream's pieces come in order, so one that starts no later than the last is a repeat, even if a cut has
 /// since taken the original.
@@ -45,7 +45,7 @@ pub(super) fn cut(db: &mut dyn Database, id: AttemptId, stream: Stream, bytes: R
 }
 
 /// A place in the order of one group's output: a task's position, an attempt's number, a stream and an offset.
-pub(crate) type Mark = (u32, u32, u8, u64);
+pub(crate) type OutputCursor = (u32, u32, u8, u64);
 
 /// Output of one group's tasks in their order, from a mark up to the task `end`: of the attempt with the given
 /// number, or of each task's last.
@@ -53,11 +53,11 @@ pub(crate) fn by_task(
     db: &mut dyn Database,
     job: JobId,
     place: u32,
-    from: Mark,
+    from: OutputCursor,
     end: u32,
     number: Option<u32>,
     streams: Range<u8>,
-) -> Result<Vec<Piece>> {
+) -> Result<Vec<StoredPiece>> {
     let sql = "SELECT job, place, task, number, stream, start, bytes, seq FROM output o \
                WHERE job = ?1 AND place = ?2 AND (task, number, stream, start) >= (?3, ?4, ?5, ?6) AND task < ?7 AND stream >= ?9 AND stream < ?10 \
                AND number = coalesce(?8, (SELECT max(number) FROM attempts a WHERE a.job = o.job AND a.place = o.place AND a.task = o.task)) \
@@ -70,7 +70,7 @@ pub(crate) fn by_task(
 }
 
 /// A job's output in the order of its arrival.
-pub(crate) fn by_arrival(db: &mut dyn Database, job: JobId, after: u64) -> Result<Vec<Piece>> {
+pub(crate) fn by_arrival(db: &mut dyn Database, job: JobId, after: u64) -> Result<Vec<StoredPiece>> {
     // Each `+ 0` keeps the planner off an index that would have it go through far more rows.
     let first = "SELECT min(seq + 0) - 1 FROM output WHERE job = ?1";
     let after = if after > 0 {
@@ -102,7 +102,7 @@ fn stream(row: Row) -> Result<Stream> {
     Ok(if row.integer::<u8>(4)? == Stream::Stdout as u8 { Stream::Stdout } else { Stream::Stderr })
 }
 
-fn piece(row: Row) -> Result<Piece> {
+fn piece(row: Row) -> Result<StoredPiece> {
     let stream = stream(row)?;
     Ok((
         Output { attempt: attempt_id(row)?, stream, offset: row.integer(5)?, bytes: row.bytes(6)?.to_vec() },

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::{
     files::{STORE_FILE, lock},
-    mark::{Loss, Mark},
+    mark::{Loss, Watermark},
     place::Place,
     reserve::Reserve,
     sqlite::Sqlite,
@@ -16,7 +16,7 @@ use super::{
 /// Lets masters start on a state folder's store again, without what it has lost. The ids of lost jobs stay used.
 pub fn accept_loss(dir: &Path) -> Result<Option<Loss>> {
     let file = dir.join(STORE_FILE);
-    if !file.exists() && Mark::beside(&file)?.commits == 0 {
+    if !file.exists() && Watermark::beside(&file)?.commits == 0 {
         refuse!("{} holds no store; name the state folder with --dir", dir.display());
     }
     let _lock = lock(dir, "its store has lost nothing")?;

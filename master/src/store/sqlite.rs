@@ -13,7 +13,7 @@ use rusqlite::{
 use super::{
     database::{Database, Row, Value},
     files::{beside, open_private, warn_if_remote},
-    mark::{Loss, Mark},
+    mark::{Loss, Watermark},
     schema,
 };
 
@@ -23,13 +23,13 @@ impl Sqlite {
     /// Opens the store for its one writer, making it if there is none. One that is damaged, too new or short of
     /// its mark is left as it is.
     pub(super) fn open_for_writing(path: &Path) -> Result<Self> {
-        let (mark, is_backup) = (Mark::beside(path)?, is_backup(path)?);
+        let (mark, is_backup) = (Watermark::beside(path)?, is_backup(path)?);
         // SQLite would delete the log of a file that is gone.
         if path.metadata().map_or(0, |file| file.len()) == 0 {
-            mark.check(Mark::default())?;
+            mark.check(Watermark::default())?;
         }
         let (mut store, version) = Self::open_sound(path)?;
-        match mark.check(Mark::of(&mut store)?) {
+        match mark.check(Watermark::of(&mut store)?) {
             Err(loss) if is_backup => {
                 tracing::warn!("the store is a backup, without the last {} jobs; their ids stay used", loss.jobs);
                 mark.impose(&mut store)?;
@@ -42,8 +42,8 @@ impl Sqlite {
 
     /// Brings the store up to its mark, and says what it lacked.
     pub(super) fn accept_loss(path: &Path) -> Result<Option<Loss>> {
-        let (mark, (mut store, version)) = (Mark::beside(path)?, Self::open_sound(path)?);
-        let Err(loss) = mark.check(Mark::of(&mut store)?) else { return Ok(None) };
+        let (mark, (mut store, version)) = (Watermark::beside(path)?, Self::open_sound(path)?);
+        let Err(loss) = mark.check(Watermark::of(&mut store)?) else { return Ok(None) };
         if version == 0 {
             store.upgrade(version)?;
         }
@@ -80,10 +80,10 @@ impl Sqlite {
 
     /// Opens a store that is to be read whole, and so must not be short of its mark.
     pub(super) fn open_for_copying(path: &Path) -> Result<Self> {
-        let (mark, is_backup) = (Mark::beside(path)?, is_backup(path)?);
+        let (mark, is_backup) = (Watermark::beside(path)?, is_backup(path)?);
         let mut store = Self::open_for_reading(path)?;
         if !is_backup {
-            mark.check(Mark::of(&mut store)?)?;
+            mark.check(Watermark::of(&mut store)?)?;
         }
         Ok(store)
     }

@@ -6,12 +6,12 @@ use anyhow::Result;
 use super::{
     database::Database,
     disk::Disk,
-    mark::{COMMITS, Mark, MarkFile},
+    mark::{COMMITS, Watermark, WatermarkFile},
     place::Place,
     write::{Write, commit},
 };
 
-pub(crate) struct Writer {
+pub(crate) struct StoreWriter {
     pub(crate) db: Box<dyn Database>,
     /// Whether forgotten jobs may still have rows.
     is_purging: bool,
@@ -21,15 +21,15 @@ pub(crate) struct Writer {
 /// What a store in a file needs, and a server sees to itself.
 struct Local {
     disk: Disk,
-    mark: Mark,
-    mark_file: MarkFile,
+    mark: Watermark,
+    mark_file: WatermarkFile,
 }
 
-impl Writer {
+impl StoreWriter {
     pub(crate) fn open(place: &Place, connect: impl FnOnce() -> Result<Box<dyn Database>>) -> Result<Self> {
         let Place::File(path) = place else { return Ok(Self { db: connect()?, is_purging: true, local: None }) };
         let (disk, mut db) = (Disk::open(path)?, connect()?);
-        let local = Local { disk, mark: Mark::of(&mut *db)?, mark_file: MarkFile::open(path)? };
+        let local = Local { disk, mark: Watermark::of(&mut *db)?, mark_file: WatermarkFile::open(path)? };
         local.mark_file.write(local.mark);
         Ok(Self { db, is_purging: true, local: Some(local) })
     }
@@ -87,10 +87,10 @@ impl Writer {
 }
 
 /// The mark after some writes, unless nobody was promised anything by them.
-fn advanced(mark: Mark, writes: &[Write]) -> Option<Mark> {
+fn advanced(mark: Watermark, writes: &[Write]) -> Option<Watermark> {
     let is_routine =
         |write: &Write| matches!(write, Write::Record(Record::Ledger(..)) | Write::Prune { .. } | Write::Meta(..));
     let job = |write: &Write| if let Write::Record(Record::Job(job)) = write { Some(job.id.0) } else { None };
     let last_job = writes.iter().filter_map(job).fold(mark.last_job, u64::max);
-    (!writes.iter().all(is_routine)).then_some(Mark { commits: mark.commits + 1, last_job })
+    (!writes.iter().all(is_routine)).then_some(Watermark { commits: mark.commits + 1, last_job })
 }

@@ -11,7 +11,7 @@ use tokio_postgres::{
 
 use super::{
     errors::{classify, classify_refusal, lost, silent},
-    url::{Host, Server},
+    url::{DatabaseHost, Server},
 };
 use crate::store::database::is_lost;
 
@@ -36,15 +36,15 @@ pub(super) async fn dial(server: &Server, settings: &str) -> Result<(Client, Ser
     Err(errors.into_iter().min_by_key(is_lost).unwrap_or_else(|| lost("its name has no address")))
 }
 
-async fn addresses(host: Host) -> Result<Vec<Host>> {
+async fn addresses(host: DatabaseHost) -> Result<Vec<DatabaseHost>> {
     if host.address.is_some() || host.name.starts_with('/') {
         return Ok(vec![host]);
     }
     let found = lookup_host((&*host.name, host.port)).await.map_err(|error| lost(format!("{host}: {error}")))?;
-    Ok(found.map(|found| Host { address: Some(found.ip()), ..host.clone() }).collect())
+    Ok(found.map(|found| DatabaseHost { address: Some(found.ip()), ..host.clone() }).collect())
 }
 
-async fn greet(server: &Server, host: &Host, settings: &str) -> Result<Client> {
+async fn greet(server: &Server, host: &DatabaseHost, settings: &str) -> Result<Client> {
     let connect = async |mode| {
         let mut config = Config::clone(&server.config);
         if let Some(address) = host.address {

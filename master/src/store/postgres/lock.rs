@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Postgres, SCHEMA,
-    session::Session,
+    session::DatabaseSession,
     tenure::{PATIENCE, Tenure},
     url::Server,
 };
@@ -28,7 +28,7 @@ impl Candidate {
     pub(crate) fn connect(server: &Server) -> Result<Self> {
         let (server, ms) = (server.primary(), PATIENCE.as_millis());
         let settings = format!("SET idle_session_timeout = {ms}; SET default_transaction_read_only = on");
-        let mut session = Session::open(&server, &settings, CancellationToken::new())?;
+        let mut session = DatabaseSession::open(&server, &settings, CancellationToken::new())?;
         session.patience = Some(PATIENCE);
         Ok(Self { db: Postgres::new(session) })
     }
@@ -36,8 +36,8 @@ impl Candidate {
     /// Takes the lock if it is free, and ends the last leader's writer, which may be stuck in a transaction. The
     /// server that it gives has only the address where the lock is.
     pub(crate) fn try_lock(self) -> Result<Result<(Server, Tenure), Self>> {
-        let Session { client, driver, .. } = &self.db.session;
-        let taken = driver.wait_up_to(PATIENCE, async {
+        let DatabaseSession { client, waiter, .. } = &self.db.session;
+        let taken = waiter.wait_up_to(PATIENCE, async {
             let taken =
                 client.query_typed_one(&format!("SELECT pg_try_advisory_lock({LEADER}, {SCHEMA}::int)"), &[]).await;
             let taken: Option<bool> = taken?.try_get(0)?;

@@ -17,7 +17,7 @@ use std::{mem, pin::pin};
 use anyhow::Result;
 use futures_util::TryStreamExt;
 
-use self::{pipeline::Pipeline, session::Session, tenure::Tenure, url::Server, values::Parameter};
+use self::{pipeline::Pipeline, session::DatabaseSession, tenure::Tenure, url::Server, values::Parameter};
 use super::database::{Database, Row, Value, is_lost, params};
 
 /// The SQL is written to walk indices, as SQLite does. Tables grow faster than their statistics, so any other
@@ -30,7 +30,7 @@ const SCHEMA: &str = "(SELECT oid FROM pg_namespace WHERE nspname = current_sche
 const BEGIN_READING: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ";
 
 pub(crate) struct Postgres {
-    session: Session,
+    session: DatabaseSession,
     pipeline: Pipeline,
     in_transaction: bool,
     /// Whether its query or transaction has given any result, and so could not start again unnoticed.
@@ -41,7 +41,7 @@ pub(crate) struct Postgres {
 }
 
 impl Postgres {
-    fn new(session: Session) -> Self {
+    fn new(session: DatabaseSession) -> Self {
         Self {
             session,
             pipeline: Pipeline::default(),
@@ -56,7 +56,7 @@ impl Postgres {
     pub(super) fn open_for_reading(server: &Server, tenure: Option<&Tenure>) -> Result<Self> {
         let settings = &format!("{SETTINGS}; SET default_transaction_read_only = on");
         let abandoned = tenure.map(|tenure| tenure.over.clone()).unwrap_or_default();
-        Ok(Self::new(Session::open(server, settings, abandoned)?))
+        Ok(Self::new(DatabaseSession::open(server, settings, abandoned)?))
     }
 
     fn query_once(&mut self, sql: &str, parameters: &[Value], visit: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {

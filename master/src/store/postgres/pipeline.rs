@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use tokio_postgres::Statement;
 
 use super::{
-    session::Session,
+    session::DatabaseSession,
     values,
     values::{Parameter, over_arrays},
 };
@@ -31,7 +31,7 @@ pub(super) struct Pipeline {
 }
 
 impl Pipeline {
-    pub(super) fn prepare(&mut self, session: &Session, sql: &str) -> Result<Statement> {
+    pub(super) fn prepare(&mut self, session: &DatabaseSession, sql: &str) -> Result<Statement> {
         if let Some(statement) = self.prepared.get(sql) {
             return Ok(statement.clone());
         }
@@ -45,7 +45,13 @@ impl Pipeline {
         *self = Self { prepared: mem::take(&mut self.prepared), ..Self::default() };
     }
 
-    pub(super) fn queue(&mut self, session: &Session, sql: &str, parameters: &[Value], may_merge: bool) -> Result<()> {
+    pub(super) fn queue(
+        &mut self,
+        session: &DatabaseSession,
+        sql: &str,
+        parameters: &[Value],
+        may_merge: bool,
+    ) -> Result<()> {
         if sql != self.run.0 {
             self.end_run(session)?;
             self.run.0 = sql.into();
@@ -59,7 +65,7 @@ impl Pipeline {
         if self.bytes < MOST_BYTES { Ok(()) } else { self.flush(session) }
     }
 
-    fn end_run(&mut self, session: &Session) -> Result<()> {
+    fn end_run(&mut self, session: &DatabaseSession) -> Result<()> {
         let (sql, rows) = mem::take(&mut self.run);
         if rows.is_empty() {
             return Ok(());
@@ -77,7 +83,7 @@ impl Pipeline {
 
     /// Sends every statement, and only then reads their results. After one has failed, the server refuses the
     /// rest, and turns a `COMMIT` into a rollback.
-    pub(super) fn flush(&mut self, session: &Session) -> Result<()> {
+    pub(super) fn flush(&mut self, session: &DatabaseSession) -> Result<()> {
         self.end_run(session)?;
         let statements = mem::take(&mut self.statements);
         self.bytes = 0;

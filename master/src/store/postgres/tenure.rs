@@ -6,7 +6,7 @@ use anyhow::{Error, Result};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::{errors::deposed, session::Session};
+use super::{errors::deposed, session::DatabaseSession};
 use crate::clock::since_boot;
 
 /// After this much silence the server takes the lock away, and the leader gives it up.
@@ -26,7 +26,7 @@ pub(crate) struct Tenure {
 
 impl Tenure {
     /// Keeps a session that has just got the lock. `first_words` serve as its first confirmation.
-    pub(super) fn begin(session: Session, first_words: &str) -> Result<Self> {
+    pub(super) fn begin(session: DatabaseSession, first_words: &str) -> Result<Self> {
         let confirmed = Arc::new(watch::Sender::new(confirm(&session, first_words)?));
         let tenure = Self { confirmed, over: CancellationToken::new() };
         let kept = tenure.clone();
@@ -34,10 +34,10 @@ impl Tenure {
         Ok(tenure)
     }
 
-    fn keep(&self, session: &Session) {
+    fn keep(&self, session: &DatabaseSession) {
         let _ends = self.over.drop_guard_ref();
         let pause = async || Ok(tokio::time::timeout(CONFIRM_EVERY, self.over.cancelled()).await.is_err());
-        while session.driver.wait(pause()).unwrap_or_default() {
+        while session.waiter.wait(pause()).unwrap_or_default() {
             match confirm(session, "") {
                 Ok(sent) => _ = self.confirmed.send_replace(sent),
                 Err(error) => return tracing::error!("cannot confirm the store's lock: {error:#}"),
@@ -64,8 +64,8 @@ impl Tenure {
 }
 
 /// A session that answers held its lock when the question was sent.
-fn confirm(session: &Session, sql: &str) -> Result<Duration> {
+fn confirm(session: &DatabaseSession, sql: &str) -> Result<Duration> {
     let sent = since_boot();
-    session.driver.wait_up_to(PATIENCE, async { Ok(session.client.batch_execute(sql).await?) })?;
+    session.waiter.wait_up_to(PATIENCE, async { Ok(session.client.batch_execute(sql).await?) })?;
     Ok(sent)
 }

@@ -48,7 +48,7 @@ impl fmt::Debug for StoreUrl {
 pub struct Server {
     /// What is the same for all hosts.
     pub(super) config: Box<Config>,
-    pub(super) hosts: Vec<Host>,
+    pub(super) hosts: Vec<DatabaseHost>,
     pub(super) tls: Tls,
     /// How long one address has to let us in.
     pub(super) patience: Duration,
@@ -56,7 +56,7 @@ pub struct Server {
 
 /// One of the hosts that a URL lists.
 #[derive(Clone)]
-pub(super) struct Host {
+pub(super) struct DatabaseHost {
     /// What its certificate must name, or the folder of its socket.
     pub(super) name: String,
     /// Where to dial, if the name is not to be looked up.
@@ -106,7 +106,7 @@ fn parse(url: &str) -> Result<Server, Failure> {
     Ok(Server { config: config.into(), hosts, tls, patience })
 }
 
-fn hosts(given: &mut Parameters) -> Result<Vec<Host>, Failure> {
+fn hosts(given: &mut Parameters) -> Result<Vec<DatabaseHost>, Failure> {
     let [names, addresses, ports] = ["host", "hostaddr", "port"].map(|name| given.take_list(name));
     let count = names.len().max(addresses.len()).max(1);
     if ![0, count].contains(&names.len()) || ![0, count].contains(&addresses.len()) {
@@ -119,7 +119,7 @@ fn hosts(given: &mut Parameters) -> Result<Vec<Host>, Failure> {
         let [name, address, port] =
             [&names, &addresses, &ports].map(|list| list.get(place).or(list.first()).filter(|text| !text.is_empty()));
         let invalid = |name| Failure::bad_input(format!("invalid value for option `{name}`"));
-        Ok(Host {
+        Ok(DatabaseHost {
             name: name.or(address).map_or(DEFAULT_HOST, String::as_str).into(),
             address: address.map(|address| address.parse()).transpose().map_err(|_| invalid("hostaddr"))?,
             port: port.map_or(Ok(DEFAULT_PORT), |port| port.parse()).map_err(|_| invalid("port"))?,
@@ -139,13 +139,13 @@ impl Server {
 
 impl fmt::Display for Server {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let hosts = Vec::from_iter(self.hosts.iter().map(Host::to_string)).join(",");
+        let hosts = Vec::from_iter(self.hosts.iter().map(DatabaseHost::to_string)).join(",");
         let user = self.config.get_user().map(|user| format!("{user}@")).unwrap_or_default();
         write!(f, "postgresql://{user}{hosts}/{}", self.config.get_dbname().unwrap_or_default())
     }
 }
 
-impl fmt::Display for Host {
+impl fmt::Display for DatabaseHost {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Self { name, port, .. } = self;
         if name.contains(':') { write!(f, "[{name}]:{port}") } else { write!(f, "{name}:{port}") }

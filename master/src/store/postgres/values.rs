@@ -7,7 +7,7 @@ use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
 
 use crate::store::database::Value;
 
-type Outcome<T> = Result<T, Box<dyn Error + Send + Sync>>;
+type Conversion<T> = Result<T, Box<dyn Error + Send + Sync>>;
 
 /// A parameter that waits to be sent.
 #[derive(Debug)]
@@ -50,7 +50,7 @@ impl Parameter {
 }
 
 impl ToSql for Parameter {
-    fn to_sql(&self, kind: &Type, out: &mut BytesMut) -> Outcome<IsNull> {
+    fn to_sql(&self, kind: &Type, out: &mut BytesMut) -> Conversion<IsNull> {
         match self {
             Self::Null => Ok(IsNull::Yes),
             Self::Integer(value) if *kind == Type::INT4 => i32::try_from(*value)?.to_sql(kind, out),
@@ -69,7 +69,7 @@ impl ToSql for Parameter {
 }
 
 impl<'a> FromSql<'a> for Value<'a> {
-    fn from_sql(kind: &Type, raw: &'a [u8]) -> Outcome<Self> {
+    fn from_sql(kind: &Type, raw: &'a [u8]) -> Conversion<Self> {
         Ok(match *kind {
             Type::INT4 => i32::from_sql(kind, raw)?.into(),
             Type::INT8 => i64::from_sql(kind, raw)?.into(),
@@ -78,7 +78,7 @@ impl<'a> FromSql<'a> for Value<'a> {
         })
     }
 
-    fn from_sql_null(_: &Type) -> Outcome<Self> {
+    fn from_sql_null(_: &Type) -> Conversion<Self> {
         Ok(Self::Null)
     }
 

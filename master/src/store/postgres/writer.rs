@@ -6,7 +6,7 @@ use super::{
     Postgres, SCHEMA, SETTINGS,
     errors::OTHER_EPOCH,
     lock::WRITER,
-    session::Session,
+    session::DatabaseSession,
     tenure::{PATIENCE, Tenure},
     url::Server,
 };
@@ -23,10 +23,11 @@ impl Postgres {
     /// Connects once the last leader's writer is gone. The store may be empty.
     pub(in crate::store) fn open_for_writing(server: &Server, tenure: &Tenure) -> Result<Self> {
         let settings = format!("{SETTINGS}; SET statement_timeout = 0; {DURABLE}");
-        let mut writer = Self { writes: true, ..Self::new(Session::open(server, &settings, tenure.over.clone())?) };
-        let Session { client, driver, .. } = &writer.session;
+        let mut writer =
+            Self { writes: true, ..Self::new(DatabaseSession::open(server, &settings, tenure.over.clone())?) };
+        let DatabaseSession { client, waiter, .. } = &writer.session;
         let lock = format!("SELECT pg_advisory_lock({WRITER}, {SCHEMA}::int)");
-        driver.wait_up_to(PATIENCE, async { Ok(client.batch_execute(&lock).await?) })?;
+        waiter.wait_up_to(PATIENCE, async { Ok(client.batch_execute(&lock).await?) })?;
         let db: &mut dyn Database = &mut writer;
         if db.first("SHOW fsync", &[], |row| row.string(0))?.is_some_and(|fsync| fsync == "off") {
             tracing::warn!("the database runs with fsync = off, so a crash of its machine can lose or repeat work");

@@ -16,7 +16,7 @@ pub(super) struct Batch {
 }
 
 #[derive(Default)]
-pub(super) struct Outbox {
+pub(super) struct CommitQueue {
     pub(super) batch: Mutex<Batch>,
     pub(super) gathered: Notify,
 }
