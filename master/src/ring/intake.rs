@@ -40,7 +40,9 @@ impl Intake {
                 self.has_pass = true;
                 return None;
             }
-            Message::Node(_, NodeMessage::Worker(_, FromWorker::Heartbeat(..))) => return Some(message),
+            Message::Node(_, NodeMessage::Worker(_, FromWorker::Heartbeat(_) | FromWorker::Readings(_))) => {
+                return Some(message);
+            }
             Message::Node(node, NodeMessage::Worker(link, said)) => (*node, *link, output_bytes(said)),
             // The worker will send it all again, so it must not pile up.
             Message::Node(_, NodeMessage::Closed(link)) if self.is_shut => {
@@ -101,4 +103,54 @@ impl Intake {
 fn output_bytes(said: &FromWorker) -> usize {
     let FromWorker::Reports(reports) = said else { return 0 };
     reports.iter().map(|report| if let Report::Output(output) = report { output.bytes.len() } else { 0 }).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use allot_common::{
+        ids::{AttemptId, JobId},
+        states::Stream,
+        wire::worker::Output,
+    };
+
+    use super::*;
+
+    fn said(link: u64, message: FromWorker) -> Message {
+        Message::Node(NodeId(link as u32), NodeMessage::Worker(LinkId(link), message))
+    }
+
+    fn output(link: u64, bytes: usize) -> Message {
+        let attempt = AttemptId { job: JobId(1), group: 0, position: 0, number: 1 };
+        let output = Output { attempt, stream: Stream::Stdout, offset: 0, bytes: vec![0; bytes] };
+        said(link, FromWorker::Reports(vec![Report::Output(output)]))
+    }
+
+    #[track_caller]
+    fn assert_due<const N: usize>(due: Vec<Message>, expected: [Message; N]) {
+        assert_eq!(format!("{due:?}"), format!("{expected:?}"));
+    }
+
+    #[test]
+    fn output_comes_a_commit_at_a_time_and_no_goodbye_overtakes_it() {
+        let mut intake = Intake::new(4, false);
+        let offered = [output(1, 9), output(1, 2), said(1, FromWorker::Goodbye), output(2, 3), output(3, 0)];
+        assert_due(
+            offered.into_iter().filter_map(|message| intake.offer(message)).collect(),
+            [output(1, 9), output(3, 0)],
+        );
+        assert_due(intake.advance(9, true), [output(1, 2), said(1, FromWorker::Goodbye)]);
+        assert_due(intake.advance(2, true), [output(2, 3)]);
+        assert!(!intake.is_backed_up());
+    }
+
+    #[test]
+    fn while_the_store_is_full_nothing_starts_and_nothing_piles_up() {
+        let (mut intake, pass) = (Intake::new(4, true), || Message::Placer(PlacerMessage::Pass));
+        let (readings, closed) =
+            (|| said(1, FromWorker::Readings(Vec::new())), || Message::Node(NodeId(2), NodeMessage::Closed(LinkId(2))));
+        let offered = [pass(), output(1, 1), readings(), output(2, 1), closed()];
+        assert_due(offered.into_iter().filter_map(|message| intake.offer(message)).collect(), [readings(), closed()]);
+        assert_due(intake.advance(0, false), [Message::Node(NodeId(1), NodeMessage::ReportsHeldBack)]);
+        assert_due(intake.advance(0, true), [output(1, 1), pass()]);
+    }
 }

@@ -105,7 +105,8 @@ impl Disk {
             self.chore(|| db.query(&format!("PRAGMA incremental_vacuum({step})"), &[], &mut |_| Ok(())))?;
             return Ok(true);
         }
-        self.fold(db, "TRUNCATE").map(|_| false)
+        self.fold(db, "TRUNCATE").ok();
+        Ok(false)
     }
 
     /// Rewrites a store of the first release so that it can shrink in steps, once the disk has room for its rows.

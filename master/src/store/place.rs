@@ -70,7 +70,7 @@ impl Place {
                  missing, stop the workers and run `allot store accept-loss` with the same --dir",
             ),
             (Self::File(_), _) if lacks_room(error) => {
-                (FailureKind::BadInput, "; nothing was changed. If its disk is full, make a few megabytes of room")
+                (FailureKind::BadInput, "; nothing was changed. If its disk is full, make 8 MB of room there")
             }
             (Self::File(_), _) => {
                 (FailureKind::BadInput, "; nothing was changed. Use a newer release, a backup, or another --dir")
