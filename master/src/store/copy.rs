@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{
     Store,
+    bulk::Bulk,
     database::{Database, params},
     files::{STORE_FILE, lock},
     place::Place,
@@ -48,7 +49,7 @@ impl Place {
     pub(crate) fn back_up(&self, db: &mut dyn Database, file: &Path) -> Result<()> {
         if let Self::File(_) = self {
             let file = file.to_str().context("the state folder's path is not UTF-8")?;
-            return db.execute("VACUUM INTO ?1", params![file]);
+            return db.execute("VACUUM INTO $1", params![file]);
         }
         let backup: &mut dyn Database = &mut Sqlite::open_for_filling(file)?;
         backup.transaction(|backup| db.transaction(|db| copy(db, backup, None)).map(drop))
@@ -66,14 +67,10 @@ fn copy(from: &mut dyn Database, to: &mut dyn Database, tables: Option<Vec<Strin
 fn copy_table(from: &mut dyn Database, to: &mut dyn Database, table: &str) -> Result<u64> {
     ensure!(table.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_'), "`{table}` is not Allot's table");
     let filter = if table == "meta" { format!("WHERE name <> '{FOR_STANDBYS}'") } else { String::new() };
-    let mut insert = None;
-    from.query(&format!("SELECT * FROM {table} {filter}"), &[], &mut |row| {
-        let insert = insert.get_or_insert_with(|| {
-            let places = Vec::from_iter((1..=row.0.len()).map(|place| format!("?{place}")));
-            format!("INSERT INTO {table} VALUES ({})", places.join(", "))
-        });
-        to.execute_in_bulk(insert, row.0)
-    })?;
+    let columns = to.columns(table)?;
+    let (insert, select) =
+        (Bulk::insert(table, &columns), format!("SELECT {} FROM {table} {filter}", columns.join(", ")));
+    from.query(&select, &[], &mut |row| to.execute_in_bulk(&insert, row.0))?;
     let count =
         |db: &mut dyn Database| db.first(&format!("SELECT count(*) FROM {table} {filter}"), &[], |row| row.integer(0));
     let (expected, found) = (count(from)?.unwrap_or(0), count(to)?.unwrap_or(0));

@@ -1,9 +1,17 @@
-//! The narrow trait that all SQL goes through. Statements use `?1` parameters, and only syntax that SQLite
+//! The narrow trait that all SQL goes through. Statements use `$1` parameters, and only syntax that SQLite
 //! and PostgreSQL share.
 
 use allot_common::failure::{Failure, FailureKind};
 use anyhow::{Context, Result, bail};
 use serde::de::DeserializeOwned;
+
+use super::bulk::Bulk;
+
+/// The statements that take a store to its next schema, in each database's own SQL.
+pub(crate) struct Migration {
+    pub(super) sqlite: &'static str,
+    pub(super) postgres: &'static str,
+}
 
 /// A parameter or a column.
 #[derive(Debug, Clone, Copy)]
@@ -19,20 +27,23 @@ pub(crate) trait Database: Send {
     /// Runs a statement. In a transaction that may happen later, and its error then comes from a later call.
     fn execute(&mut self, sql: &str, parameters: &[Value]) -> Result<()>;
 
-    /// The same for an `INSERT ... VALUES` or an `UPDATE ... WHERE` of one row. Consecutive calls with one
-    /// statement must name different rows, since they may be merged.
-    fn execute_in_bulk(&mut self, sql: &str, parameters: &[Value]) -> Result<()> {
-        self.execute(sql, parameters)
+    /// The same for one row of many. Consecutive calls with one statement must name different rows, since they
+    /// may be merged.
+    fn execute_in_bulk(&mut self, statement: &Bulk, parameters: &[Value]) -> Result<()> {
+        self.execute(&statement.for_one_row, parameters)
     }
 
     /// Runs a query, and shows each row to `visit`.
     fn query(&mut self, sql: &str, parameters: &[Value], visit: &mut dyn FnMut(Row) -> Result<()>) -> Result<()>;
 
     /// Runs the statements of a migration.
-    fn migrate(&mut self, script: &str) -> Result<()>;
+    fn migrate(&mut self, migration: &Migration) -> Result<()>;
 
     /// The names of its tables.
     fn tables(&mut self) -> Result<Vec<String>>;
+
+    /// The names of a table's columns, in their order.
+    fn columns(&mut self, table: &str) -> Result<Vec<String>>;
 
     /// Starts a transaction that sees one state of the store throughout.
     fn begin(&mut self) -> Result<()>;

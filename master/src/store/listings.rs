@@ -26,7 +26,7 @@ pub(super) const JOB: &str =
 
 /// A job as of its last checkpoint.
 pub(crate) fn job(db: &mut dyn Database, id: JobId) -> Result<Option<JobView>> {
-    db.first(&format!("{JOB} WHERE id = ?1"), params![id.0], job_view)
+    db.first(&format!("{JOB} WHERE id = $1"), params![id.0], job_view)
 }
 
 pub(super) fn job_view(row: Row) -> Result<JobView> {
@@ -46,20 +46,20 @@ pub(super) fn job_view(row: Row) -> Result<JobView> {
 /// The newest job that a token submitted. One that is older than the token came from a revoked namesake, if there
 /// was any; otherwise the clock has been set back.
 pub(crate) fn last_job_of(db: &mut dyn Database, token: &StoredToken) -> Result<Option<JobId>> {
-    let sql = format!("{JOB} WHERE submitted_by = ?1 ORDER BY id DESC LIMIT 1");
+    let sql = format!("{JOB} WHERE submitted_by = $1 ORDER BY id DESC LIMIT 1");
     let Some(job) = db.first(&sql, params![token.name.as_str()], job_view)? else { return Ok(None) };
-    let (revoked, action) = ("SELECT 1 FROM audit WHERE action = ?1 LIMIT 1", format!("token revoke {}", token.name));
+    let (revoked, action) = ("SELECT 1 FROM audit WHERE action = $1 LIMIT 1", format!("token revoke {}", token.name));
     let inherited =
         job.submitted_at.ms < token.created_ms && db.first(revoked, params![action.as_str()], |_| Ok(()))?.is_some();
     Ok((!inherited).then_some(job.id))
 }
 
 pub(crate) fn job_with_key(db: &mut dyn Database, account: &str, key: &str) -> Result<Option<JobId>> {
-    Ok(job_ids(db, "SELECT id FROM jobs WHERE account = ?1 AND submit_key = ?2", params![account, key])?.pop())
+    Ok(job_ids(db, "SELECT id FROM jobs WHERE account = $1 AND submit_key = $2", params![account, key])?.pop())
 }
 
 pub(crate) fn finished_before(db: &mut dyn Database, at_ms: u64) -> Result<Vec<JobId>> {
-    job_ids(db, "SELECT id FROM jobs WHERE finished_at < ?1", params![at_ms])
+    job_ids(db, "SELECT id FROM jobs WHERE finished_at < $1", params![at_ms])
 }
 
 /// The attempts of some of a group's tasks, each with its task's position, in order. `names` keeps the names
@@ -72,7 +72,7 @@ pub(crate) fn attempts(
     names: &mut HashMap<u32, String>,
 ) -> Result<Vec<(u32, AttemptView)>> {
     let sql = "SELECT task, number, node, level, started_at, ended_at, outcome, exit_code, signal, message, \
-               peak_mem, cpu_us FROM attempts WHERE job = ?1 AND place = ?2 AND task >= ?3 AND task < ?4 ORDER BY task, number";
+               peak_mem, cpu_us FROM attempts WHERE job = $1 AND place = $2 AND task >= $3 AND task < $4 ORDER BY task, number";
     let rows = db.all(sql, params![job.0, place, tasks.start, tasks.end], |row| {
         let view = AttemptView {
             number: row.integer(1)?,
@@ -110,7 +110,7 @@ pub(crate) struct Measured {
 
 /// Those of a job, by group.
 pub(crate) fn measured(db: &mut dyn Database, job: JobId) -> Result<Vec<Measured>> {
-    let sql = "SELECT place, outcome, ended_at - started_at, peak_mem, cpu_us FROM attempts WHERE job = ?1 AND peak_mem IS NOT NULL \
+    let sql = "SELECT place, outcome, ended_at - started_at, peak_mem, cpu_us FROM attempts WHERE job = $1 AND peak_mem IS NOT NULL \
                AND outcome IN ('succeeded', 'failed', 'timed-out', 'out-of-memory') ORDER BY place";
     db.all(sql, params![job.0], |row| {
         let used = Consumption { peak_mem: row.integer(3)?, cpu_us: row.integer(4)? };
@@ -120,12 +120,12 @@ pub(crate) fn measured(db: &mut dyn Database, job: JobId) -> Result<Vec<Measured
 }
 
 fn node_name(db: &mut dyn Database, node: u32) -> Result<String> {
-    let record = db.first("SELECT record FROM nodes WHERE id = ?1", params![node], |row| row.json::<NodeRecord>(0))?;
+    let record = db.first("SELECT record FROM nodes WHERE id = $1", params![node], |row| row.json::<NodeRecord>(0))?;
     Ok(record.context("an attempt is on a node that is not stored")?.name)
 }
 
 pub(crate) fn audit(db: &mut dyn Database, job: Option<JobId>, limit: u32) -> Result<Vec<AuditView>> {
-    let sql = "SELECT at, token, job, action FROM audit WHERE coalesce(job, 0) = coalesce(?1, job, 0) ORDER BY seq DESC LIMIT ?2";
+    let sql = "SELECT at, token, job, action FROM audit WHERE coalesce(job, 0) = coalesce($1, job, 0) ORDER BY seq DESC LIMIT $2";
     db.all(sql, params![job.map(|job| job.0), limit], |row| {
         Ok(AuditView {
             at: moment(row, 0)?,
@@ -141,7 +141,7 @@ fn moment(row: Row, column: usize) -> Result<Moment> {
 }
 
 pub(crate) fn attempt_count(db: &mut dyn Database, job: JobId, place: u32, task: u32) -> Result<u32> {
-    let sql = "SELECT count(*) FROM attempts WHERE job = ?1 AND place = ?2 AND task = ?3";
+    let sql = "SELECT count(*) FROM attempts WHERE job = $1 AND place = $2 AND task = $3";
     Ok(db.first(sql, params![job.0, place, task], |row| row.integer(0))?.unwrap_or(0))
 }
 

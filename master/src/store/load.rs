@@ -57,13 +57,13 @@ pub(super) fn nodes(db: &mut dyn Database) -> Result<Vec<NodeRecord>> {
 
 pub(crate) fn plan(db: &mut dyn Database, id: JobId) -> Result<Option<Arc<Plan>>> {
     let plan = db
-        .first("SELECT spec FROM specs WHERE job = ?1", params![id.0], |row| Ok(Arc::new(Plan::stored(row.json(0)?)?)));
+        .first("SELECT spec FROM specs WHERE job = $1", params![id.0], |row| Ok(Arc::new(Plan::stored(row.json(0)?)?)));
     plan.with_context(|| format!("the specification of job {id}"))
 }
 
 /// When a job was submitted, and its last checkpoint.
 pub(crate) fn checkpoint(db: &mut dyn Database, id: JobId) -> Result<Option<(u64, Option<Checkpoint>)>> {
-    db.first("SELECT submitted_at, checkpoint FROM jobs WHERE id = ?1", params![id.0], |row| {
+    db.first("SELECT submitted_at, checkpoint FROM jobs WHERE id = $1", params![id.0], |row| {
         Ok((row.integer(0)?, row.optional(1, Row::json)?))
     })
 }
@@ -72,7 +72,7 @@ pub(crate) fn job(db: &mut dyn Database, id: JobId) -> Result<Option<StoredJob>>
     let (Some(plan), Some((submitted_ms, checkpoint))) = (plan(db, id)?, checkpoint(db, id)?) else { return Ok(None) };
     let mut job = StoredJob { id, plan, submitted_ms, checkpoint, ended: Vec::new(), open: Vec::new() };
     let sql = "SELECT job, place, task, number, node, outcome, cpus, mem, gpus, level, paid, borrowed, ready_at, started_at, may_move \
-               FROM attempts WHERE job = ?1 ORDER BY place, task, number";
+               FROM attempts WHERE job = $1 ORDER BY place, task, number";
     db.query(sql, params![id.0], &mut |row| {
         let (id, node) = (attempt_id(row)?, NodeId(row.integer(4)?));
         let group = job.plan.groups.get(id.group as usize);
@@ -103,7 +103,7 @@ pub(crate) fn job(db: &mut dyn Database, id: JobId) -> Result<Option<StoredJob>>
 
 /// The finished jobs with skipped tasks that refer to this one.
 pub(crate) fn skipped_after(db: &mut dyn Database, upstream: JobId) -> Result<Vec<JobId>> {
-    let sql = "SELECT j.id FROM job_references r JOIN jobs j ON j.id = r.job WHERE r.upstream = ?1 AND j.finished_at IS NOT NULL AND j.skipped > 0";
+    let sql = "SELECT j.id FROM job_references r JOIN jobs j ON j.id = r.job WHERE r.upstream = $1 AND j.finished_at IS NOT NULL AND j.skipped > 0";
     job_ids(db, sql, params![upstream.0])
 }
 

@@ -1,5 +1,6 @@
 //! The store, and the connections that read it away from the ring.
 
+mod bulk;
 pub(crate) mod copy;
 pub(crate) mod database;
 mod disk;

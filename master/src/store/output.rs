@@ -23,8 +23,8 @@ pub(crate) type StoredPiece = (Output, u64);
 /// A stream's pieces come in order, so one that starts no later than the last is a repeat, even if a cut has
 /// since taken the original.
 pub(super) fn insert(db: &mut dyn Database, piece: &Output) -> Result<()> {
-    let sql = "INSERT INTO output (job, place, task, number, stream, start, bytes) SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7 WHERE NOT EXISTS \
-               (SELECT 1 FROM output WHERE job = ?1 AND place = ?2 AND task = ?3 AND number = ?4 AND stream = ?5 AND start >= ?6)";
+    let sql = "INSERT INTO output (job, place, task, number, stream, start, bytes) SELECT $1, $2, $3, $4, $5, $6, $7 WHERE NOT EXISTS \
+               (SELECT 1 FROM output WHERE job = $1 AND place = $2 AND task = $3 AND number = $4 AND stream = $5 AND start >= $6)";
     let id = piece.attempt;
     db.execute(
         sql,
@@ -35,11 +35,11 @@ pub(super) fn insert(db: &mut dyn Database, piece: &Output) -> Result<()> {
 /// Takes some bytes out of a stream. No piece straddles their start.
 pub(super) fn cut(db: &mut dyn Database, id: AttemptId, stream: Stream, bytes: Range<u64>) -> Result<()> {
     const WITHIN: &str =
-        "job = ?1 AND place = ?2 AND task = ?3 AND number = ?4 AND stream = ?5 AND start >= ?6 AND start < ?7";
+        "job = $1 AND place = $2 AND task = $3 AND number = $4 AND stream = $5 AND start >= $6 AND start < $7";
     let parameters = params![id.job.0, id.group, id.position, id.number, stream as u8, bytes.start, bytes.end];
-    db.execute(&format!("DELETE FROM output WHERE {WITHIN} AND start + length(bytes) <= ?7"), parameters)?;
+    db.execute(&format!("DELETE FROM output WHERE {WITHIN} AND start + length(bytes) <= $7"), parameters)?;
     db.execute(
-        &format!("UPDATE output SET bytes = substr(bytes, CAST(?7 - start + 1 AS INT)), start = ?7 WHERE {WITHIN}"),
+        &format!("UPDATE output SET bytes = substr(bytes, CAST($7 - start + 1 AS INT)), start = $7 WHERE {WITHIN}"),
         parameters,
     )
 }
@@ -59,9 +59,9 @@ pub(crate) fn by_task(
     streams: Range<u8>,
 ) -> Result<Vec<StoredPiece>> {
     let sql = "SELECT job, place, task, number, stream, start, bytes, seq FROM output o \
-               WHERE job = ?1 AND place = ?2 AND (task, number, stream, start) >= (?3, ?4, ?5, ?6) AND task < ?7 AND stream >= ?9 AND stream < ?10 \
-               AND number = coalesce(?8, (SELECT max(number) FROM attempts a WHERE a.job = o.job AND a.place = o.place AND a.task = o.task)) \
-               ORDER BY task, number, stream, start LIMIT ?11";
+               WHERE job = $1 AND place = $2 AND (task, number, stream, start) >= ($3, $4, $5, $6) AND task < $7 AND stream >= $9 AND stream < $10 \
+               AND number = coalesce($8, (SELECT max(number) FROM attempts a WHERE a.job = o.job AND a.place = o.place AND a.task = o.task)) \
+               ORDER BY task, number, stream, start LIMIT $11";
     db.all(
         sql,
         params![job.0, place, from.0, from.1, from.2, from.3, end, number, streams.start, streams.end, PAGE],
@@ -72,13 +72,13 @@ pub(crate) fn by_task(
 /// A job's output in the order of its arrival.
 pub(crate) fn by_arrival(db: &mut dyn Database, job: JobId, after: u64) -> Result<Vec<StoredPiece>> {
     // Each `+ 0` keeps the planner off an index that would have it go through far more rows.
-    let first = "SELECT min(seq + 0) - 1 FROM output WHERE job = ?1";
+    let first = "SELECT min(seq + 0) - 1 FROM output WHERE job = $1";
     let after = if after > 0 {
         Some(after)
     } else {
         db.first(first, params![job.0], |row| row.optional(0, Row::integer))?.flatten()
     };
-    let sql = "SELECT job, place, task, number, stream, start, bytes, seq FROM output WHERE seq > ?2 AND job + 0 = ?1 ORDER BY seq LIMIT ?3";
+    let sql = "SELECT job, place, task, number, stream, start, bytes, seq FROM output WHERE seq > $2 AND job + 0 = $1 ORDER BY seq LIMIT $3";
     after.map_or(Ok(Vec::new()), |after| db.all(sql, params![job.0, after, PAGE], piece))
 }
 
@@ -91,8 +91,8 @@ pub(crate) fn reached(
 ) -> Result<Vec<(AttemptId, Stream, u64, NodeId)>> {
     let sql = "SELECT job, place, task, number, stream, reach, node FROM \
                (SELECT job, place, task, number, stream, max(start + length(bytes)) AS reach FROM output \
-               WHERE seq > ?2 AND seq <= ?3 AND job + 0 = ?1 GROUP BY job, place, task, number, stream) streams \
-               JOIN attempts USING (job, place, task, number) WHERE reach >= ?4";
+               WHERE seq > $2 AND seq <= $3 AND job + 0 = $1 GROUP BY job, place, task, number, stream) streams \
+               JOIN attempts USING (job, place, task, number) WHERE reach >= $4";
     db.all(sql, params![job.0, cursors.start, cursors.end, least], |row| {
         Ok((attempt_id(row)?, stream(row)?, row.integer(5)?, NodeId(row.integer(6)?)))
     })
@@ -119,7 +119,7 @@ pub(crate) fn tail_start(
     bytes: u64,
 ) -> Result<Option<u64>> {
     let sql = "SELECT start FROM (SELECT start, CAST(sum(length(bytes)) OVER (ORDER BY start DESC) AS BIGINT) AS kept FROM output \
-               WHERE job = ?1 AND place = ?2 AND task = ?3 AND number = ?4 AND stream = ?5) pieces \
-               WHERE kept >= ?6 ORDER BY start DESC LIMIT 1";
+               WHERE job = $1 AND place = $2 AND task = $3 AND number = $4 AND stream = $5) pieces \
+               WHERE kept >= $6 ORDER BY start DESC LIMIT 1";
     db.first(sql, params![job.0, place, task, number, stream as u8, bytes], |row| row.integer(0))
 }

@@ -2,21 +2,23 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::database::{Database, params};
+use super::database::{Database, Migration, params};
 
-/// Each takes a store from the version before it to its own. A released one never changes. They are
-/// written for SQLite, in the few types that `postgres::values::migration` translates.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
+/// Each takes a store from the version before it to its own. A released one never changes.
+const MIGRATIONS: &[Migration] = &[
+    Migration { sqlite: include_str!("migrations/1.sql"), postgres: include_str!("migrations/1.postgres.sql") },
+    Migration { sqlite: include_str!("migrations/2.sql"), postgres: include_str!("migrations/2.postgres.sql") },
+];
 
 /// The row of `meta` that a leader leaves for its standbys. It holds tokens, so it stays out of backups.
 pub(crate) const FOR_STANDBYS: &str = "for_standbys";
 
 pub(crate) fn meta(db: &mut dyn Database, name: &str) -> Result<Option<String>> {
-    db.first("SELECT value FROM meta WHERE name = ?1", params![name], |row| row.string(0))
+    db.first("SELECT value FROM meta WHERE name = $1", params![name], |row| row.string(0))
 }
 
 pub(crate) fn set_meta(db: &mut dyn Database, name: &str, value: &str) -> Result<()> {
-    let sql = "INSERT INTO meta VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET value = excluded.value";
+    let sql = "INSERT INTO meta VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = excluded.value";
     db.execute(sql, params![name, value])
 }
 
@@ -36,7 +38,7 @@ pub(crate) fn version(db: &mut dyn Database) -> Result<usize> {
 
 /// Makes the empty tables of a version.
 pub(super) fn create(db: &mut dyn Database, version: usize) -> Result<()> {
-    MIGRATIONS[..version].iter().try_for_each(|script| db.migrate(script))
+    MIGRATIONS[..version].iter().try_for_each(|migration| db.migrate(migration))
 }
 
 /// Runs the migrations after `version`, all or none.
@@ -45,7 +47,7 @@ pub(super) fn upgrade(db: &mut dyn Database, version: usize) -> Result<()> {
         return Ok(());
     }
     db.transaction(|db| {
-        MIGRATIONS[version..].iter().try_for_each(|script| db.migrate(script))?;
+        MIGRATIONS[version..].iter().try_for_each(|migration| db.migrate(migration))?;
         set_meta(db, "schema", &MIGRATIONS.len().to_string())
     })
 }

@@ -2,16 +2,15 @@
 
 use std::{fs::File, os::unix::fs::FileExt, path::Path};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use rusqlite::{
-    Connection, ErrorCode, OpenFlags, ToSql,
+    CachedStatement, Connection, ErrorCode, OpenFlags, ToSql,
     config::DbConfig,
-    params_from_iter,
     types::{Assign, ValueRef},
 };
 
 use super::{
-    database::{Database, Row, Value},
+    database::{Database, Migration, Row, Value, params},
     files::{beside, open_private, warn_if_remote},
     mark::{Loss, Watermark},
     schema,
@@ -101,6 +100,18 @@ impl Sqlite {
         Ok(store)
     }
 
+    /// To SQLite `$2` is a name, whose place is that of its first use.
+    fn bound(&self, sql: &str, parameters: &[Value]) -> Result<CachedStatement<'_>> {
+        let mut statement = self.0.prepare_cached(sql)?;
+        for place in 1..=statement.parameter_count() {
+            let number = statement.parameter_name(place).and_then(|name| name.strip_prefix('$')?.parse::<usize>().ok());
+            let value = number.and_then(|number| parameters.get(number.checked_sub(1)?));
+            statement
+                .raw_bind_parameter(place, value.with_context(|| format!("`{sql}` must take $1, $2 and so on"))?)?;
+        }
+        Ok(statement)
+    }
+
     fn open(path: &Path, flags: OpenFlags) -> Result<Self> {
         let connection = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
         connection.set_prepared_statement_cache_capacity(64);
@@ -124,14 +135,14 @@ fn is_backup(path: &Path) -> Result<bool> {
 
 impl Database for Sqlite {
     fn execute(&mut self, sql: &str, parameters: &[Value]) -> Result<()> {
-        self.0.prepare_cached(sql)?.execute(params_from_iter(parameters))?;
+        self.bound(sql, parameters)?.raw_execute()?;
         Ok(())
     }
 
     fn query(&mut self, sql: &str, parameters: &[Value], visit: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
-        let mut statement = self.0.prepare_cached(sql)?;
+        let mut statement = self.bound(sql, parameters)?;
         let columns = statement.column_count();
-        let mut rows = statement.query(params_from_iter(parameters))?;
+        let mut rows = statement.raw_query();
         while let Some(row) = rows.next()? {
             let values = (0..columns).map(|column| match row.get_ref(column)? {
                 ValueRef::Null => Ok(Value::Null),
@@ -145,13 +156,18 @@ impl Database for Sqlite {
         Ok(())
     }
 
-    fn migrate(&mut self, script: &str) -> Result<()> {
-        Ok(self.0.execute_batch(script)?)
+    fn migrate(&mut self, migration: &Migration) -> Result<()> {
+        Ok(self.0.execute_batch(migration.sqlite)?)
     }
 
     fn tables(&mut self) -> Result<Vec<String>> {
         let sql = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'";
         (self as &mut dyn Database).all(sql, &[], |row| row.string(0))
+    }
+
+    fn columns(&mut self, table: &str) -> Result<Vec<String>> {
+        let sql = "SELECT name FROM pragma_table_info($1) ORDER BY cid";
+        (self as &mut dyn Database).all(sql, params![table], |row| row.string(0))
     }
 
     fn begin(&mut self) -> Result<()> {

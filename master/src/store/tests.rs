@@ -71,7 +71,7 @@ fn listings_show_jobs_as_they_were_written() {
         open.commit([job(1, &[]), job(2, &[JobId(1)]), finished, Record::Replan(JobId(2), edited.clone())]);
         let db = &mut *open.db;
         let first = listings::job(db, JobId(1)).unwrap().unwrap();
-        assert_eq!((&*first.name, first.state, first.priority), ("it's ?1", JobState::Failed, 9));
+        assert_eq!((&*first.name, first.state, first.priority), ("it's $1", JobState::Failed, 9));
         assert_eq!((first.finished_at, first.tasks.skipped), (Some(Moment { ms: 1 << 42 }), 4));
         for (account, only_unfinished, expected) in
             [(None, false, vec![2, 1]), (Some("default"), true, vec![2]), (Some("other\0"), false, vec![])]

@@ -15,7 +15,7 @@ pub(crate) struct StoredToken {
 
 pub(crate) fn insert(db: &mut dyn Database, token: &StoredToken) -> Result<()> {
     let role = serde_json::to_string(&token.role)?;
-    db.execute("INSERT INTO tokens VALUES (?1, ?2, ?3, ?4)", params![&token.name, &token.hash, &role, token.created_ms])
+    db.execute("INSERT INTO tokens VALUES ($1, $2, $3, $4)", params![&token.name, &token.hash, &role, token.created_ms])
 }
 
 pub(crate) fn all(db: &mut dyn Database) -> Result<Vec<StoredToken>> {

@@ -1,6 +1,6 @@
 //! What each record does to the tables.
 
-use std::ops::RangeInclusive;
+use std::{ops::RangeInclusive, sync::LazyLock};
 
 use allot_common::{
     ids::{AttemptId, JobId},
@@ -12,6 +12,7 @@ use anyhow::Result;
 use serde_json::to_string as json;
 
 use super::{
+    bulk::Bulk,
     database::{Database, params},
     load::last_job,
     output,
@@ -24,6 +25,16 @@ const SAMPLE_BUCKET_MS: u64 = 2000;
 /// Rows of a forgotten job that one commit deletes, so that a large job delays no commit by much.
 const PURGED_ATTEMPTS: u32 = 5000;
 const PURGED_OUTPUT: u32 = 200;
+
+const ATTEMPT_KEY: [&str; 4] = ["job", "place", "task", "number"];
+static START_ATTEMPT: LazyLock<Bulk> = LazyLock::new(|| {
+    let columns = ["node", "cpus", "mem", "gpus", "level", "paid", "borrowed", "ready_at", "started_at", "may_move"];
+    Bulk::insert("attempts", &[&ATTEMPT_KEY[..], &columns].concat())
+});
+static END_ATTEMPT: LazyLock<Bulk> = LazyLock::new(|| {
+    let columns = ["ended_at", "outcome", "exit_code", "signal", "message", "peak_mem", "cpu_us"];
+    Bulk::update("attempts", &ATTEMPT_KEY, &columns)
+});
 
 /// One change to the store.
 pub(crate) enum Write {
@@ -73,24 +84,24 @@ fn apply(db: &mut dyn Database, write: &Write) -> Result<()> {
         Write::Record(record) => apply_record(db, record),
         Write::Audit(entry) => audit(db, entry.at.ms, &entry.by, entry.job, &entry.action),
         Write::Token(token) => tokens::insert(db, token),
-        Write::Revoke(name) => db.execute("DELETE FROM tokens WHERE name = ?1", params![name]),
+        Write::Revoke(name) => db.execute("DELETE FROM tokens WHERE name = $1", params![name]),
         Write::Meta(name, value) => set_meta(db, name, value),
         Write::Prune { samples_ms, accounting_ms } => {
             // A row's date is the start of its bucket.
-            db.execute("DELETE FROM samples WHERE at < ?1", params![samples_ms.saturating_sub(SAMPLE_BUCKET_MS)])?;
-            db.execute("DELETE FROM usage WHERE at < ?1", params![accounting_ms.saturating_sub(USAGE_BUCKET_MS)])?;
-            let sql = "DELETE FROM audit WHERE at < ?1 AND seq IN (SELECT seq FROM audit ORDER BY seq LIMIT 10000)";
+            db.execute("DELETE FROM samples WHERE at < $1", params![samples_ms.saturating_sub(SAMPLE_BUCKET_MS)])?;
+            db.execute("DELETE FROM usage WHERE at < $1", params![accounting_ms.saturating_sub(USAGE_BUCKET_MS)])?;
+            let sql = "DELETE FROM audit WHERE at < $1 AND seq IN (SELECT seq FROM audit ORDER BY seq LIMIT 10000)";
             db.execute(sql, params![*accounting_ms])
         }
         Write::Redate { given_ms, by_ms } => {
             let parameters = params![*given_ms.start(), *given_ms.end(), *by_ms];
-            let sql = "UPDATE jobs SET submitted_at = submitted_at + ?3 \
-                       WHERE finished_at IS NULL AND submitted_at BETWEEN ?1 AND ?2 AND submitted_at + ?3 >= 0";
+            let sql = "UPDATE jobs SET submitted_at = submitted_at + $3 \
+                       WHERE finished_at IS NULL AND submitted_at BETWEEN $1 AND $2 AND submitted_at + $3 >= 0";
             db.execute(sql, parameters)?;
             // A running attempt's end will be counted from its start, whichever master gave that.
-            let sql = "UPDATE attempts SET ready_at = ready_at + ?3, started_at = started_at + ?3, ended_at = ended_at + ?3 \
+            let sql = "UPDATE attempts SET ready_at = ready_at + $3, started_at = started_at + $3, ended_at = ended_at + $3 \
                        WHERE job IN (SELECT id FROM jobs WHERE finished_at IS NULL) \
-                       AND (started_at >= ?1 OR ended_at IS NULL) AND started_at <= ?2 AND ready_at + ?3 >= 0";
+                       AND (started_at >= $1 OR ended_at IS NULL) AND started_at <= $2 AND ready_at + $3 >= 0";
             db.execute(sql, parameters)
         }
     }
@@ -100,18 +111,15 @@ fn apply_record(db: &mut dyn Database, record: &Record) -> Result<()> {
     match record {
         Record::Job(job) => insert_job(db, job),
         Record::Replan(id, plan) => {
-            db.execute("UPDATE specs SET spec = ?2 WHERE job = ?1", params![id.0, &json(&plan.to_spec())?])
+            db.execute("UPDATE specs SET spec = $2 WHERE job = $1", params![id.0, &json(&plan.to_spec())?])
         }
         Record::Checkpoint(id, saved, summary) => checkpoint(db, *id, saved, summary),
         Record::Forget(id) => forget(db, *id),
         Record::Started(attempt) => insert_attempt(db, attempt),
         Record::Ended(id, at_ms, end) => {
-            let sql = "UPDATE attempts SET ended_at = ?5, outcome = ?6, exit_code = ?7, signal = ?8, message = ?9, \
-                       peak_mem = ?10, cpu_us = ?11 \
-                       WHERE job = ?1 AND place = ?2 AND task = ?3 AND number = ?4";
             let message = end.message.as_ref();
             db.execute_in_bulk(
-                sql,
+                &END_ATTEMPT,
                 params![
                     id.job.0,
                     id.group,
@@ -130,14 +138,14 @@ fn apply_record(db: &mut dyn Database, record: &Record) -> Result<()> {
         Record::Output(piece) => output::insert(db, piece),
         Record::Cut(attempt, stream, from, to) => output::cut(db, *attempt, *stream, *from..*to),
         Record::Node(id, node) => {
-            let sql = "INSERT INTO nodes VALUES (?1, ?2) ON CONFLICT (id) DO UPDATE SET record = excluded.record";
+            let sql = "INSERT INTO nodes VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET record = excluded.record";
             db.execute(sql, params![id.0, &json(node)?])
         }
         Record::Ledger(account, saved, usage) => ledger(db, account, saved, usage),
         Record::Eviction(eviction) => {
             let (id, (payer, level)) =
                 (eviction.attempt, eviction.payer.as_ref().map(|(payer, level)| (&**payer, level.0)).unzip());
-            let sql = "INSERT INTO evictions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)";
+            let sql = "INSERT INTO evictions VALUES ($1, $2, $3, $4, $5, $6, $7)";
             db.execute(sql, params![id.job.0, id.group, id.position, id.number, &*eviction.account, payer, level])
         }
         Record::Settlement(attempt, transfers) => settle(db, *attempt, transfers),
@@ -150,7 +158,7 @@ fn insert_job(db: &mut dyn Database, job: &NewJob) -> Result<()> {
         json(&Counts { blocked: plan.groups.iter().map(|group| group.layout.count()).sum(), ..Counts::default() })?;
     let (key, state) = (job.submission.key.as_ref(), JobState::Waiting.name());
     db.execute(
-        "INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, NULL, 0, 0, ?10, NULL)",
+        "INSERT INTO jobs VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, NULL, 0, 0, $10, NULL)",
         params![
             id,
             &plan.name,
@@ -164,15 +172,15 @@ fn insert_job(db: &mut dyn Database, job: &NewJob) -> Result<()> {
             &counts
         ],
     )?;
-    db.execute("INSERT INTO specs VALUES (?1, ?2)", params![id, &json(&plan.to_spec())?])?;
+    db.execute("INSERT INTO specs VALUES ($1, $2)", params![id, &json(&plan.to_spec())?])?;
     for upstream in plan.upstream_jobs() {
-        db.execute("INSERT INTO job_references VALUES (?1, ?2)", params![upstream.0, id])?;
+        db.execute("INSERT INTO job_references VALUES ($1, $2)", params![upstream.0, id])?;
     }
     audit(db, job.submitted_ms, by, Some(job.id), "submit")
 }
 
 fn checkpoint(db: &mut dyn Database, id: JobId, checkpoint: &Checkpoint, summary: &Summary) -> Result<()> {
-    let sql = "UPDATE jobs SET state = ?2, priority = ?3, finished_at = ?4, skipped = ?5, revived = ?6, counts = ?7, checkpoint = ?8 WHERE id = ?1";
+    let sql = "UPDATE jobs SET state = $2, priority = $3, finished_at = $4, skipped = $5, revived = $6, counts = $7, checkpoint = $8 WHERE id = $1";
     let Summary { state, priority, finished_ms, counts } = *summary;
     db.execute(
         sql,
@@ -193,8 +201,23 @@ fn insert_attempt(db: &mut dyn Database, attempt: &Attempt) -> Result<()> {
     let Attempt { id, node, ref grant, level, paid, borrowed, may_move, ready_ms, started_ms } = *attempt;
     let gpus = (!grant.gpus.is_empty()).then(|| json(&grant.gpus)).transpose()?;
     db.execute_in_bulk(
-        "INSERT INTO attempts VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, NULL, NULL, NULL, NULL, NULL, NULL, NULL, ?14)",
-        params![id.job.0, id.group, id.position, id.number, node.0, grant.cpus, grant.mem, gpus.as_ref(), level.paid(), paid, borrowed, ready_ms, started_ms, may_move],
+        &START_ATTEMPT,
+        params![
+            id.job.0,
+            id.group,
+            id.position,
+            id.number,
+            node.0,
+            grant.cpus,
+            grant.mem,
+            gpus.as_ref(),
+            level.paid(),
+            paid,
+            borrowed,
+            ready_ms,
+            started_ms,
+            may_move
+        ],
     )
 }
 
@@ -203,10 +226,10 @@ fn forget(db: &mut dyn Database, id: JobId) -> Result<()> {
     let last = last_job(db)?;
     set_meta(db, "last_job", &last.to_string())?;
     for sql in [
-        "DELETE FROM jobs WHERE id = ?1",
-        "DELETE FROM specs WHERE job = ?1",
-        "DELETE FROM job_references WHERE job = ?1",
-        "INSERT INTO purges VALUES (?1) ON CONFLICT DO NOTHING",
+        "DELETE FROM jobs WHERE id = $1",
+        "DELETE FROM specs WHERE job = $1",
+        "DELETE FROM job_references WHERE job = $1",
+        "INSERT INTO purges VALUES ($1) ON CONFLICT DO NOTHING",
     ] {
         db.execute(sql, params![id.0])?;
     }
@@ -219,32 +242,32 @@ fn purge(db: &mut dyn Database) -> Result<bool> {
     let (mut attempts, mut pieces) = (PURGED_ATTEMPTS, PURGED_OUTPUT);
     for job in &jobs {
         let sql = "DELETE FROM attempts WHERE (job, place, task, number) IN \
-                   (SELECT job, place, task, number FROM attempts WHERE job = ?1 LIMIT ?2) RETURNING job";
+                   (SELECT job, place, task, number FROM attempts WHERE job = $1 LIMIT $2) RETURNING job";
         attempts -= db.all(sql, params![*job, attempts], |_| Ok(()))?.len() as u32;
-        let sql = "DELETE FROM output WHERE seq IN (SELECT seq FROM output WHERE job = ?1 LIMIT ?2) RETURNING job";
+        let sql = "DELETE FROM output WHERE seq IN (SELECT seq FROM output WHERE job = $1 LIMIT $2) RETURNING job";
         pieces -= db.all(sql, params![*job, pieces], |_| Ok(()))?.len() as u32;
         if attempts == 0 || pieces == 0 {
             return Ok(true);
         }
-        db.execute("DELETE FROM purges WHERE job = ?1", params![*job])?;
+        db.execute("DELETE FROM purges WHERE job = $1", params![*job])?;
     }
     Ok(jobs.len() == 100)
 }
 
 fn ledger(db: &mut dyn Database, account: &str, ledger: &Ledger, usage: &Usage) -> Result<()> {
-    let sql = "INSERT INTO ledgers VALUES (?1, ?2) ON CONFLICT (account) DO UPDATE SET ledger = excluded.ledger";
+    let sql = "INSERT INTO ledgers VALUES ($1, $2) ON CONFLICT (account) DO UPDATE SET ledger = excluded.ledger";
     db.execute(sql, params![account, &json(ledger)?])?;
-    db.execute("DELETE FROM transfers WHERE account = ?1 AND id <= ?2", params![account, ledger.last_transfer])?;
+    db.execute("DELETE FROM transfers WHERE account = $1 AND id <= $2", params![account, ledger.last_transfer])?;
     let bucket = |width_ms: u64| ledger.at_ms / width_ms * width_ms;
     for ((cpus, gpus), level) in usage.iter().zip(0u8..).filter(|((cpus, _), _)| *cpus > 0) {
-        let sql = "INSERT INTO usage VALUES (?1, ?2, ?3, ?4, ?5) \
+        let sql = "INSERT INTO usage VALUES ($1, $2, $3, $4, $5) \
                    ON CONFLICT (at, account, level) DO UPDATE SET cpus = usage.cpus + excluded.cpus, gpus = usage.gpus + excluded.gpus";
         db.execute(sql, params![bucket(USAGE_BUCKET_MS), account, level, *cpus, *gpus])?;
     }
     let balances = ledger.balance_seconds();
     if !balances.is_empty() {
         db.execute(
-            "INSERT INTO samples VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING",
+            "INSERT INTO samples VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
             params![bucket(SAMPLE_BUCKET_MS), account, &json(&balances)?],
         )?;
     }
@@ -253,12 +276,12 @@ fn ledger(db: &mut dyn Database, account: &str, ledger: &Ledger, usage: &Usage) 
 
 fn settle(db: &mut dyn Database, id: AttemptId, transfers: &[Transfer]) -> Result<()> {
     db.execute(
-        "DELETE FROM evictions WHERE job = ?1 AND place = ?2 AND task = ?3 AND number = ?4",
+        "DELETE FROM evictions WHERE job = $1 AND place = $2 AND task = $3 AND number = $4",
         params![id.job.0, id.group, id.position, id.number],
     )?;
     for transfer in transfers {
         db.execute(
-            "INSERT INTO transfers VALUES (?1, ?2, ?3)",
+            "INSERT INTO transfers VALUES ($1, $2, $3)",
             params![&*transfer.account, transfer.id, &json(&transfer.amounts)?],
         )?;
     }
@@ -267,7 +290,7 @@ fn settle(db: &mut dyn Database, id: AttemptId, transfers: &[Transfer]) -> Resul
 
 fn audit(db: &mut dyn Database, at_ms: u64, by: &str, job: Option<JobId>, action: &str) -> Result<()> {
     db.execute(
-        "INSERT INTO audit (at, token, job, action) VALUES (?1, ?2, ?3, ?4)",
+        "INSERT INTO audit (at, token, job, action) VALUES ($1, $2, $3, $4)",
         params![at_ms, by, job.map(|job| job.0), action],
     )
 }

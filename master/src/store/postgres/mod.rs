@@ -18,7 +18,10 @@ use anyhow::Result;
 use futures_util::TryStreamExt;
 
 use self::{pipeline::Pipeline, session::DatabaseSession, tenure::Tenure, url::Server, values::Parameter};
-use super::database::{Database, Row, Value, is_lost, params};
+use super::{
+    bulk::Bulk,
+    database::{Database, Migration, Row, Value, is_lost, params},
+};
 
 /// The SQL is written to walk indices, as SQLite does. Tables grow faster than their statistics, so any other
 /// plan may go through a whole table for each page of it.
@@ -90,16 +93,15 @@ impl Postgres {
         work(self)
     }
 
-    /// Outside a transaction the statement is run at once.
-    fn queue(&mut self, sql: &str, parameters: &[Value], may_merge: bool) -> Result<()> {
-        self.pipeline.queue(&self.session, sql, parameters, may_merge)?;
-        if self.in_transaction { Ok(()) } else { self.pipeline.flush(&self.session) }
+    /// Outside a transaction a statement is run at once.
+    fn send_if_due(&mut self) -> Result<()> {
+        if self.in_transaction && !self.pipeline.is_full() { Ok(()) } else { self.pipeline.flush(&self.session) }
     }
 
     /// The server checks it, since the transaction's `COMMIT` may be on its way already.
     fn check_epoch(&mut self) -> Result<()> {
         let Some(epoch) = self.epoch.clone() else { return Ok(()) };
-        self.execute("SELECT allot_check_epoch(?1)", params![&epoch])
+        self.execute("SELECT allot_check_epoch($1)", params![&epoch])
     }
 
     fn run_script(&mut self, script: &str) -> Result<()> {
@@ -110,11 +112,13 @@ impl Postgres {
 
 impl Database for Postgres {
     fn execute(&mut self, sql: &str, parameters: &[Value]) -> Result<()> {
-        self.queue(sql, parameters, false)
+        self.pipeline.queue(&self.session, sql, parameters)?;
+        self.send_if_due()
     }
 
-    fn execute_in_bulk(&mut self, sql: &str, parameters: &[Value]) -> Result<()> {
-        self.queue(sql, parameters, true)
+    fn execute_in_bulk(&mut self, statement: &Bulk, parameters: &[Value]) -> Result<()> {
+        self.pipeline.queue_row(&self.session, statement, parameters)?;
+        self.send_if_due()
     }
 
     fn query(&mut self, sql: &str, parameters: &[Value], visit: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
@@ -123,13 +127,19 @@ impl Database for Postgres {
         result
     }
 
-    fn migrate(&mut self, script: &str) -> Result<()> {
-        self.run_script(&values::migration(script))
+    fn migrate(&mut self, migration: &Migration) -> Result<()> {
+        self.run_script(migration.postgres)
     }
 
     fn tables(&mut self) -> Result<Vec<String>> {
         let sql = "SELECT relname::text FROM pg_class WHERE relkind = 'r' AND relnamespace = ";
         (self as &mut dyn Database).all(&format!("{sql}{SCHEMA}"), &[], |row| row.string(0))
+    }
+
+    fn columns(&mut self, table: &str) -> Result<Vec<String>> {
+        let sql = "SELECT column_name::text FROM information_schema.columns \
+                   WHERE table_schema = current_schema() AND table_name::text = $1 ORDER BY ordinal_position";
+        (self as &mut dyn Database).all(sql, params![table], |row| row.string(0))
     }
 
     fn begin(&mut self) -> Result<()> {

@@ -5,14 +5,10 @@ use std::mem;
 use anyhow::Result;
 use futures_util::FutureExt;
 use rustc_hash::FxHashMap;
-use tokio_postgres::Statement;
+use tokio_postgres::{Statement, types::Type};
 
-use super::{
-    session::DatabaseSession,
-    values,
-    values::{Parameter, over_arrays},
-};
-use crate::store::database::Value;
+use super::{session::DatabaseSession, values::Parameter};
+use crate::store::{bulk::Bulk, database::Value};
 
 /// A transaction sends what it has gathered when that reaches this size.
 const MOST_BYTES: usize = 1 << 20;
@@ -25,7 +21,7 @@ const PLAN_AFRESH: &str = "SET LOCAL plan_cache_mode = force_custom_plan";
 pub(super) struct Pipeline {
     statements: Vec<(Statement, Vec<Parameter>)>,
     /// The statement that comes after those, and each set of its parameters.
-    run: (String, Vec<Vec<Parameter>>),
+    run: Option<(Bulk, Vec<Vec<Parameter>>)>,
     bytes: usize,
     prepared: FxHashMap<String, Statement>,
 }
@@ -35,7 +31,7 @@ impl Pipeline {
         if let Some(statement) = self.prepared.get(sql) {
             return Ok(statement.clone());
         }
-        let statement = session.wait(async |client| Ok(client.prepare(&values::statement(sql)).await?))?;
+        let statement = session.wait(async |client| Ok(client.prepare(sql).await?))?;
         self.prepared.insert(sql.into(), statement.clone());
         Ok(statement)
     }
@@ -45,37 +41,40 @@ impl Pipeline {
         *self = Self { prepared: mem::take(&mut self.prepared), ..Self::default() };
     }
 
-    pub(super) fn queue(
-        &mut self,
-        session: &DatabaseSession,
-        sql: &str,
-        parameters: &[Value],
-        may_merge: bool,
-    ) -> Result<()> {
-        if sql != self.run.0 {
+    pub(super) fn queue(&mut self, session: &DatabaseSession, sql: &str, parameters: &[Value]) -> Result<()> {
+        self.end_run(session)?;
+        let statement = (self.prepare(session, sql)?, self.counted(parameters));
+        self.statements.push(statement);
+        Ok(())
+    }
+
+    pub(super) fn queue_row(&mut self, session: &DatabaseSession, bulk: &Bulk, parameters: &[Value]) -> Result<()> {
+        if self.run.as_ref().is_some_and(|(running, _)| running.for_one_row != bulk.for_one_row) {
             self.end_run(session)?;
-            self.run.0 = sql.into();
         }
+        let row = self.counted(parameters);
+        self.run.get_or_insert_with(|| (bulk.clone(), Vec::new())).1.push(row);
+        Ok(())
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.bytes >= MOST_BYTES
+    }
+
+    fn counted(&mut self, parameters: &[Value]) -> Vec<Parameter> {
         let parameters = Vec::from_iter(parameters.iter().map(Parameter::new));
         self.bytes += parameters.iter().map(Parameter::bytes).sum::<usize>();
-        self.run.1.push(parameters);
-        if !may_merge {
-            self.end_run(session)?;
-        }
-        if self.bytes < MOST_BYTES { Ok(()) } else { self.flush(session) }
+        parameters
     }
 
     fn end_run(&mut self, session: &DatabaseSession) -> Result<()> {
-        let (sql, rows) = mem::take(&mut self.run);
-        if rows.is_empty() {
-            return Ok(());
-        }
-        let single = self.prepare(session, &sql)?;
+        let Some((bulk, rows)) = self.run.take() else { return Ok(()) };
+        let single = self.prepare(session, &bulk.for_one_row)?;
         if rows.len() < FEWEST_MERGED {
             self.statements.extend(rows.into_iter().map(|row| (single.clone(), row)));
         } else {
-            let (afresh, merged) =
-                (self.prepare(session, PLAN_AFRESH)?, self.prepare(session, &over_arrays(&sql, single.params())?)?);
+            let afresh = self.prepare(session, PLAN_AFRESH)?;
+            let merged = self.prepare(session, &over_arrays(&bulk, single.params()))?;
             self.statements.extend([(afresh, Vec::new()), (merged, Parameter::columns(rows))]);
         }
         Ok(())
@@ -103,4 +102,16 @@ impl Pipeline {
             Ok(())
         })
     }
+}
+
+/// The statement for many rows, which takes an array in place of each parameter.
+fn over_arrays(Bulk { table, keys, columns, .. }: &Bulk, kinds: &[Type]) -> String {
+    let arrays = Vec::from_iter(kinds.iter().zip(1..).map(|(kind, place)| format!("${place}::{kind}[]"))).join(", ");
+    let names = [&keys[..], columns].concat().join(", ");
+    if keys.is_empty() {
+        return format!("INSERT INTO {table} ({names}) SELECT * FROM unnest({arrays})");
+    }
+    let changes = Vec::from_iter(columns.iter().map(|name| format!("{name} = given.{name}"))).join(", ");
+    let tests = Vec::from_iter(keys.iter().map(|name| format!("{table}.{name} = given.{name}"))).join(" AND ");
+    format!("UPDATE {table} SET {changes} FROM unnest({arrays}) AS given({names}) WHERE {tests}")
 }

@@ -61,7 +61,7 @@ impl Postgres {
         let sql = "SELECT table_name::text FROM information_schema.columns \
                    WHERE table_schema = current_schema() AND column_name = 'seq' AND is_identity = 'YES'";
         for table in db.all(sql, &[], |row| row.string(0))? {
-            let sql = format!("SELECT setval(pg_get_serial_sequence(?1, 'seq'), max(seq)) FROM \"{table}\"");
+            let sql = format!("SELECT setval(pg_get_serial_sequence($1, 'seq'), max(seq)) FROM \"{table}\"");
             db.execute(&sql, params![&table])?;
         }
         Ok(())

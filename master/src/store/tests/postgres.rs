@@ -1,5 +1,7 @@
 //! What only the PostgreSQL store does: its lock, its epoch, and copies to and from it.
 
+use std::collections::BTreeMap;
+
 use tempfile::{NamedTempFile, TempDir};
 
 use super::{
@@ -15,6 +17,19 @@ use crate::store::{
     schema::{FOR_STANDBYS, meta, set_meta},
     write::{Write, commit},
 };
+
+#[test]
+fn both_kinds_of_migration_make_the_same_tables() {
+    let Some(schema) = Schema::new() else { return };
+    let dir = TempDir::new().unwrap();
+    let [file, server] = [dir.path().into(), schema.place()].map(|place| {
+        let mut open = Open::at(place);
+        let tables = open.db.tables().unwrap().into_iter();
+        BTreeMap::from_iter(tables.map(|table| (table.clone(), open.db.columns(&table).unwrap())))
+    });
+    assert_eq!(file, server);
+    assert_eq!(file["purges"], ["job"]);
+}
 
 #[test]
 fn one_master_has_the_lock_and_the_next_a_higher_epoch() {
@@ -60,7 +75,7 @@ fn a_takeover_ends_a_transaction_that_the_last_leader_left_open() {
 fn a_parameter_that_cannot_be_sent_stops_the_commit_behind_it() {
     let Some(schema) = Schema::new() else { return };
     let mut open = Open::at(schema.place());
-    let insert = "INSERT INTO purges VALUES (?1)";
+    let insert = "INSERT INTO purges VALUES ($1)";
     open.db.transaction(|db| db.execute(insert, params![1]).and(db.execute(insert, params!["two"]))).unwrap_err();
     assert_eq!(open.count("purges"), 0);
 }

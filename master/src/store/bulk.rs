@@ -1,0 +1,28 @@
+//! Statements that are run for row after row, described by their columns so that a store can merge a run of them.
+
+/// An `INSERT` or an `UPDATE` of one row. Its parameters are its keys, and then its other columns.
+#[derive(Clone)]
+pub(crate) struct Bulk {
+    pub(super) table: String,
+    /// The columns that find the row to update. An `INSERT` has none.
+    pub(super) keys: Vec<String>,
+    pub(super) columns: Vec<String>,
+    pub(super) for_one_row: String,
+}
+
+impl Bulk {
+    pub(super) fn insert(table: &str, columns: &[impl ToString]) -> Self {
+        let columns = Vec::from_iter(columns.iter().map(ToString::to_string));
+        let values = Vec::from_iter((1..=columns.len()).map(|place| format!("${place}"))).join(", ");
+        let for_one_row = format!("INSERT INTO {table} ({}) VALUES ({values})", columns.join(", "));
+        Self { table: table.into(), keys: Vec::new(), columns, for_one_row }
+    }
+
+    pub(super) fn update(table: &str, keys: &[&str], columns: &[&str]) -> Self {
+        let all = Vec::from_iter(keys.iter().chain(columns).zip(1..).map(|(name, place)| format!("{name} = ${place}")));
+        let (tests, changes) = all.split_at(keys.len());
+        let for_one_row = format!("UPDATE {table} SET {} WHERE {}", changes.join(", "), tests.join(" AND "));
+        let [keys, columns] = [keys, columns].map(|names| names.iter().map(ToString::to_string).collect());
+        Self { table: table.into(), keys, columns, for_one_row }
+    }
+}
