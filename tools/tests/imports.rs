@@ -4,7 +4,7 @@
 
 use std::{collections::BTreeMap, fs, path::Path};
 
-const CRATES: [&str; 2] = ["analysis", "master"];
+const CRATES: [&str; 3] = ["analysis", "master", "worker"];
 
 type Module = Vec<String>;
 

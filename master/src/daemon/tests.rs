@@ -3,7 +3,7 @@
 use allot_common::{
     codec::Growing,
     config::Config,
-    ids::{AttemptId, JobId, NodeId},
+    ids::{AttemptId, JobId},
     net::{access::ADMIN_ACCESS, connection::Connection},
     offer::Offer,
     states::{JobState, Outcome},
@@ -11,11 +11,11 @@ use allot_common::{
     wire::{
         client::{Request, Response},
         frames::{Frame, Unpacker},
-        worker::{Ending, FromWorker, Join, Load, Report, ToWorker},
+        worker::{Ending, FromWorker, Join, Report, ToWorker},
     },
     yacs::map_reduce,
 };
-use allot_core::{effects::Message, placer::PlacerMessage};
+use allot_core::{effects::Message, root::RootMessage};
 use clap::{Args, FromArgMatches};
 use tokio::sync::mpsc;
 
@@ -78,7 +78,8 @@ async fn a_panic_in_an_actor_loses_nothing_and_runs_nothing_twice() {
         let mut worker = join(dir.path(), Vec::new()).await;
         let map = next_start(&mut worker).await;
 
-        first.ring.send(Message::Placer(PlacerMessage::Load(NodeId(999), Load::default())));
+        // The root asked for none, so its count of them overflows.
+        first.ring.send(Message::Root(RootMessage::LeaseExtended));
         while worker.reader.receive::<Frame>().await.is_ok() {}
         lives.recv().await.unwrap();
 
