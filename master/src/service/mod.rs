@@ -20,6 +20,7 @@ use std::sync::Arc;
 use allot_common::{
     failure::{Failure, FailureKind},
     ids::JobId,
+    states::Reason,
     units::Moment,
     view::{AuditView, NodeView},
     wire::client::{Request, Response, Steer},
@@ -127,6 +128,12 @@ impl Service {
             Answer::Finished => Vec::new(),
             other => return Err(unexpected(&other)),
         };
+        if let Some(cause) = self.ring.health.borrow().cause() {
+            for why in reasons.iter_mut().filter(|why| why.reason == Reason::Busy) {
+                why.reason = Reason::Unavailable;
+                why.detail = format!("no task starts while the master cannot write its store: {cause}");
+            }
+        }
         reasons.extend(self.why_skipped(job).await?);
         Ok(Response::Why(reasons))
     }

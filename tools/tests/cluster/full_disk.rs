@@ -131,6 +131,7 @@ fn a_disk_that_something_else_fills_starts_no_task_until_a_job_is_forgotten() {
     wait_until_full(&cluster);
     disk.fill();
     cluster.ok("node label a later=yes");
+    assert!(cluster.ok(&format!("why {kept}")).contains("cannot write its store"));
     assert_eq!(cluster.count(kept, "waiting"), 1);
     disk.fill();
     cluster.ok(&format!("forget {large}"));
