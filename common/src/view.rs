@@ -170,6 +170,10 @@ pub struct AttemptView {
     pub peak_mem: Option<u64>,
     /// The processor time that they have used.
     pub cpu_seconds: Option<f64>,
+    /// The file on its node that standard output goes to, unless the master keeps it. `/dev/null` if it is discarded.
+    pub stdout_file: Option<String>,
+    /// Likewise for standard error.
+    pub stderr_file: Option<String>,
 }
 
 /// Microseconds as [`AttemptView::cpu_seconds`] shows them.
@@ -209,6 +213,9 @@ pub struct NodeView {
     /// The provisioned values that it holds.
     #[cfg_attr(feature = "openapi", schema(value_type = std::collections::BTreeMap<String, String>))]
     pub provisioned: Labels,
+    /// Whether an admin has drained it. That holds while it is not connected, too.
+    #[serde(default)]
+    pub drained: bool,
     /// Whether it keeps failing tasks that succeed elsewhere.
     pub flagged: bool,
     /// The release of its worker.

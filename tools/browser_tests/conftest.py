@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import Browser, ConsoleMessage, Page, expect, sync_playwright
+from playwright.sync_api import Browser, ConsoleMessage, Page, Playwright, expect, sync_playwright
 
 from cluster import PATIENCE_S, Cluster
 
@@ -21,26 +21,31 @@ QUIET_FLAGS = [
 expect.set_options(timeout=PATIENCE_S * 1000)
 
 
+def chromium() -> str:
+    return shutil.which("chromium") or pytest.fail("the browser tests need `chromium` on the PATH")
+
+
 @pytest.fixture(scope="session")
-def browser() -> Iterator[Browser]:
-    program = shutil.which("chromium") or pytest.fail("the browser tests need `chromium` on the PATH")
+def playwright() -> Iterator[Playwright]:
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET_FLAGS)
+        yield playwright
+
+
+@pytest.fixture(scope="session")
+def browser(playwright: Playwright) -> Browser:
+    return playwright.chromium.launch(executable_path=chromium(), args=QUIET_FLAGS)
 
 
 @pytest.fixture
 def cluster(tmp_path: Path) -> Iterator[Cluster]:
-    cluster = Cluster(tmp_path)
-    try:
+    with Cluster(tmp_path) as cluster:
         cluster.start_master()
         yield cluster
-    finally:
-        cluster.stop()
 
 
 @pytest.fixture
-def visitor(browser: Browser, cluster: Cluster, request: pytest.FixtureRequest) -> Iterator[Page]:
-    """A page that has not signed in. It closes before the cluster stops. An error on its console fails the test."""
+def tab(browser: Browser, request: pytest.FixtureRequest) -> Iterator[Page]:
+    """An empty page. An error on its console fails the test."""
     errors: list[str] = []
     expects_failures = request.node.get_closest_marker("failing_requests")
 
@@ -55,6 +60,12 @@ def visitor(browser: Browser, cluster: Cluster, request: pytest.FixtureRequest) 
         page.on("pageerror", lambda error: errors.append(str(error)))
         yield page
     assert errors == []
+
+
+@pytest.fixture
+def visitor(cluster: Cluster, tab: Page) -> Page:
+    """A page that has not signed in. It closes before the cluster stops."""
+    return tab
 
 
 @pytest.fixture

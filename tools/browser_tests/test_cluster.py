@@ -1,4 +1,4 @@
-"""Signing in, the pages about the whole cluster, and losing the master."""
+"""The pages about the whole cluster, and losing the master."""
 
 import re
 import signal
@@ -9,24 +9,6 @@ import pytest
 from playwright.sync_api import Page, expect
 
 from cluster import PATIENCE_S, Cluster
-
-
-@pytest.mark.failing_requests
-def test_a_signed_out_page_says_what_to_do_and_then_carries_on(cluster: Cluster, visitor: Page) -> None:
-    visitor.goto(cluster.url("/nodes"))
-    expect(visitor.get_by_text("allot dashboard", exact=True)).to_be_visible()
-    visitor.context.new_page().goto(cluster.link())
-    visitor.bring_to_front()
-    expect(visitor.get_by_role("heading", name="Nodes")).to_be_visible()
-
-
-@pytest.mark.failing_requests
-def test_a_used_link_leads_to_the_signed_out_page(cluster: Cluster, visitor: Page) -> None:
-    link = cluster.link()
-    visitor.request.get(link)
-    visitor.context.clear_cookies()
-    visitor.goto(link)
-    expect(visitor.get_by_role("heading", name="Sign in from a terminal")).to_be_visible()
 
 
 def test_an_empty_cluster_says_what_comes_next(page: Page) -> None:
@@ -55,6 +37,7 @@ def test_a_node_is_found_drained_resumed_and_forgotten(cluster: Cluster, page: P
     row = page.locator("tbody tr")
     expect(row).to_have_text([re.compile("node-2.*0 / 2.*zone=west")])
     row.get_by_role("button", name="Drain").click()
+    page.get_by_role("button", name="Drain node").click()
     expect(row).to_contain_text("draining")
     assert [node["state"] for node in cluster.run("nodes")] == ["up", "draining"]
     row.get_by_role("button", name="Resume").click()
@@ -78,8 +61,7 @@ def test_an_account_is_offered_only_what_it_may_do(cluster: Cluster, visitor: Pa
 
 @pytest.mark.failing_requests
 def test_a_banner_shows_while_the_master_is_lost(cluster: Cluster, page: Page) -> None:
-    cluster.master.kill()
-    cluster.master.wait()
+    cluster.crash_master()
     expect(page.get_by_role("alert")).to_contain_text("Lost the master")
     expect(page.get_by_role("heading", name="Overview")).to_be_visible()
     cluster.start_master()

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import Page, expect
 
-from cluster import Cluster, after_file, until
+from cluster import Cluster, after_file
 
 
 def expect_state(page: Page, state: str) -> None:
@@ -107,6 +107,14 @@ def test_jobs_are_filtered_and_paged(cluster: Cluster, page: Page) -> None:
     expect(names).to_have_count(50)
     page.get_by_role("link", name="Older").click()
     expect(names).to_have_text(["job-2", "job-1"])
+    page.get_by_role("link", name="Newer").click()
+    page.get_by_role("link", name="job-3", exact=True).scroll_into_view_if_needed()
+    place = page.evaluate("scrollY")
+    page.get_by_role("link", name="job-3", exact=True).click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("job-3")
+    page.go_back()
+    expect(names).to_have_count(50)
+    assert page.evaluate("scrollY") == place > 0
     page.get_by_role("link", name="Waiting").click()
     expect(names).to_have_count(50)
     page.get_by_role("combobox", name="Account").select_option("lighting")
@@ -130,10 +138,10 @@ def test_names_and_output_stay_text(cluster: Cluster, page: Page) -> None:
     cluster.add_worker()
     command = ["printf", r"%s\033[2J\n", f"</pre><script>alert(1)</script>{markup}"]
     job = cluster.submit(name=f"{markup}\u202e", groups=[{"name": markup, "command": command}])
-    until(lambda: cluster.run("job", str(job))["state"] == "succeeded")
+    cluster.await_state(job, "succeeded")
     page.goto(cluster.url("/jobs"))
     page.get_by_role("link", name=markup).click()
     expect(page.get_by_role("heading", level=1)).to_have_text(markup + r"\u{202e}")
     page.get_by_role("link", name="Task 0: succeeded").click()
-    expect(page.get_by_role("region", name="Standard output")).to_have_text(command[2] + r"\u{1b}[2J")
+    expect(page.get_by_role("region", name="Standard output")).to_have_text(command[2])
     expect(page.locator("main img, main script")).to_have_count(0)

@@ -39,12 +39,12 @@ def test_focus_and_typing_survive_new_rows(cluster: Cluster, page: Page) -> None
     page.goto(cluster.url("/jobs"))
     page.get_by_role("spinbutton").wait_for()
     page.keyboard.press("/")
-    page.keyboard.type("12")
+    page.keyboard.type("er")
     tab_to(page, page.get_by_role("link", name="older"))
     cluster.submit(name="newer", sleep=1)
     expect(page.locator("tbody a")).to_have_text(["newer", "older"])
     expect(page.get_by_role("link", name="older")).to_be_focused()
-    expect(page.get_by_role("spinbutton")).to_have_value("12")
+    expect(page.get_by_role("searchbox", name="Name")).to_have_value("er")
 
 
 def test_growing_output_is_followed_until_the_reader_scrolls_or_selects(cluster: Cluster, page: Page) -> None:

@@ -1,6 +1,7 @@
 //! Answering clients' requests, whichever way they came: rights first, then the ring or the store.
 
 mod admin;
+mod destinations;
 mod grid;
 mod holdings;
 mod jobs;

@@ -18,7 +18,7 @@ use allot_core::{
 };
 use rangemap::RangeMap;
 
-use super::{Service, Sink};
+use super::{Service, Sink, destinations::with_files};
 use crate::{
     board::Board,
     store::{database::Database, listings, load},
@@ -100,11 +100,8 @@ impl Service {
                             .then(|| group.layout.frames_text(position)),
                         attempts: std::iter::from_fn(|| attempts.next_if(|(task, _)| *task == position))
                             .map(|(_, view)| {
-                                as_it_stands(
-                                    &ring.board,
-                                    AttemptId { job: id, group: place, position, number: view.number },
-                                    view,
-                                )
+                                let attempt = AttemptId { job: id, group: place, position, number: view.number };
+                                with_files(group, attempt, as_it_stands(&ring.board, attempt, view))
                             })
                             .collect(),
                     }

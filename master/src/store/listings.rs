@@ -85,6 +85,8 @@ pub(crate) fn attempts(
             signal: row.optional(8, Row::integer)?,
             message: row.optional(9, Row::string)?,
             phase: None,
+            stdout_file: None,
+            stderr_file: None,
             peak_mem: row.optional(10, Row::integer)?,
             cpu_seconds: row.optional(11, Row::integer)?.map(cpu_seconds),
         };

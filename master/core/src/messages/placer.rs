@@ -58,6 +58,7 @@ pub struct NodeInfo {
     pub(crate) state: NodeState,
     /// Why it takes no new tasks, if it does not.
     pub(crate) closure: Option<Closure>,
+    pub(crate) drained: bool,
     pub(crate) listed: bool,
     pub(crate) flagged: bool,
     pub(crate) capacity: Room,

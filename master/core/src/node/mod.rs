@@ -157,6 +157,7 @@ impl Node {
             name: self.record.name.clone(),
             state: self.state(),
             closure: self.closure(),
+            drained: self.record.drained,
             listed: !self.record.forgotten,
             flagged: self.backoff.is_flagged(),
             capacity: Room::of(&self.record.offer),

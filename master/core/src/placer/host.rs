@@ -124,6 +124,7 @@ impl Host {
             running: self.bookings.values().filter(|booking| booking.awaits.is_empty()).count() as u32,
             labels: self.info.labels.clone(),
             provisioned,
+            drained: self.info.drained,
             flagged: self.info.flagged,
             version: self.info.version.clone(),
             drain_reason: self.info.drain_reason.clone(),

@@ -14,6 +14,12 @@ export class ApiError extends Error {
   }
 }
 
+/** For a `catch`: gives an error that is about what the user asked for, and throws any other. @param {unknown} error */
+export function refusal(error) {
+  if (error instanceof ApiError && [400, 404].includes(error.status)) return error;
+  throw error;
+}
+
 /** Answers that may be used again, by URL. @type {Map<string, {until: number, answer: Promise<any>}>} */
 const fresh = new Map();
 
@@ -33,6 +39,9 @@ export function get(path, query, keepMs = 0) {
   entry.answer.catch(() => fresh.delete(url));
   return entry.answer;
 }
+
+/** Ends this browser's sign-in. */
+export const signOut = () => request("/logout", { method: "POST" }).finally(() => fresh.clear());
 
 /** Makes a change. @param {string} path @param {object} body @returns {Promise<any>} */
 export function post(path, body = {}) {

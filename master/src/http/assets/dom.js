@@ -5,7 +5,7 @@ import { printable } from "./format.js";
 
 /**
  * Attributes, and four special kinds of entry: `key` identifies an element among its siblings, `css` holds style
- * properties, `on...` are event handlers, and `follow` keeps an element that is scrolled to its end there.
+ * properties, `on...` are event handlers, and `after` is called with the element each time that it is drawn.
  * @typedef {Record<string, any>} Properties
  * @typedef {View | string | number | false | null | undefined | Children} Child
  * @typedef {Child[]} Children
@@ -60,7 +60,7 @@ export function render(parent, content) {
     if (node === next || node.contains(document.activeElement)) next = node.nextSibling;
     else parent.insertBefore(node, next);
     if (view instanceof View) patchElement(/** @type {HTMLElement} */ (node), view);
-    else patchText(/** @type {Text} */ (node), printable(view, parent.tagName === "PRE"));
+    else patchText(/** @type {Text} */ (node), printable(view, parent.closest("pre") !== null));
     drawn.set(node, { identity, properties: view instanceof View ? view.properties : {} });
   }
   // When a focused cell goes, its grid keeps the focus.
@@ -86,28 +86,28 @@ function create(view) {
   return document.createElement(view.tag);
 }
 
-/** @param {Text} node @param {string} text */
+/** Leaves the unchanged start as it is, and with it any selection there. @param {Text} node @param {string} text */
 function patchText(node, text) {
-  if (node.data === text) return;
-  const selection = getSelection();
-  if (text.startsWith(node.data)) node.appendData(text.slice(node.length));
-  else if (selection?.type !== "Range" || !selection.containsNode(node, true)) node.data = text;
+  const old = node.data;
+  if (old === text) return;
+  let same = 0;
+  while (same < old.length && old[same] === text[same]) same++;
+  node.replaceData(same, old.length - same, text.slice(same));
 }
 
 /** @param {HTMLElement} element @param {View} view */
 function patchElement(element, { properties, children }) {
   const before = drawn.get(element)?.properties ?? {};
-  const atEnd = properties.follow && element.scrollHeight - element.scrollTop - element.clientHeight < 4;
   render(element, children);
   for (const name in { ...before, ...properties }) {
     if (properties[name] !== before[name] || name === "value") setProperty(element, name, properties[name]);
   }
-  if (atEnd) element.scrollTop = element.scrollHeight;
+  properties.after?.(element);
 }
 
 /** @param {HTMLElement} element @param {string} name @param {any} value */
 function setProperty(element, name, value) {
-  if (name === "key" || name === "follow") return;
+  if (name === "key" || name === "after") return;
   if (name === "css") {
     for (const property in value) element.style.setProperty(property, String(value[property]));
   } else if (name === "value") {

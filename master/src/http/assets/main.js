@@ -6,10 +6,13 @@ import { part, render } from "./dom.js";
 import { accountsPage } from "./pages/accounts.js";
 import { jobPage } from "./pages/job/page.js";
 import { jobsPage } from "./pages/jobs.js";
+import { nodePage } from "./pages/node.js";
 import { nodesPage } from "./pages/nodes.js";
-import { loadingPage, problemPage, signedOutPage } from "./pages/notices.js";
+import { loadingPage, problemPage, signedOutPage, usedLinkPage } from "./pages/notices.js";
 import { overviewPage } from "./pages/overview.js";
+import { arrive } from "./scroll.js";
 import { signals } from "./signals.js";
+import { dropQuestion } from "./widgets/steering.js";
 import { listenForShortcuts, topBar } from "./widgets/top_bar.js";
 import { listenForTips, updateTip } from "./widgets/tip.js";
 
@@ -21,13 +24,23 @@ const PAUSE_MS = 1500;
 const PATIENCE = 3;
 const LONGEST_PAUSE_MS = 10_000;
 
-/** @type {Record<string, ((address: Address, me: Me, status: Status) => Promise<Page>) | undefined>} */
-const PAGES = { "/": overviewPage, "/jobs": jobsPage, "/nodes": nodesPage, "/accounts": accountsPage };
+const USED_LINK = "/used-link";
+
+/** @type {[RegExp, (address: Address, me: Me, status: Status) => Page | Promise<Page>][]} */
+const PAGES = [
+  [/^\/$/, overviewPage],
+  [/^\/jobs$/, jobsPage],
+  [/^\/jobs\/\d+$/, jobPage],
+  [/^\/nodes$/, nodesPage],
+  [/^\/nodes\/[^/]+$/, nodePage],
+  [/^\/accounts$/, accountsPage],
+  [new RegExp(`^${USED_LINK}$`), usedLinkPage],
+];
 
 const main = part("main");
 /** @type {Standing} */
 const standing = { me: null, status: null, heardAt: null, lost: false };
-let shown = { path: new Address().path, page: loadingPage() };
+let shown = { address: new Address(), page: loadingPage() };
 let [round, timer] = [0, 0];
 
 /** @param {Address} address @returns {Promise<Page>} */
@@ -35,7 +48,7 @@ async function load(address) {
   const status = await get("/status");
   const me = await get("/me", {}, 10_000);
   Object.assign(standing, { me, status });
-  const open = /^\/jobs\/\d+$/.test(address.path) ? jobPage : PAGES[address.path];
+  const open = PAGES.find(([pattern]) => pattern.test(address.path))?.[1];
   return open ? open(address, me, status) : problemPage("The dashboard has no such page.");
 }
 
@@ -48,7 +61,8 @@ function explain(error) {
   if (error.status === 0 || error.status > 500) return null;
   if (error.status !== 401) return problemPage(error.message);
   Object.assign(standing, { me: null, status: null });
-  return signedOutPage();
+  dropQuestion();
+  return signedOutPage(new Address().path === USED_LINK);
 }
 
 async function refresh() {
@@ -61,26 +75,29 @@ async function refresh() {
   timer = setTimeout(refresh, Math.min(pause, LONGEST_PAUSE_MS));
   Object.assign(standing, page ? { lost: false, heardAt: Date.now() } : { lost: true });
   document.body.classList.remove("busy");
-  const moved = address.path !== shown.path;
-  shown = { path: address.path, page: page ?? (moved ? loadingPage() : shown.page) };
+  const moved = address.path !== shown.address.path;
+  const turned = address.query.before !== shown.address.query.before;
+  shown = { address, page: page ?? (moved ? loadingPage() : shown.page) };
   if (moved) {
+    dropQuestion();
     main.replaceChildren();
     main.focus({ preventScroll: true });
-    scrollTo(0, 0);
   }
-  draw();
+  arrive(draw, moved || turned);
 }
 
 function draw() {
   document.title = `${standing.lost ? "Master lost" : shown.page.title} · Allot`;
   main.classList.toggle("stale", standing.lost);
-  render(part("#top"), topBar(shown.path, standing));
+  render(part("#top"), topBar(shown.address.path, standing));
   render(main, shown.page.draw());
   updateTip();
 }
 
 addEventListener("hashchange", () => {
   document.body.classList.add("busy");
+  dropQuestion();
+  if (!document.activeElement?.matches("input")) getSelection()?.removeAllRanges();
   refresh();
 });
 document.addEventListener("visibilitychange", refresh);

@@ -8,7 +8,38 @@
  * @typedef {{account: string, level: number | null, core_seconds: number, gpu_seconds: number}} Usage
  * @typedef {{position: number, count: number, first_index: number, last_index: number, tasks: Counts}} GridCell
  * @typedef {{group: string, total: number, from: number, to: number, cells: GridCell[]}} Grid
- * @typedef {{group: string, index: number, state: TaskState, line: string | null, attempts: Attempt[]}} Task
+ * @typedef {{group: string, tasks: string, count: number}} Range
+ * @typedef {{name: string, per: "task" | "node", max: number, used: number, holders: Tenant[]}} Licence
+ * @typedef {ClusterNode & {attempts: Tenant[], drained_by: string | null}} NodeDetail
+ */
+
+/**
+ * @typedef {object} Task
+ * @property {string} group
+ * @property {number} index
+ * @property {TaskState} state
+ * @property {string | null} line
+ * @property {string | null} frames
+ * @property {Record<string, string> | null} values
+ * @property {Attempt[]} attempts
+ */
+
+/**
+ * A running attempt, as a node or a licence lists it.
+ * @typedef {object} Tenant
+ * @property {number} job
+ * @property {string} name
+ * @property {string} account
+ * @property {string} submitted_by
+ * @property {string | null} group
+ * @property {number | null} index
+ * @property {number} number
+ * @property {string} node
+ * @property {string} started_at
+ * @property {number} cpus
+ * @property {number} mem
+ * @property {number} gpus
+ * @property {string | null} ends_by
  */
 
 /**
@@ -39,6 +70,8 @@
  * @property {string | null} finished_at
  * @property {Counts} tasks
  * @property {Group[] | null} [groups] Only for a token that may read the job.
+ * @property {string | null} [begin_at] Likewise.
+ * @property {string[]} [notify] Likewise.
  */
 
 /**
@@ -48,6 +81,8 @@
  * @property {Needs} needs
  * @property {string[]} after
  * @property {string[]} after_each
+ * @property {string[]} [after_any]
+ * @property {string[]} [after_failure]
  * @property {string | null} skipped_because
  * @property {GroupUse | null} used
  * @property {Counts} tasks
@@ -90,6 +125,8 @@
  * @property {string | null} phase
  * @property {number | null} peak_mem
  * @property {number | null} cpu_seconds
+ * @property {string | null} stdout_file
+ * @property {string | null} stderr_file
  */
 
 /**
@@ -109,6 +146,8 @@
  * @property {Record<string, string>} labels
  * @property {Record<string, string>} provisioned
  * @property {boolean} flagged
+ * @property {boolean} drained
+ * @property {string | null} drain_reason
  */
 
 /**

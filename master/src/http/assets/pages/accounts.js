@@ -1,16 +1,17 @@
-// The accounts: who has had the cores, and what each has left at every level of its quota.
+// The accounts: who has had the cores, what each has left at every level of its quota, and who holds licences.
 
 import { withQuery } from "../address.js";
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { byName, duration, levelName, number, percent, plural, share, sum } from "../format.js";
+import { byName, levelName, number, percent, plural, share, sum } from "../format.js";
 import { card, clipped, empty, heading, meter, swatch } from "../widgets/basics.js";
 import { chart } from "../widgets/chart.js";
 import { paging, table } from "../widgets/table.js";
+import { tenantTable } from "../widgets/tenants.js";
 import { loadTimeline, spanTabs } from "../widgets/time_span.js";
 
 /** @import { Address } from "../address.js" */
-/** @import { Account, Page, Sample, Usage } from "../types.js" */
+/** @import { Account, Licence, Page, Sample, Usage } from "../types.js" */
 /** @import { Series } from "../widgets/chart.js" */
 
 const PAGE = 50;
@@ -37,12 +38,18 @@ function stack(accounts, samples) {
   return series;
 }
 
+/** An amount of quota, worded so that it does not read as a length of time. @param {number} seconds */
+function coreTime(seconds) {
+  const [unit, name] = seconds >= 3600 ? [3600, "core-hour"] : [60, "core-minute"];
+  return plural(Math.round((seconds / unit) * 10) / 10, name);
+}
+
 /** @param {Account} account */
 function balances({ rate, balance, cap }) {
   if (rate.length === 0) return h("span.muted", "No quota");
   const levels = rate.map((cores, level) => {
     const left = balance[level];
-    const amount = left < 0 ? h("span.bad", `${duration(-left * 1000)} in debt`) : h("span", duration(left * 1000));
+    const amount = left < 0 ? h("span.bad", `owes ${coreTime(-left)}`) : h("span", coreTime(left));
     const reading = [h("span.muted", `Level ${level} · ${plural(cores, "core")}`), amount];
     const title = `${number(Math.round(left))} of ${number(cap[level])} core-seconds`;
     return h("div", { title }, meter(share(left, cap[level]), reading, "var(--succeeded)"));
@@ -78,23 +85,30 @@ function columns(accounts, usage, series) {
   /** @param {Account} account */
   const running = ({ running, max_parallel: most }) => number(running) + (most === null ? "" : ` of ${number(most)}`);
   return [
-    { title: "Account", width: "13%", cell: name },
-    { title: "Running", width: "7rem", cell: running },
-    { title: "Share now", width: "12%", cell: cores },
+    { title: "Account", width: "13%", leads: true, cell: name },
+    { title: "Running", width: "6rem", cell: running },
+    { title: "Share of booked cores", width: "10rem", cell: cores },
     { title: "Next task at", width: "7.5rem", cell: level },
-    { title: "Balance, in core time", cell: balances },
+    { title: "Quota saved up", cell: balances },
     { title: "Core-hours, 24 h", width: "8.5rem", look: "number", cell: hours("core_seconds") },
     { title: "GPU-hours, 24 h", width: "9rem", look: "number", cell: hours("gpu_seconds") },
   ];
 }
 
+/** @param {Address} address @param {Licence} licence */
+function licenceCard(address, { name, per, max, used, holders }) {
+  const taken = h(used >= max ? "span.bad" : "span", `${number(used)} of ${number(max)} taken, one for each ${per}`);
+  return card(`Licence ${name}`, taken, holders.length > 0 && tenantTable(address, holders, "node", `holders-${name}`));
+}
+
 /** @param {Address} address @returns {Promise<Page>} */
 export async function accountsPage(address) {
-  /** @type {[Account[], Sample[], Usage[]]} */
-  const [accounts, samples, usage] = await Promise.all([
+  /** @type {[Account[], Sample[], Usage[], Licence[]]} */
+  const [accounts, samples, usage, licences] = await Promise.all([
     get("/accounts"),
     loadTimeline(address),
-    get("/usage", { since: "24h" }, 60_000),
+    get("/usage", { since: "24h" }),
+    get("/limits"),
   ]);
   accounts.sort((a, b) => byName(a.name, b.name));
   const series = stack(accounts, samples);
@@ -117,6 +131,7 @@ export async function accountsPage(address) {
       links,
       noQuota,
     ),
+    licences.map((licence) => licenceCard(address, licence)),
   ];
   return { title: "Accounts", draw };
 }

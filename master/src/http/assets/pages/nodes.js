@@ -2,10 +2,20 @@
 
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { byName, bytes, number, percent, plural, share } from "../format.js";
-import { badge, button, clipped, empty, heading, meter } from "../widgets/basics.js";
+import { byName, bytes, number, plural, share } from "../format.js";
+import { clipped, empty, heading } from "../widgets/basics.js";
 import { menu, search, tabs } from "../widgets/filters.js";
-import { ask, change } from "../widgets/steering.js";
+import {
+  booked,
+  has,
+  isConnected,
+  labelChips,
+  measured,
+  nodeActions,
+  nodeLink,
+  pairs,
+  standing,
+} from "../widgets/node.js";
 import { paging, table } from "../widgets/table.js";
 
 /** @import { Address } from "../address.js" */
@@ -19,7 +29,11 @@ const COMMON_LABELS = ["node", "hostname", "os", "arch"];
 const ORDERS = [
   { key: "", name: "By name", first: () => 0 },
   { key: "booked", name: "Most booked first", first: (node) => share(node.cpus_used, node.cpus) },
-  { key: "free", name: "Most free cores first", first: (node) => node.cpus - node.cpus_used },
+  {
+    key: "free",
+    name: "Most free cores first",
+    first: (node) => (node.state === "up" ? node.cpus - node.cpus_used : -1),
+  },
   { key: "cpu", name: "Highest CPU use first", first: (node) => node.cpu_usage },
   { key: "gpus", name: "Most GPUs first", first: (node) => node.gpus },
 ];
@@ -38,82 +52,56 @@ export async function loadNodes() {
 export const noNodes = () =>
   empty("No nodes yet", "Start a worker on each machine that should run tasks.", "allot worker");
 
-/** @param {Record<string, string>} labels */
-const pairs = (labels) => Object.entries(labels).map(([key, value]) => `${key}=${value}`);
-
 /**
- * A word with `=` must be a whole label; any other may be part of one.
- * @param {ClusterNode} node
- * @param {string[]} words
+ * A word with `=` must be a whole label. Any other may be part of one, but not of the key of a common label.
+ * @param {string} pair @param {string} word
  */
+function fits(pair, word) {
+  const [text, [key]] = [pair.toLowerCase(), pair.split("=")];
+  if (/=./.test(word)) return text === word;
+  return (COMMON_LABELS.includes(key) && !word.endsWith("=") ? text.slice(key.length + 1) : text).includes(word);
+}
+
+/** @param {ClusterNode} node @param {string[]} words */
 function matches(node, words) {
-  const texts = pairs({ ...node.provisioned, ...node.labels, node: node.name }).map((text) => text.toLowerCase());
-  return words.every((word) => texts.some((text) => (/=./.test(word) ? text === word : text.includes(word))));
+  const texts = pairs({ ...node.provisioned, ...node.labels, node: node.name });
+  return words.every((word) => texts.some((pair) => fits(pair, word)));
 }
 
 /** @param {ClusterNode} node @param {string[]} words */
 function labels(node, words) {
   const shown = pairs(node.labels).filter((pair) => {
     const [key] = pair.split("=");
-    return !COMMON_LABELS.includes(key) || (key !== "node" && words.some((word) => pair.toLowerCase().includes(word)));
+    return !COMMON_LABELS.includes(key) || (key !== "node" && words.some((word) => fits(pair, word)));
   });
-  return h(
-    "div.chips",
-    shown.map((pair) => h("span.chip", { title: pair }, pair)),
-    pairs(node.provisioned).map((pair) => h("span.chip.dashed", { title: `Provisioned: ${pair}` }, pair)),
-  );
-}
-
-/** @param {ClusterNode} node */
-function action({ name, state }) {
-  /** @param {string} verb @param {string} report */
-  const send = (verb, report) => () => change(`/nodes/${encodeURIComponent(name)}/${verb}`, {}, () => report);
-  if (state === "up") return button("Drain", true, send("drain", `${name} gets no new tasks.`));
-  if (state === "draining") return button("Resume", true, send("resume", `${name} gets tasks again.`));
-  const warning = h("p", "Its tasks will run elsewhere at once. If the machine is still running them, they run twice.");
-  return button("Forget", true, () =>
-    ask(`Forget ${name}?`, warning, "Forget node", send("forget", `Forgot ${name}.`)),
-  );
+  return labelChips(node, shown);
 }
 
 /** @param {Me} me @param {string[]} words @returns {Column[]} */
 function columns(me, words) {
-  const flag = h("div.bad", { title: "It keeps failing tasks that succeed elsewhere" }, "fails tasks");
-  /** @param {number} used @param {number} all @param {(amount: number) => string} unit */
-  const booked = (used, all, unit) =>
-    all > 0 ? meter(share(used, all), `${unit(used)} / ${unit(all)}`) : h("span.muted", "–");
   /** @type {Column} */
-  const actions = { title: "Action", width: "6.75rem", look: "number", cell: action };
+  const actions = { title: "Action", width: "6.75rem", leads: true, cell: (node) => h("div.row", nodeActions(node)) };
+  /** @param {ClusterNode} node */
+  const state = (node) => [standing(node), node.drain_reason && h("div.muted", clipped(node.drain_reason))];
   return [
-    {
-      title: "Name",
-      width: "11%",
-      cell: (node) => h("b", { title: pairs(node.labels).join(", ") }, clipped(node.name)),
-    },
-    { title: "State", width: "8.5rem", cell: (node) => [badge(node.state), node.flagged && flag] },
-    { title: "Tasks", width: "4.5rem", cell: (node) => number(node.running) },
-    { title: "Cores booked", width: "10%", cell: (node) => booked(node.cpus_used, node.cpus, number) },
-    { title: "Memory booked", width: "13%", cell: (node) => booked(node.mem_used, node.mem, bytes) },
-    { title: "GPUs booked", width: "9%", cell: (node) => booked(node.gpus_used, node.gpus, number) },
-    { title: "Measured use", width: "13%", cell: measured },
-    { title: "Version", width: "5rem", cell: (node) => clipped(node.version) },
+    { title: "Name", width: "16%", leads: true, cell: ({ name }) => clipped(name, nodeLink(name)) },
+    { title: "State", width: "8.5rem", cell: state },
+    { title: "Tasks", width: "3.75rem", cell: (node) => number(node.running) },
+    { title: "Cores booked", width: "9%", cell: (node) => booked(node.cpus_used, node.cpus, number) },
+    { title: "Memory booked", width: "12%", cell: (node) => booked(node.mem_used, node.mem, bytes) },
+    { title: "GPUs booked", width: "8%", cell: (node) => booked(node.gpus_used, node.gpus, number) },
+    { title: "Measured use", width: "12%", cell: measured },
+    { title: "Version", width: "5rem", minor: true, cell: (node) => clipped(node.version) },
     { title: "Labels", cell: (node) => labels(node, words) },
     ...(me.role === "admin" ? [actions] : []),
   ];
 }
 
-/** @param {ClusterNode} node */
-function measured(node) {
-  if (node.state === "gone" || node.state === "unreachable") return h("span.muted", "–");
-  const load = share(node.cpu_usage, 100);
-  return meter(load, [h("span", `${percent(load)} CPU`), h("span.muted", bytes(node.mem_usage))], "var(--waived)");
-}
-
-/** @param {Address} address @param {ClusterNode[]} nodes */
+/** @param {Address} address @param {ClusterNode[]} nodes Those that the search finds. */
 function filters(address, nodes) {
   /** @type {[string, string][]} */
-  const states = ["up", "draining", "unreachable", "gone"].map((state) => {
-    const count = nodes.filter((node) => node.state === state).length;
+  const states = ["up", "draining", "drained", "flagged", "unreachable", "gone"].map((state) => {
+    const count = nodes.filter((node) => has(node, state)).length;
     return [state, `${state[0].toUpperCase()}${state.slice(1)} ${number(count)}`];
   });
   const orders = menu(
@@ -135,13 +123,14 @@ export async function nodesPage(address, me, status) {
   const { state, find = "", order } = address.query;
   const words = find.toLowerCase().match(/[^\s,]+/g) ?? [];
   const { first } = ORDERS.find(({ key }) => key === order) ?? ORDERS[0];
-  const found = nodes.filter((node) => (!state || node.state === state) && (!find || matches(node, words)));
-  found.sort((a, b) => first(b) - first(a));
+  const matching = nodes.filter((node) => matches(node, words));
+  const found = matching.filter((node) => !state || has(node, state));
+  if (order) found.sort((a, b) => Number(isConnected(b)) - Number(isConnected(a)) || first(b) - first(a));
   const { start, end, links } = paging(address, found.length, PAGE);
   const list = found.length
     ? [table(columns(me, words), found.slice(start, end), (node) => node.name), links]
     : empty("No node matches", h("a", { href: "#/nodes" }, "Show all nodes"));
   const summary = `${number(status.nodes)} connected · ${number(status.cpus_used)} of ${plural(status.cpus, "core")} booked`;
-  const content = h("section.card", nodes.length ? [filters(address, nodes), list] : noNodes());
+  const content = h("section.card", nodes.length ? [filters(address, matching), list] : noNodes());
   return { title: "Nodes", draw: () => [heading("Nodes", summary), content] };
 }

@@ -1,14 +1,15 @@
 // The overview: totals, use and queue over time, the nodes' load, and the newest unfinished jobs.
 
 import { get } from "../api.js";
-import { notePace } from "../counts.js";
 import { h } from "../dom.js";
 import { elapsed, number, percent, plural, share, sum } from "../format.js";
+import { timesLeft } from "../pace.js";
 import { bar, card, empty, heading } from "../widgets/basics.js";
 import { chart } from "../widgets/chart.js";
 import { tabs } from "../widgets/filters.js";
 import { MEASURES, heatMap } from "../widgets/heat_map.js";
 import { jobTable } from "../widgets/job_table.js";
+import { TROUBLES, has, isConnected } from "../widgets/node.js";
 import { loadTimeline, spanTabs } from "../widgets/time_span.js";
 import { ACTIVE, NO_JOBS_COMMAND } from "./jobs.js";
 import { loadNodes, noNodes } from "./nodes.js";
@@ -37,10 +38,9 @@ function tile(href, name, value, note, more) {
 
 /** @param {Status} status @param {ClusterNode[]} nodes */
 function tiles(status, nodes) {
-  const connected = nodes.filter((node) => node.state === "up" || node.state === "draining");
+  const connected = nodes.filter(isConnected);
   const [gpus, gpusUsed] = [sum(connected, (node) => node.gpus), sum(connected, (node) => node.gpus_used)];
-  const troubles = ["unreachable", "draining", "gone"]
-    .map((state) => ({ state, count: nodes.filter((node) => node.state === state).length }))
+  const troubles = TROUBLES.map((state) => ({ state, count: nodes.filter((node) => has(node, state)).length }))
     .filter(({ count }) => count > 0)
     .map(({ state, count }) => `${number(count)} ${state}`);
   /** @param {string} name @param {number} used @param {number} all */
@@ -63,14 +63,14 @@ function tiles(status, nodes) {
   );
 }
 
-/** @param {Address} address @param {Me} _me @param {Status} status @returns {Promise<Page>} */
-export async function overviewPage(address, _me, status) {
+/** @param {Address} address @param {Me} me @param {Status} status @returns {Promise<Page>} */
+export async function overviewPage(address, me, status) {
   const [samples, nodes, jobs] = await Promise.all([
     loadTimeline(address),
     loadNodes(),
     /** @type {Promise<Job[]>} */ (get("/jobs", { state: ACTIVE, limit: JOBS_SHOWN })),
   ]);
-  notePace(jobs);
+  const left = await timesLeft(jobs, me);
   const summary = `Policy ${status.policy} · version ${status.version} · up ${elapsed(status.started_at)}`;
   const measures = tabs(
     address,
@@ -94,7 +94,7 @@ export async function overviewPage(address, _me, status) {
       "Unfinished jobs",
       h("a", { href: "#/jobs" }, "All jobs"),
       jobs.length
-        ? jobTable(jobs)
+        ? jobTable(jobs, left)
         : empty("Nothing to do", "Jobs appear here while they wait or run.", NO_JOBS_COMMAND),
     ),
   ];

@@ -10,6 +10,16 @@ export function heading(title, summary, actions) {
   return h("div.heading", h("div", h("h1", title), h("p.muted", summary)), h("div.row", actions));
 }
 
+/**
+ * The heading of one job or node.
+ * @param {"Jobs" | "Nodes"} list @param {number | null} id @param {string} name @param {Child} state @param {Child} actions
+ */
+export function itemHeading(list, id, name, state, actions) {
+  const trail = h("p.muted", h("a", { href: `#/${list.toLowerCase()}` }, list), id !== null && ` / ${id}`);
+  const title = h("div.row.title", h("h1.clipped", { title: name }, name), state);
+  return h("div.heading", h("div", trail, title), h("div.row", actions));
+}
+
 /** @param {string} title @param {Child} aside @param {Child[]} content */
 export function card(title, aside, ...content) {
   return h("section.card", { "aria-label": title }, h("div.card-head", h("h2", title), h("div.row", aside)), content);
@@ -39,7 +49,10 @@ export function bar(fraction, colour = "var(--running)") {
 /** A bar under its reading. @param {number} fraction @param {Child} reading @param {string} [colour] */
 export const meter = (fraction, reading, colour) => h("div.meter", h("div", reading), bar(fraction, colour));
 
-/** Users' text, cut to the room that it has. @param {string} text @param {string} [href] */
+/**
+ * Users' text. It wraps, since like names may differ anywhere, and is cut only after several lines.
+ * @param {string} text @param {string} [href]
+ */
 export const clipped = (text, href) => h(href ? "a.clipped" : "span.clipped", { title: text, href }, text);
 
 /** Labelled values in a row. @param {[string, Child][]} entries */
@@ -48,14 +61,4 @@ export function facts(entries) {
     "dl.facts",
     entries.map(([name, value]) => value !== null && h("div", h("dt", name), h("dd", value))),
   );
-}
-
-/**
- * A button that stays focusable while it does not apply.
- * @param {string} label
- * @param {boolean} applies
- * @param {() => unknown} act
- */
-export function button(label, applies, act) {
-  return h("button", { type: "button", "aria-disabled": !applies, onclick: applies ? act : null }, label);
 }

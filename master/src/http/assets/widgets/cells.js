@@ -27,8 +27,11 @@ function move(event) {
   redraw();
 }
 
-/** @param {string} label @param {Cell[]} cells @param {string} look A class that sets the size of the cells. */
-export function cellGrid(label, cells, look) {
+/**
+ * @param {string} label @param {Cell[]} cells @param {string} look A class that sets the size of the cells.
+ * @param {Record<string, number>} [css]
+ */
+export function cellGrid(label, cells, look, css) {
   const focused = document.activeElement?.closest(".cell");
   const place = focused ? Number(focused.getAttribute("data-place")) : cells.findIndex((cell) => cell.chosen);
   const stop = Math.max(0, Math.min(cells.length - 1, place));
@@ -40,5 +43,5 @@ export function cellGrid(label, cells, look) {
       text,
     );
   });
-  return h(`div.cells.${look}`, { role: "group", "aria-label": label, onkeydown: move }, links);
+  return h(`div.cells.${look}`, { role: "group", "aria-label": label, onkeydown: move, css }, links);
 }

@@ -5,7 +5,7 @@ import { h } from "../dom.js";
 /** @import { Address } from "../address.js" */
 /** @import { Child } from "../dom.js" */
 
-const FIRST_PAGE = { offset: null, before: null };
+const FIRST_PAGE = { offset: null, before: null, newer: null };
 
 /** @param {Event} event */
 const valueOf = (event) => /** @type {HTMLInputElement} */ (event.target).value;

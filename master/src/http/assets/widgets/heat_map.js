@@ -5,6 +5,7 @@ import { h } from "../dom.js";
 import { number, percent, plural, share, sum } from "../format.js";
 import { swatch } from "./basics.js";
 import { cellGrid } from "./cells.js";
+import { TROUBLES, has, nodeLink } from "./node.js";
 
 /** @import { ClusterNode } from "../types.js" */
 
@@ -30,9 +31,9 @@ export const MEASURES = {
 function cell(nodes, offset, measure) {
   const [used, offered] = [0, 1].map((at) => sum(nodes, (node) => measure.of(node)[at]));
   const [first, last, load] = [nodes[0], nodes[nodes.length - 1], share(used, offered)];
-  const trouble = ["unreachable", "draining", "gone"].find((state) => nodes.some((node) => node.state === state));
+  const trouble = TROUBLES.find((trouble) => nodes.some((node) => has(node, trouble)));
   const reading = offered > 0 && !nodes.every((node) => node.state === "gone") ? percent(load) : "–";
-  const affected = nodes.filter((node) => node.state === trouble).length;
+  const affected = nodes.filter((node) => trouble && has(node, trouble)).length;
   const details = [
     `${measure.name} ${reading}`,
     `${plural(
@@ -43,7 +44,7 @@ function cell(nodes, offset, measure) {
   ];
   return {
     label: `${first.name}${first === last ? "" : ` to ${last.name}`}: ${details.filter(Boolean).join(", ")}`,
-    href: withQuery("#/nodes", first === last ? { find: `node=${first.name}` } : { offset }),
+    href: first === last ? nodeLink(first.name) : withQuery("#/nodes", { offset }),
     fill: `color-mix(in srgb, var(--heat) ${percent(load)}, var(--track))`,
     state: trouble,
     text: [h("span.clipped", first.name), h("b", reading)],
@@ -59,9 +60,10 @@ export function heatMap(nodes, measureName) {
     const made = cell(nodes.slice(at * each, (at + 1) * each), at * each, measure);
     return { ...made, text: isNamed && made.text };
   });
-  const troubles = ["draining", "unreachable", "gone"].filter((state) => cells.some((cell) => cell.state === state));
+  const letters = Math.max(...nodes.map((node) => node.name.length));
+  const troubles = TROUBLES.filter((state) => cells.some((cell) => cell.state === state));
   return [
-    cellGrid("Nodes by load", cells, isNamed ? "heat.named" : "heat"),
+    cellGrid("Nodes by load", cells, isNamed ? "heat.named" : "heat", { "--letters": letters }),
     h(
       "div.legend",
       h("span.row", "0%", h("span.ramp"), "100%"),

@@ -8,20 +8,22 @@ import { number } from "../format.js";
 
 /**
  * @template T
- * @typedef {{title: string, cell: (row: T) => Child, look?: "number", width?: string, minor?: true}} Column
+ * @typedef {{title: string, cell: (row: T) => Child, look?: "number", width?: string, minor?: true, leads?: true}} Column
  */
 
 /**
  * Widths are fixed, so that columns stay put while their contents change. A narrow window hides `minor` ones.
+ * On a phone each row is a block, which opens with the columns that lead.
  * @template T @param {Column<T>[]} columns @param {T[]} rows @param {(row: T) => string | number} key
  * @param {string | number} [chosen] The key of a row to mark.
  */
 export function table(columns, rows, key, chosen) {
   /** @param {Column<T>} column */
-  const classes = ({ look, minor }) => `${look ?? "text"}${minor ? ".minor" : ""}`;
+  const classes = ({ look, minor, leads }) =>
+    [look ?? "text", minor && "minor", leads && "leads"].filter(Boolean).join(".");
   const titles = columns.map((it) => h(`th.${classes(it)}`, { css: { width: it.width ?? "auto" } }, it.title));
   const body = rows.map((row) => {
-    const cells = columns.map((column) => h(`td.${classes(column)}`, column.cell(row)));
+    const cells = columns.map((column) => h(`td.${classes(column)}`, { "data-title": column.title }, column.cell(row)));
     return h("tr", { key: key(row), "aria-current": key(row) === chosen || null }, cells);
   });
   return h("div.table", h("table", h("thead", h("tr", titles)), h("tbody", body)));

@@ -1,8 +1,10 @@
-// The bar above every page: navigation and its shortcuts, the theme, and warnings about the master.
+// The bar above every page: navigation and its shortcuts, the theme, signing out, and warnings about the master.
 
+import { signOut } from "../api.js";
 import { h, part } from "../dom.js";
 import { time } from "../format.js";
 import { redraw } from "../signals.js";
+import { change } from "./steering.js";
 
 /** @import { Me, Status } from "../types.js" */
 /** @typedef {{me: Me | null, status: Status | null, heardAt: number | null, lost: boolean}} Standing */
@@ -41,6 +43,7 @@ export function topBar(path, standing) {
       status && h("span.pulse", { "data-state": lost ? "failed" : "up" }, lost ? "Offline" : "Live"),
       me && h("span.muted.who", { title: `Signed in with the ${me.role} token ${me.name}` }, me.name),
       h("button.quiet", { onclick: nextTheme }, `Theme: ${root.dataset.theme}`),
+      me && h("button.quiet", { onclick: () => change(signOut(), "Signed out.") }, "Sign out"),
     ),
     warning(standing),
   ];

@@ -1,45 +1,100 @@
 // The buttons that steer a job, a group or one task.
 
+import { get, post } from "../../api.js";
 import { unfinished } from "../../counts.js";
 import { h } from "../../dom.js";
-import { plural } from "../../format.js";
-import { button } from "../../widgets/basics.js";
-import { ask, change } from "../../widgets/steering.js";
+import { number, plural, sum } from "../../format.js";
+import { ask, button, change, complain } from "../../widgets/steering.js";
 
-/** @import { Counts, Job } from "../../types.js" */
+/** @import { Group, Job, Range, Task, TaskState } from "../../types.js" */
 /** @typedef {{group?: string, tasks?: string, succeeded?: boolean}} Selection */
 
 const PRIORITY = { name: "priority", type: "number", required: "", min: -(2 ** 31), max: 2 ** 31 - 1 };
+const DONE = { retry: "Retrying", waive: "Waived", cancel: "Cancelled" };
 
-/** @param {Job} job @param {string} verb @param {Selection} selection @param {string} done */
-const steer = (job, verb, selection, done) =>
-  change(`/jobs/${job.id}/${verb}`, selection, ({ tasks }) => `${done} ${plural(tasks, "task")}.`);
+/** @param {Job} job */
+const jobName = ({ id, name }) => (name ? `job ${id} (${name})` : `job ${id}`);
+
+/** @param {Range[]} ranges */
+const count = (ranges) => sum(ranges, (range) => range.count);
+
+/** @param {Job} job @param {keyof DONE} verb @param {Selection[]} selections */
+function steer(job, verb, selections) {
+  const send = async () => {
+    let total = 0;
+    for (const { group, tasks, succeeded } of selections) {
+      total += (await post(`/jobs/${job.id}/${verb}`, { group, tasks, succeeded })).tasks;
+    }
+    return total;
+  };
+  change(send(), (total) => `${DONE[verb]} ${plural(total, "task")}.`);
+}
 
 /**
- * Retry, waive and cancel for some tasks.
- * @param {Job} job @param {Selection} selection @param {Counts} counts Their states. @param {string} noun What they make up.
+ * Finds out which tasks are in some states now, so that a question can count them and its answer concern only those.
+ * @param {Job} job @param {Group | undefined} group @param {TaskState[]} states
+ * @param {(ranges: Range[][]) => void} use Gets each state's, unless the user has left the page.
  */
-export function taskActions(job, selection, counts, noun) {
-  const canRetry = counts.failed + counts.cancelled + (selection.succeeded ? counts.succeeded + counts.waived : 0) > 0;
-  const { group, tasks } = selection;
+function pin(job, group, states, use) {
+  const { hash } = location;
+  const found = Promise.all(states.map((state) => get(`/jobs/${job.id}/ranges`, { group: group?.name, state })));
+  found.then((ranges) => location.hash === hash && use(ranges), complain);
+}
+
+/** @param {Job} job @param {string} target @param {Range[][]} ranges The failed tasks, and the cancelled ones. */
+function askToRetry(job, target, [failed, cancelled]) {
+  const [first, noun] = failed.length ? [failed, "failed task"] : [cancelled, "cancelled task"];
+  const more = `Also retry ${plural(count(cancelled), "cancelled task")}`;
+  const details = [
+    h("p", "What was skipped because of them runs afterwards."),
+    first === failed && cancelled.length > 0 && h("label.tick", h("input", { type: "checkbox", name: "more" }), more),
+  ];
+  ask(`Retry ${plural(count(first), noun)} of ${target}?`, details, "Retry", (fields) =>
+    steer(job, "retry", fields.has("more") ? [...failed, ...cancelled] : first),
+  );
+}
+
+/** @param {Job} job @param {string} what @param {Selection[]} selections */
+function askToWaive(job, what, selections) {
+  const details = h("p", "The failure is written off, and whatever depends on it runs anyway.");
+  ask(`Waive ${what}?`, details, "Waive", () => steer(job, "waive", selections));
+}
+
+/** Retry, waive and cancel for a group, or else for the whole job. @param {Job} job @param {Group} [group] */
+export function bulkActions(job, group) {
+  const { tasks } = group ?? job;
+  const target = group ? `group ${group.name} of ${jobName(job)}` : jobName(job);
+  const retry = () => pin(job, group, ["failed", "cancelled"], (ranges) => askToRetry(job, target, ranges));
   const waive = () =>
-    ask(
-      `Waive ${plural(counts.failed, "failed task")}?`,
-      h("p", "The failure is written off, and whatever depends on it runs anyway."),
-      "Waive",
-      () => steer(job, "waive", { group, tasks }, "Waived"),
+    pin(job, group, ["failed"], ([failed]) =>
+      askToWaive(job, `${plural(count(failed), "failed task")} of ${target}`, failed),
     );
+  const left = number(unfinished(tasks) + tasks.skipped);
   const cancel = () =>
     ask(
-      `Cancel this ${noun}?`,
-      h("p", `This stops ${plural(unfinished(counts), "unfinished task")}. You can retry them later.`),
-      `Cancel ${noun}`,
-      () => steer(job, "cancel", { group, tasks }, "Cancelled"),
+      `Cancel ${target}?`,
+      h("p", `This stops all its tasks that run or are yet to run: ${left} at the moment. You can retry them later.`),
+      group ? "Cancel group" : "Cancel job",
+      () => steer(job, "cancel", [{ group: group?.name }]),
     );
   return [
-    button("Retry", canRetry, () => steer(job, "retry", selection, "Retrying")),
-    button("Waive", counts.failed > 0, waive),
-    button("Cancel", unfinished(counts) > 0, cancel),
+    button("Retry", tasks.failed + tasks.cancelled > 0, retry),
+    button("Waive", tasks.failed > 0, waive),
+    button("Cancel", unfinished(tasks) > 0, cancel),
+  ];
+}
+
+/** @param {Job} job @param {Task} task */
+export function taskActions(job, { group, index, state }) {
+  const [one, target] = [{ group, tasks: String(index) }, `task ${index} in group ${group} of ${jobName(job)}`];
+  const succeeded = state === "succeeded" || state === "waived";
+  const cancel = () =>
+    ask(`Cancel ${target}?`, h("p", "You can retry it later."), "Cancel task", () => steer(job, "cancel", [one]));
+  const canRetry = succeeded || state === "failed" || state === "cancelled";
+  return [
+    button("Retry", canRetry, () => steer(job, "retry", [{ ...one, succeeded }])),
+    button("Waive", state === "failed", () => askToWaive(job, target, [one])),
+    button("Cancel", ["blocked", "waiting", "running"].includes(state), cancel),
   ];
 }
 
@@ -49,19 +104,19 @@ export function jobActions(job) {
   const isOpen = !job.finished_at;
   const setPriority = () =>
     ask(
-      `Priority of job ${job.id}`,
+      `Priority of ${jobName(job)}`,
       h("label", "Higher goes first within the account.", h("input", { ...PRIORITY, value: job.priority })),
       "Set priority",
       (fields) => {
         const priority = Number(fields.get("priority"));
-        change(`${path}/priority`, { priority }, () => `The priority is now ${priority}.`);
+        change(post(`${path}/priority`, { priority }), `The priority is now ${priority}.`);
       },
     );
   return [
     job.state === "paused"
-      ? button("Resume", true, () => change(`${path}/resume`, {}, () => "Resumed."))
-      : button("Pause", isOpen, () => change(`${path}/pause`, {}, () => "Paused. Running tasks carry on.")),
+      ? button("Resume", true, () => change(post(`${path}/resume`), "Resumed."))
+      : button("Pause", isOpen, () => change(post(`${path}/pause`), "Paused. Running tasks carry on.")),
     button("Priority", isOpen, setPriority),
-    taskActions(job, {}, job.tasks, "job"),
+    bulkActions(job),
   ];
 }

@@ -1,9 +1,8 @@
 // A job's groups: a graph of their dependencies, or a table if there are too many to draw.
 
 import { withQuery } from "../../address.js";
-import { ended, total } from "../../counts.js";
+import { tally } from "../../counts.js";
 import { h } from "../../dom.js";
-import { number } from "../../format.js";
 import { card, clipped } from "../../widgets/basics.js";
 import { progress } from "../../widgets/progress.js";
 import { paging, table } from "../../widgets/table.js";
@@ -14,13 +13,35 @@ import { paging, table } from "../../widgets/table.js";
 
 const MOST_BOXES = 24;
 const PAGE = 10;
-const [WIDTH, HEIGHT, COLUMN, ROW] = [156, 60, 200, 76];
+const [WIDTH, HEIGHT, COLUMN, ROW] = [176, 72, 220, 88];
+/** The kinds of dependency, each with the class of its arrows and its name. */
+const KINDS = /** @type {const} */ ([
+  ["after", "all", "after all"],
+  ["after_each", "each", "task by task"],
+  ["after_any", "any", "however it ends"],
+  ["after_failure", "failure", "only if it fails"],
+]);
 
 /** @param {Group} group */
-const upstream = (group) => [...group.after, ...group.after_each];
+export const upstream = (group) => KINDS.flatMap(([kind]) => group[kind] ?? []);
 
-/** @param {Group} group */
-const tally = ({ tasks }) => `${number(ended(tasks))} / ${number(total(tasks))}`;
+/** Those that need a look first: failed, running, waiting, and then the rest. @param {Group[]} groups */
+export function byUrgency(groups) {
+  const rank = (/** @type {Group} */ { tasks }) => [tasks.failed, tasks.running, tasks.waiting, 1].findIndex(Boolean);
+  return [...groups].sort((a, b) => rank(a) - rank(b));
+}
+
+/** The boxes that have been scrolled into view. @type {WeakSet<HTMLElement>} */
+const revealed = new WeakSet();
+
+/** @param {HTMLElement} box */
+function reveal(box) {
+  const scroller = box.closest(".scroller");
+  if (!scroller || revealed.has(box)) return;
+  revealed.add(box);
+  const [left, top] = [box.offsetLeft + COLUMN - scroller.clientWidth, box.offsetTop + ROW - scroller.clientHeight];
+  scroller.scrollTo(Math.max(scroller.scrollLeft, left), Math.max(scroller.scrollTop, top));
+}
 
 /** Puts each group one column to the right of the last thing that it waits for. @param {Group[]} groups */
 function layOut(groups) {
@@ -56,14 +77,11 @@ function arrow(from, to, boxes) {
   /** @param {number} x @param {number} fromY @param {number} toY */
   const bend = (x, fromY, toY) => `C${x + gap / 2},${fromY} ${x + gap / 3},${toY} ${x + gap - 8},${toY}`;
   const route = `${isBarred ? bend(x1, y1, lane) : ""}H${x2 - gap}${bend(x2 - gap, isBarred ? lane : y1, y2)}`;
-  const isEach = to.group?.after_each.includes(from.name);
-  return [
-    h(isEach ? "path.each" : "path", { d: `M${x1},${y1}${route}` }),
-    h("path.head", { d: `M${x2},${y2}l-7,-4v8z` }),
-  ];
+  const look = KINDS.find(([kind]) => to.group?.[kind]?.includes(from.name))?.[1];
+  return [h(`path.${look}`, { d: `M${x1},${y1}${route}` }), h("path.head", { d: `M${x2},${y2}l-7,-4v8z` })];
 }
 
-/** @param {Box[]} boxes @param {Group} chosen @param {(group: Group) => string} link */
+/** @param {Box[]} boxes @param {Group | undefined} chosen @param {(group: Group) => string} link */
 function graph(boxes, chosen, link) {
   const arrows = boxes.map((to) =>
     boxes.filter((from) => to.group && upstream(to.group).includes(from.name)).map((from) => arrow(from, to, boxes)),
@@ -77,8 +95,13 @@ function graph(boxes, chosen, link) {
         h("b", `Job ${name}`),
         h("span.muted", "an earlier job"),
       );
-    const properties = { css, href: link(group), "aria-current": group === chosen };
-    return h("a.box", properties, h("b", clipped(name)), h("span.muted", tally(group)), progress(group.tasks));
+    const properties = {
+      css,
+      href: link(group),
+      "aria-current": group === chosen,
+      after: group === chosen ? reveal : null,
+    };
+    return h("a.box", properties, h("b", clipped(name)), h("span.muted", tally(group.tasks)), progress(group.tasks));
   });
   const width = `${Math.max(...boxes.map((box) => box.column)) * COLUMN + WIDTH}px`;
   const height = `${Math.max(...boxes.map((box) => box.row)) * ROW + HEIGHT}px`;
@@ -88,29 +111,31 @@ function graph(boxes, chosen, link) {
   );
 }
 
-/** @param {Address} address @param {Group[]} groups @param {Group} chosen */
+/** @param {Address} address @param {Group[]} groups @param {Group} [chosen] */
 export function groupsCard(address, groups, chosen) {
   const link = (/** @type {Group} */ { name }) =>
     withQuery(`#${address.path}`, { group: name, groups: address.query.groups });
   if (groups.length <= MOST_BOXES && new Set(groups.flatMap(upstream)).size <= MOST_BOXES) {
     const key = h(
       "div.legend",
-      groups.some((group) => group.after.length) && h("span.row", h("span.stroke"), "after all"),
-      groups.some((group) => group.after_each.length) && h("span.row", h("span.stroke.each"), "task by task"),
+      KINDS.map(
+        ([kind, look, name]) =>
+          groups.some((group) => group[kind]?.length) && h("span.row", h(`span.stroke.${look}`), name),
+      ),
     );
     return card("Groups", key, graph(layOut(groups), chosen, link));
   }
   const { start, end, links } = paging(address, groups.length, PAGE, "groups");
   /** @type {import("../../widgets/table.js").Column<Group>[]} */
   const columns = [
-    { title: "Group", cell: (group) => clipped(group.name, link(group)) },
+    { title: "Group", leads: true, cell: (group) => clipped(group.name, link(group)) },
     { title: "Waits for", cell: (group) => clipped(upstream(group).slice(0, MOST_BOXES).join(", ")) },
-    { title: "Tasks ended", cell: (group) => h("div.meter", h("div", tally(group)), progress(group.tasks)) },
+    { title: "Tasks run", cell: (group) => h("div.meter", h("div", tally(group.tasks)), progress(group.tasks)) },
   ];
   return card(
     "Groups",
-    null,
-    table(columns, groups.slice(start, end), ({ name }) => name, chosen.name),
+    h("span.muted", "Failed, running and waiting ones first"),
+    table(columns, byUrgency(groups).slice(start, end), ({ name }) => name, chosen?.name),
     links,
   );
 }

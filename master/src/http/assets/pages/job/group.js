@@ -7,9 +7,9 @@ import { bytes, duration, elapsed, number, plural } from "../../format.js";
 import { badge, card, clipped, empty, facts } from "../../widgets/basics.js";
 import { jump, tabs } from "../../widgets/filters.js";
 import { paging, table } from "../../widgets/table.js";
-import { taskActions } from "./actions.js";
+import { bulkActions } from "./actions.js";
 import { taskGrid } from "./grid.js";
-import { result } from "./task.js";
+import { inputOf, result, stateOf } from "./task.js";
 
 /** @import { Address } from "../../address.js" */
 /** @import { Attempt, Group, Job, Needs, Task } from "../../types.js" */
@@ -51,23 +51,26 @@ function usage({ used, needs }) {
   ];
 }
 
-/** @param {Address} address @returns {import("../../widgets/table.js").Column<Task>[]} */
-function columns(address) {
+/** @param {Address} address @param {boolean} hasInputs @returns {import("../../widgets/table.js").Column<Task>[]} */
+function columns(address, hasInputs) {
   /** @param {(attempt: Attempt) => string} text @returns {(task: Task) => import("../../dom.js").Child} */
   const latest = (text) => (task) => task.attempts.slice(-1).map((attempt) => clipped(text(attempt)));
+  const trouble = latest((attempt) => (attempt.outcome === "succeeded" ? "" : result(attempt)));
+  const state = (/** @type {Task} */ task) => [badge(stateOf(task)), h("small.muted", trouble(task))];
   return [
     {
       title: "Task",
-      width: "6rem",
+      width: "5.25rem",
+      leads: true,
       cell: ({ index }) => clipped(String(index), address.with({ task: index, attempt: null })),
     },
-    { title: "State", width: "7.5rem", cell: (task) => badge(task.state) },
+    ...(hasInputs ? [{ title: "Input", cell: (/** @type {Task} */ task) => clipped(inputOf(task) ?? "") }] : []),
+    { title: "State", width: "7.5rem", leads: true, cell: state },
     { title: "Node", cell: latest((attempt) => attempt.node) },
-    { title: "Result", cell: latest(result) },
-    { title: "Attempts", width: "5rem", look: "number", cell: (task) => task.attempts.length || "" },
+    { title: "Tries", width: "3rem", look: "number", cell: (task) => task.attempts.length || "" },
     {
       title: "Time",
-      width: "6rem",
+      width: "5.25rem",
       look: "number",
       cell: latest((attempt) => elapsed(attempt.started_at, attempt.ended_at)),
     },
@@ -87,7 +90,7 @@ async function taskList(address, job, group) {
   return [
     tabs(address, "state", "Task state", [["", "All"], ...options]),
     tasks.length
-      ? [table(columns(address), tasks, ({ index }) => String(index), address.query.task), links]
+      ? [table(columns(address, tasks.some(inputOf)), tasks, ({ index }) => String(index), address.query.task), links]
       : empty(state ? `No task is ${state}` : "This group has no tasks", null),
   ];
 }
@@ -95,11 +98,12 @@ async function taskList(address, job, group) {
 /** @param {Address} address @param {Job} job @param {Group} group */
 export async function groupCard(address, job, group) {
   const [grid, list] = await Promise.all([taskGrid(address, job, group), taskList(address, job, group)]);
-  const actions = job.groups?.length !== 1 && taskActions(job, { group: group.name }, group.tasks, "group");
+  const actions = job.groups?.length !== 1 && bulkActions(job, group);
   const command = group.command.length
     ? h("pre.program", group.command.map(quoted).join(" "))
     : h("p.muted", "These tasks run no program: they only hold their resources.");
   const toTask = total(group.tasks) > PAGE && jump("Go to task", (task) => address.with({ task, attempt: null }));
   const needs = h("div.card-head", needChips(group.needs), toTask);
-  return () => card(`Group ${group.name}`, actions, command, needs, usage(group), grid(), list);
+  const skipped = group.skipped_because && h("p.muted", `Skipped: ${group.skipped_because}`);
+  return () => card(`Group ${group.name}`, actions, command, needs, skipped, usage(group), grid(), list);
 }

@@ -2,29 +2,33 @@
 
 import { withQuery } from "../../address.js";
 import { get } from "../../api.js";
-import { ended, notePace, timeLeft, total } from "../../counts.js";
+import { ran, total } from "../../counts.js";
 import { h } from "../../dom.js";
 import { elapsed, percent, plural, share, time } from "../../format.js";
-import { badge, card, clipped, empty, facts } from "../../widgets/basics.js";
+import { timesLeft } from "../../pace.js";
+import { badge, card, clipped, empty, facts, itemHeading } from "../../widgets/basics.js";
 import { progress, progressLegend } from "../../widgets/progress.js";
 import { jobActions } from "./actions.js";
-import { groupsCard } from "./graph.js";
+import { byUrgency, groupsCard, upstream } from "./graph.js";
 import { groupCard } from "./group.js";
 import { taskCard } from "./task.js";
 
 /** @import { Address } from "../../address.js" */
-/** @import { Group, Job, Page, Why } from "../../types.js" */
+/** @import { Child } from "../../dom.js" */
+/** @import { Group, Job, Me, Page, Why } from "../../types.js" */
 
 const MOST_REASONS = 8;
 
-/** @param {Job} job */
-function summary(job) {
+/** @param {Job} job @param {string} [timeLeft] */
+function summary(job, timeLeft) {
   const figures = facts([
-    ["Progress", `${percent(share(ended(job.tasks), total(job.tasks)))} of ${plural(total(job.tasks), "task")}`],
+    ["Progress", `${percent(share(ran(job.tasks), total(job.tasks)))} of ${plural(total(job.tasks), "task")} ran`],
     ["Elapsed", elapsed(job.submitted_at, job.finished_at)],
-    job.finished_at ? ["Finished", time(job.finished_at)] : ["Time left", timeLeft(job) ?? "–"],
+    job.finished_at ? ["Finished", time(job.finished_at)] : ["Time left", timeLeft ?? "–"],
+    ["Begins", job.begin_at ? time(job.begin_at) : null],
     ["Account", clipped(job.account, withQuery("#/jobs", { account: job.account }))],
     ["Priority", job.priority],
+    ["Notifies", job.notify?.length ? clipped(job.notify.join(", ")) : null],
     ["Submitted", clipped(`${time(job.submitted_at)} by ${job.submitted_by}`)],
   ]);
   return h(
@@ -38,7 +42,10 @@ function summary(job) {
 
 /** @param {Why[]} reasons */
 function whyCard(reasons) {
-  const items = reasons
+  // A group that waits for another, or was skipped, is only the effect of something else.
+  const rank = (/** @type {Why} */ { reason }) => ["skipped", "dependency"].indexOf(reason);
+  const items = [...reasons]
+    .sort((a, b) => rank(a) - rank(b))
     .slice(0, MOST_REASONS)
     .map(({ group, tasks, reason, detail }) =>
       h(
@@ -54,48 +61,51 @@ function whyCard(reasons) {
   return card(title, null, items.length ? h("ul.reasons", items) : h("p.muted", "No task is waiting."), more);
 }
 
-/** The group that most needs a look. @param {Group[]} groups */
-function foremost(groups) {
-  const states = /** @type {const} */ (["failed", "running", "waiting"]);
-  return states.map((state) => groups.find((group) => group.tasks[state] > 0)).find(Boolean) ?? groups[0];
+/**
+ * The group that the address names. If it names none, one is chosen, and stays so whatever happens in the others.
+ * @param {Address} address @param {Group[]} groups
+ */
+function chosen(address, groups) {
+  if (!address.query.group) {
+    address.query.group = byUrgency(groups)[0].name;
+    if (location.hash === address.hash) history.replaceState(history.state, "", address.with({}));
+  }
+  return groups.find(({ name }) => name === address.query.group);
 }
 
-/** @param {Address} address @param {Job} job @param {Group[]} groups */
-async function details(address, job, groups) {
-  const group = groups.find(({ name }) => name === address.query.group) ?? foremost(groups);
-  // Once shown, a group stays chosen, whatever happens in the others.
-  if (location.hash === address.hash && address.query.group !== group.name) {
-    history.replaceState(null, "", address.with({ group: group.name }));
-  }
-  address.query.group = group.name;
-  const [reasons, tasks, task] = await Promise.all([
+/** @param {Address} address @param {Job} job @param {Group} [group] */
+async function taskCards(address, job, group) {
+  const back = h("a", { href: `#${address.path}` }, "Show the job");
+  const missing = empty("No such group", [`Job ${job.id} has no group ${address.query.group}. `, back]);
+  if (!group) return () => h("div.card", missing);
+  const [tasks, task] = await Promise.all([groupCard(address, job, group), taskCard(address, job, group)]);
+  return () => h("div.columns.tasks", tasks(), task());
+}
+
+/** @param {Address} address @param {Job} job @param {Group[]} groups @param {Child} progress */
+async function details(address, job, groups, progress) {
+  const group = chosen(address, groups);
+  const [reasons, tasks] = await Promise.all([
     job.finished_at && !job.tasks.skipped ? null : get(`/jobs/${job.id}/why`),
-    groupCard(address, job, group),
-    taskCard(address, job, group),
+    taskCards(address, job, group),
   ]);
-  const hasGraph = groups.length > 1 || group.after.length + group.after_each.length > 0;
+  const hasGraph = groups.length > 1 || upstream(groups[0]).length > 0;
   return () => [
-    hasGraph && summary(job),
-    h(
-      "div.columns.lopsided",
-      hasGraph ? groupsCard(address, groups, group) : summary(job),
-      reasons && whyCard(reasons),
-    ),
-    h("div.columns.tasks", tasks(), task),
+    hasGraph && progress,
+    h("div.columns.lopsided", hasGraph ? groupsCard(address, groups, group) : progress, reasons && whyCard(reasons)),
+    tasks(),
   ];
 }
 
-/** @param {Address} address @returns {Promise<Page>} */
-export async function jobPage(address) {
+/** @param {Address} address @param {Me} me @returns {Promise<Page>} */
+export async function jobPage(address, me) {
   /** @type {Job} */
   const job = await get(address.path);
-  notePace([job]);
+  const progress = summary(job, (await timesLeft([job], me)).get(job.id));
   const advice = `Only a token of ${job.account}, or an admin's, may see its tasks and steer it.`;
   const body = job.groups?.length
-    ? await details(address, job, job.groups)
-    : () => [summary(job), h("div.card", empty("This job belongs to another account", advice))];
-  const trail = h("p.muted", h("a", { href: "#/jobs" }, "Jobs"), ` / ${job.id}`);
-  const title = h("div", trail, h("div.row.title", h("h1.clipped", { title: job.name }, job.name), badge(job.state)));
-  const draw = () => [h("div.heading", title, job.groups?.length ? h("div.row", jobActions(job)) : null), body()];
+    ? await details(address, job, job.groups, progress)
+    : () => [progress, h("div.card", empty("This job belongs to another account", advice))];
+  const draw = () => [itemHeading("Jobs", job.id, job.name, badge(job.state), job.groups && jobActions(job)), body()];
   return { title: `Job ${job.id} ${job.state}`, draw };
 }

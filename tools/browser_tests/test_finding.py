@@ -1,0 +1,71 @@
+"""Which job was that, what is on this node, and who holds the licence?"""
+
+import re
+
+import pytest
+from playwright.sync_api import Page, expect
+
+from cluster import Cluster
+
+
+@pytest.mark.failing_requests
+def test_jobs_are_searched_and_the_address_holds_the_search(cluster: Cluster, page: Page) -> None:
+    cluster.add_worker()
+    cluster.await_state(cluster.submit(name="Shadow 50%", sleep=0), "succeeded")
+    cluster.run("token", "create", "--account", "lighting", "--name", "ana", "--out", "ana.access")
+    cluster.run("--access", "ana.access", "submit", "--name", "beauty", "--where", "zone=none", "--", "true")
+    page.goto(cluster.url("/jobs"))
+    names = page.locator("tbody a")
+    searches = [
+        ("Name", "w 50%", ["Shadow 50%"]),
+        ("Submitted by", "ana", ["beauty"]),
+        ("Ran on node", "node-1", ["Shadow 50%"]),
+        ("Since", "2099-01-01", []),
+        ("Until", "1d", []),
+    ]
+    for field, text, found in searches:
+        expect(names).to_have_count(2)
+        box = page.get_by_role("searchbox", name=field)
+        box.fill(text)
+        page.reload()
+        expect(box).to_have_value(text)
+        expect(names).to_have_text(found)
+        box.clear()
+    page.get_by_role("link", name="Mine").click()
+    expect(names).to_have_text(["Shadow 50%"])
+    page.get_by_role("searchbox", name="Since").fill("soonish")
+    expect(page.get_by_role("main")).to_contain_text("soonish")
+    expect(page.get_by_role("searchbox", name="Since")).to_be_focused()
+
+
+def test_a_node_shows_its_tasks_and_when_its_drain_ends(cluster: Cluster, page: Page) -> None:
+    cluster.add_worker()
+    cluster.submit(name="bounded", account="lighting", cpus=2, sleep="10m", time_limit="3h")
+    open_ended = cluster.submit(name="open", sleep="10m")
+    page.get_by_role("link", name="node-1: Cores booked 75%").click()
+    expect(page.get_by_role("row", name="bounded")).to_contain_text("lightingadmin2 cores")
+    summary = page.get_by_role("region", name="Summary")
+    expect(summary).to_contain_text("A drain would endUnknown: 1 task without a time limit")
+    cluster.run("cancel", str(open_ended))
+    cluster.run("node", "drain", "node-1", "--reason", "new fan")
+    expect(summary).to_contain_text(re.compile(r"The drain endsBy .*, in (2h 5\dm|3h 0m)Drained fornew fan"))
+    page.get_by_role("link", name="1 bounded").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("bounded")
+
+
+def test_a_licence_shows_who_holds_it(cluster: Cluster, page: Page) -> None:
+    cluster.add_worker()
+    cluster.submit(name="comp", array="1-3", sleep="10m", limit="nuke")
+    page.goto(cluster.url("/accounts"))
+    licence = page.get_by_role("region", name="Licence nuke")
+    expect(licence).to_contain_text("2 of 2 taken")
+    expect(licence.get_by_role("link", name="1 comp")).to_have_count(2)
+
+
+def test_a_task_list_shows_what_sets_each_task_apart(cluster: Cluster, page: Page) -> None:
+    for tasks, text in [
+        ({"lines": ["a.exr", "b.exr"]}, "b.exr"),
+        ({"frames": "1-20", "chunk": 10}, "frames 11-20"),
+    ]:
+        page.goto(cluster.url(f"/jobs/{cluster.submit(command=['true'], **tasks)}"))
+        expect(page.locator("tbody tr").last).to_contain_text(text)
