@@ -78,12 +78,14 @@ async function refresh() {
   const moved = address.path !== shown.address.path;
   const turned = address.query.before !== shown.address.query.before;
   shown = { address, page: page ?? (moved ? loadingPage() : shown.page) };
-  if (moved) {
-    dropQuestion();
-    main.replaceChildren();
-    main.focus({ preventScroll: true });
-  }
-  arrive(draw, moved || turned);
+  arrive(moved ? drawAfresh : draw, moved || turned);
+}
+
+function drawAfresh() {
+  dropQuestion();
+  main.replaceChildren();
+  main.focus({ preventScroll: true });
+  draw();
 }
 
 function draw() {
