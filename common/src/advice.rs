@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::{
-    demands::{Target, differs_by_task, target},
+    demands::{differs_by_task, target},
     layout::Layout,
     placeholders::{Lengths, applying},
     spec::GroupSpec,
@@ -13,7 +13,7 @@ use crate::{
 const MAX_WARNINGS: usize = 10;
 
 /// The group that first writes to each path.
-type Writers<'a> = HashMap<Target<'a>, &'a str>;
+type Writers<'a> = HashMap<String, &'a str>;
 
 pub(crate) fn warnings<'a>(groups: impl ExactSizeIterator<Item = (&'a GroupSpec, &'a Layout)>) -> Vec<String> {
     let (several, mut writers) = (groups.len() > 1, Writers::new());
@@ -28,11 +28,11 @@ pub(crate) fn warnings<'a>(groups: impl ExactSizeIterator<Item = (&'a GroupSpec,
 
 fn shared_files<'a>(group: &'a GroupSpec, tasks: u32, lengths: &Lengths, writers: &mut Writers<'a>) -> Vec<String> {
     let mut files: Vec<_> =
-        group.launch.output_files().filter_map(|(option, path)| Some((option, target(group, path)?))).collect();
-    files.dedup_by_key(|(_, target)| *target);
-    let warning = |(option, target @ (_, path)): (&str, Target<'a>)| {
-        let (first, shown) = (*writers.entry(target).or_insert(&group.name), excerpt(path));
-        if tasks > 1 && !differs_by_task(target, lengths) {
+        group.launch.output_files().filter_map(|(option, path)| Some((option, path, target(group, path)?))).collect();
+    files.dedup_by(|one, other| one.2 == other.2);
+    let warning = |(option, path, target): (&str, &str, String)| {
+        let (first, shown) = (*writers.entry(target.clone()).or_insert(&group.name), excerpt(path));
+        if tasks > 1 && !differs_by_task(group, &target, lengths) {
             let also = if group.launch.no_expand { ", and drop --no-expand," } else { "" };
             Some(format!(
                 "all {tasks} tasks append to {option} `{shown}`; put {{task}} in the path{also} to give each its own file"

@@ -1,33 +1,37 @@
 //! What a new job demands of its workers: which output files are shared, and which capabilities that takes.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, path::{Component, Path, PathBuf}, sync::Arc};
 
 use crate::{
     layout::Layout,
     offer::Capability,
     placeholders::{Lengths, Name, applying},
-    spec::{Destination, GroupSpec},
+    spec::{Destination, GroupSpec, TaskSet},
 };
 
-/// A path, and the folder that it starts from.
-pub(crate) type Target<'a> = (Option<&'a str>, &'a str);
-
-/// Where an output path of a group leads. A device is no file.
-pub(crate) fn target<'a>(group: &'a GroupSpec, path: &'a str) -> Option<Target<'a>> {
-    let is_device = path.starts_with("/dev/") && !path.starts_with("/dev/shm/");
-    (!is_device).then_some((group.launch.cwd.as_deref().filter(|_| !path.starts_with('/')), path))
-}
-
-fn names((folder, path): Target, lengths: &Lengths) -> Vec<Name> {
-    folder.into_iter().chain([path]).flat_map(|text| applying(text, lengths)).map(|found| found.name).collect()
+/// Where an output path of a group leads, in one spelling. Links are not followed, and a device is no file.
+pub(crate) fn target(group: &GroupSpec, path: &str) -> Option<String> {
+    let mut plain = PathBuf::new();
+    for part in Path::new(group.launch.cwd.as_deref().unwrap_or_default()).join(path).components() {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir if plain.file_name().is_some() => _ = plain.pop(),
+            _ => plain.push(part),
+        }
+    }
+    (!plain.starts_with("/dev") || plain.starts_with("/dev/shm")).then(|| plain.display().to_string())
 }
 
 /// Whether a target is another file for each task.
-pub(crate) fn differs_by_task(target: Target, lengths: &Lengths) -> bool {
-    names(target, lengths).iter().any(|name| !matches!(name, Name::Job | Name::Attempt))
+pub(crate) fn differs_by_task(group: &GroupSpec, target: &str, lengths: &Lengths) -> bool {
+    applying(target, lengths).any(|found| match (found.name, &group.tasks) {
+        (Name::Job | Name::Attempt, _) => false,
+        (Name::Line, TaskSet::Lines(lines)) => lines.are_distinct(),
+        _ => true,
+    })
 }
 
-fn targets(group: &GroupSpec) -> [Option<Target<'_>>; 2] {
+fn targets(group: &GroupSpec) -> [Option<String>; 2] {
     [&group.launch.stdout, &group.launch.stderr].map(|destination| match destination {
         Destination::File(path) => target(group, path),
         Destination::Kept | Destination::Discarded => None,
@@ -45,7 +49,7 @@ pub(crate) fn note(groups: &mut [(GroupSpec, Layout)]) {
         }
     }
     let demands =
-        Vec::from_iter(groups.iter().map(|(group, layout)| of_group(group, layout, |target| writers[&target].1)));
+        Vec::from_iter(groups.iter().map(|(group, layout)| of_group(group, layout, |target| writers[target].1)));
     for ((group, _), (shared, capabilities)) in groups.iter_mut().zip(demands) {
         if group.launch.shared != shared {
             Arc::make_mut(&mut group.launch).shared = shared;
@@ -54,19 +58,19 @@ pub(crate) fn note(groups: &mut [(GroupSpec, Layout)]) {
     }
 }
 
-fn of_group<'a>(
-    group: &'a GroupSpec,
+fn of_group(
+    group: &GroupSpec,
     layout: &Layout,
-    has_other_groups: impl Fn(Target<'a>) -> bool,
+    has_other_groups: impl Fn(&str) -> bool,
 ) -> ([bool; 2], Vec<Capability>) {
     let launch = &group.launch;
     if launch.command.is_empty() {
         return Default::default();
     }
     let (lengths, targets) = (Lengths::longest(group, layout), targets(group));
-    let is_shared = |target| has_other_groups(target) || (layout.count() > 1 && !differs_by_task(target, &lengths));
-    let shared = targets.map(|target| target.is_some_and(is_shared));
-    let is_retried = |target: &Target| group.retries > 0 && !names(*target, &lengths).contains(&Name::Attempt);
+    let is_shared = |target: &str| has_other_groups(target) || (layout.count() > 1 && !differs_by_task(group, target, &lengths));
+    let shared = targets.each_ref().map(|target| target.as_deref().is_some_and(is_shared));
+    let is_retried = |target: &String| group.retries > 0 && applying(target, &lengths).all(|it| it.name != Name::Attempt);
     let appends = shared.contains(&true) || targets.iter().flatten().any(is_retried);
 
     let texts = launch.command.iter().map(String::as_str).chain(launch.output_files().map(|(_, path)| path));
@@ -91,6 +95,10 @@ mod tests {
             ("retries = 1; stdout = '/o'", [false, false], &[Append]),
             ("array = '1-3'; stderr = '/o{job}'", [false, true], &[Append]),
             ("array = '1-3'; stdout = '/o{line}'", [true, false], &[Append]),
+            ("lines = ['x', 'y']; stdout = '/o{line}'", [false, false], &[]),
+            ("lines = ['x', 'y', 'x']; stdout = '/o{line}'", [true, false], &[Append]),
+            ("array = '1-3'; stdout = '/d{task}/../o'", [true, false], &[Append]),
+            ("cwd = '/d'; stdout = './o'; [[groups]]; command = ['y']; stdout = '/d//o'", [true, false], &[Append]),
             ("array = '1-3'; cwd = '/r{task}'; stdout = 'o'", [false, false], &[Placeholders]),
             ("frames = '1-3'; stdout = '/o{first:04}'", [false, false], &[Placeholders]),
             ("stdout = '/o{task}'; [[groups]]; command = ['y']; stderr = '/o{task}'", [true, false], &[Append]),

@@ -63,6 +63,12 @@ impl Lines {
         self.starts.windows(2).map(|bounds| (bounds[1] - bounds[0] - 1) as usize).max().unwrap_or(0)
     }
 
+    pub(crate) fn are_distinct(&self) -> bool {
+        let mut positions = Vec::from_iter(0..self.count() as u32);
+        positions.sort_unstable_by_key(|position| self.get(*position));
+        positions.windows(2).all(|pair| self.get(pair[0]) != self.get(pair[1]))
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = &str> {
         self.text.split_terminator('\n')
     }

@@ -23,7 +23,7 @@ use crate::{
     client::{Client, pick},
     context::{Context, Exit},
     describe,
-    output::{is_closed_pipe, is_hang_up, note, print},
+    output::{note, print},
     unread_input,
 };
 
@@ -64,8 +64,8 @@ async fn attend(
     let lost = match stream(&mut client, Following { job, filter, shared, paces: true }, output, cx).await {
         Ok(lost) => lost,
         Err(error) => {
-            // A local program would die of SIGPIPE or SIGHUP here.
-            if is_closed_pipe(&error) || is_hang_up(&error) {
+            // A local program that could not print would end here too.
+            if error.is::<std::io::Error>() {
                 cancel(&mut client, job).await?;
             }
             return Err(error);

@@ -122,3 +122,27 @@ fn a_task_that_waits_for_its_reader_can_be_cancelled() {
     io::copy(&mut reader, &mut io::sink()).unwrap();
     assert_eq!(run.wait().unwrap().code(), Some(1));
 }
+
+#[test]
+fn a_task_may_lock_the_file_that_it_shares() {
+    let cluster = Cluster::with_cores(2);
+    cluster.allot("run --array 1-2 --stdout out -- flock out seq 30000").exits(0);
+    assert_eq!(cluster.read("out").lines().count(), 60_000);
+}
+
+#[test]
+fn a_first_attempt_replaces_its_file_even_if_it_cannot_enter_its_folder() {
+    let cluster = Cluster::with_cores(1);
+    cluster.write("out", "stale\n");
+    cluster.allot(&format!("run --cwd absent --stdout {} -- echo new", cluster.path("out").display())).exits(1);
+    assert_eq!(cluster.read("out"), "");
+}
+
+#[test]
+fn a_run_that_cannot_print_cancels_its_job() {
+    let cluster = Cluster::with_cores(1);
+    let full = std::fs::File::create("/dev/full").unwrap();
+    let run = cluster.program(ALLOT, &format!("run {}", sh("echo hi; sleep 600"))).stdout(full).output().unwrap();
+    assert_eq!(run.status.code(), Some(1));
+    cluster.ends_as(1, "cancelled");
+}

@@ -48,10 +48,16 @@ pub(crate) fn carries(pid: i32, variables: &[(&str, String)]) -> Option<bool> {
     Some(variables.iter().all(|(name, value)| found.get(OsStr::new(name)).is_some_and(|found| found == &**value)))
 }
 
-/// Its memory with shared pages divided among those that share them. This is slow to read.
+/// Its resident bytes that are the page cache of files which it has mapped.
+pub(crate) fn cached_bytes(pid: i32) -> Option<u64> {
+    Some(Process::new(pid).and_then(|process| process.status()).ok()?.rssfile? * 1024)
+}
+
+/// Its memory without that cache, and with shared pages divided among those that share them. This is slow to read.
 pub(crate) fn proportional_bytes(pid: i32) -> Option<u64> {
     let rollup = Process::new(pid).and_then(|process| process.smaps_rollup()).ok()?;
-    rollup.memory_map_rollup.iter().next()?.extension.map.get("Pss").copied()
+    let sizes = &rollup.memory_map_rollup.iter().next()?.extension.map;
+    Some(sizes.get("Pss")?.saturating_sub(*sizes.get("Pss_File").unwrap_or(&0)))
 }
 
 /// Signals a process, unless its id has passed to another.

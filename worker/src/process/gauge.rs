@@ -26,6 +26,8 @@ pub(super) struct Gauge {
     pub(super) used: Consumption,
     /// The processor time of the runs before this one.
     earlier_us: u64,
+    /// The most page cache that one process had mapped. The kernel's peak for a process includes that.
+    most_cached: u64,
     pause: Duration,
     pub(super) next_look: Uptime,
     /// How many processes the kernel had killed for want of memory, at the first look.
@@ -48,8 +50,11 @@ impl Gauge {
         let enforced = setting.site.cgroup.as_ref().is_some_and(|subtree| subtree.limits_memory);
         let limit = Some(setting.task.mem).filter(|mem| *mem > 0 && !enforced);
         let holders = holders(&members);
-        let resident = || holders.iter().map(|it| it.rss * procfs::page_size());
-        let (sum, largest) = (resident().sum::<u64>(), resident().max().unwrap_or(0));
+        let (mut sum, mut largest) = (0, 0);
+        for (holder, cached) in holders.iter().filter_map(|it| Some((it, processes::cached_bytes(it.pid)?))) {
+            let resident = (holder.rss * procfs::page_size()).saturating_sub(cached);
+            (sum, largest, self.most_cached) = (sum + resident, largest.max(resident), self.most_cached.max(cached));
+        }
         // Resident sizes count a shared page once for each process, so their sum is only an upper bound.
         let matters = limit.is_some_and(|limit| sum > limit) || (sum > largest && sum > self.used.peak_mem);
         let held =
@@ -65,7 +70,8 @@ impl Gauge {
         let cpu_us = self.earlier_us + exit.used.cpu_us + orphans.cpu_us;
         // Of a process that was over before the first look, only the pages that it touched are known.
         let least = if self.used.peak_mem == 0 { exit.touched } else { 0 };
-        self.record(setting, Consumption { cpu_us, peak_mem: exit.used.peak_mem.max(orphans.peak_mem).max(least) });
+        let highest = exit.used.peak_mem.max(orphans.peak_mem).saturating_sub(self.most_cached);
+        self.record(setting, Consumption { cpu_us, peak_mem: highest.max(least) });
     }
 
     /// Whether the kernel has killed any process on the machine for want of memory while the attempt ran.

@@ -44,12 +44,16 @@ fn tick() -> u64 {
     (clock::now().as_nanos() * u128::from(procfs::ticks_per_second()) / 1_000_000_000) as u64
 }
 
+/// Through `take`, which spares the calls that ask for a size that such a file does not have.
+fn read_again(mut file: &File) -> io::Result<String> {
+    file.rewind()?;
+    io::read_to_string(file.take(u64::MAX))
+}
+
 impl Register {
     /// Only holders of the lock reap, so the list cannot lose an entry while it is read.
     fn list(&mut self) -> Vec<i32> {
-        let mut text = String::new();
-        if self.listing.as_mut().is_some_and(|file| file.rewind().and_then(|()| file.read_to_string(&mut text)).is_ok())
-        {
+        if let Some(Ok(text)) = self.listing.as_ref().map(read_again) {
             return text.split_whitespace().filter_map(|pid| pid.parse().ok()).collect();
         }
         // A run that has not named its first process yet may be any child that leads a new session.

@@ -22,6 +22,8 @@ use super::{output::Tap, shared_file::SharedFile};
 
 /// More than Linux passes to any program. Only a job from before the limits on input can pass it.
 const MAX_EXPANDED_BYTES: usize = 8 << 20;
+/// These paths lead to the worker's own streams, and so perhaps to its log.
+const OWN_STREAMS: [&str; 4] = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"];
 
 pub(super) struct Workspace {
     pub(super) folder: PathBuf,
@@ -64,13 +66,15 @@ impl Workspace {
     fn open_files(&mut self, task: &Assignment) -> Result<(), String> {
         for (at, destination) in [&task.launch.stdout, &task.launch.stderr].into_iter().enumerate() {
             let Destination::File(template) = destination else { continue };
-            // Making the file's parents must not make the working folder.
-            self.check_folder()?;
             let path = self.folder.join(path(task, template)?);
+            if path.starts_with(&self.folder) {
+                // Making the file's parents must not make the working folder.
+                self.check_folder()?;
+            }
             let earlier = Values { attempt: 1, ..task.into() };
             let follows =
                 task.attempt.number > 1 && self.folder_at(task, earlier).join(&*expand(template, earlier)) == path;
-            let opened = create(&path, follows || task.launch.shared[at]).and_then(|file| {
+            let opened = create(&path, follows || task.launch.shared[at] || OWN_STREAMS.iter().any(|it| path.starts_with(it))).and_then(|file| {
                 self.merged = self.files[0].as_ref().map_or(Ok(false), |stdout| is_same_file(stdout, &file))?;
                 Ok(file)
             });
