@@ -1,6 +1,10 @@
 //! What a new job demands of its workers: which output files are shared, and which capabilities that takes.
 
-use std::{collections::HashMap, path::{Component, Path, PathBuf}, sync::Arc};
+use std::{
+    collections::HashMap,
+    path::{Component, Path, PathBuf},
+    sync::Arc,
+};
 
 use crate::{
     layout::Layout,
@@ -68,9 +72,11 @@ fn of_group(
         return Default::default();
     }
     let (lengths, targets) = (Lengths::longest(group, layout), targets(group));
-    let is_shared = |target: &str| has_other_groups(target) || (layout.count() > 1 && !differs_by_task(group, target, &lengths));
+    let is_shared =
+        |target: &str| has_other_groups(target) || (layout.count() > 1 && !differs_by_task(group, target, &lengths));
     let shared = targets.each_ref().map(|target| target.as_deref().is_some_and(is_shared));
-    let is_retried = |target: &String| group.retries > 0 && applying(target, &lengths).all(|it| it.name != Name::Attempt);
+    let is_retried =
+        |target: &String| group.retries > 0 && applying(target, &lengths).all(|it| it.name != Name::Attempt);
     let appends = shared.contains(&true) || targets.iter().flatten().any(is_retried);
 
     let texts = launch.command.iter().map(String::as_str).chain(launch.output_files().map(|(_, path)| path));

@@ -38,9 +38,10 @@ pub(crate) fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
-/// Whether an error says that our terminal has closed. A write can learn that before the hang-up signal comes.
-pub(crate) fn is_hang_up(error: &anyhow::Error) -> bool {
-    error.downcast_ref().and_then(io::Error::raw_os_error) == Some(nix::libc::EIO) && !is_under_nohup()
+/// Whether an error says that we cannot print, for another reason than a closed terminal that we are to outlive.
+pub(crate) fn is_unprintable(error: &anyhow::Error) -> bool {
+    let is_outlived = |error: &io::Error| error.raw_os_error() == Some(nix::libc::EIO) && is_under_nohup();
+    error.downcast_ref().is_some_and(|error| !is_outlived(error))
 }
 
 /// Lets a command go on when its reader has left, because its exit code has still to say how a job ended.

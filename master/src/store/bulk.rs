@@ -8,6 +8,8 @@ pub(crate) struct Bulk {
     pub(super) keys: Vec<String>,
     pub(super) columns: Vec<String>,
     pub(super) for_one_row: String,
+    /// The same with `?1` for `$1`, which SQLite binds without looking names up.
+    pub(super) numbered: String,
 }
 
 impl Bulk {
@@ -15,7 +17,7 @@ impl Bulk {
         let columns = Vec::from_iter(columns.iter().map(ToString::to_string));
         let values = Vec::from_iter((1..=columns.len()).map(|place| format!("${place}"))).join(", ");
         let for_one_row = format!("INSERT INTO {table} ({}) VALUES ({values})", columns.join(", "));
-        Self { table: table.into(), keys: Vec::new(), columns, for_one_row }
+        Self { table: table.into(), keys: Vec::new(), columns, numbered: for_one_row.replace('$', "?"), for_one_row }
     }
 
     pub(super) fn update(table: &str, keys: &[&str], columns: &[&str]) -> Self {
@@ -23,6 +25,6 @@ impl Bulk {
         let (tests, changes) = all.split_at(keys.len());
         let for_one_row = format!("UPDATE {table} SET {} WHERE {}", changes.join(", "), tests.join(" AND "));
         let [keys, columns] = [keys, columns].map(|names| names.iter().map(ToString::to_string).collect());
-        Self { table: table.into(), keys, columns, for_one_row }
+        Self { table: table.into(), keys, columns, numbered: for_one_row.replace('$', "?"), for_one_row }
     }
 }

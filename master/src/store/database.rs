@@ -33,6 +33,11 @@ pub(crate) trait Database: Send {
         self.execute(&statement.for_one_row, parameters)
     }
 
+    /// Inserts rows whose values follow one another.
+    fn insert_rows(&mut self, statement: &Bulk, values: &[Value]) -> Result<()> {
+        values.chunks(statement.columns.len()).try_for_each(|row| self.execute_in_bulk(statement, row))
+    }
+
     /// Runs a query, and shows each row to `visit`.
     fn query(&mut self, sql: &str, parameters: &[Value], visit: &mut dyn FnMut(Row) -> Result<()>) -> Result<()>;
 

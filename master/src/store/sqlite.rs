@@ -6,15 +6,20 @@ use anyhow::{Context, Result, bail, ensure};
 use rusqlite::{
     CachedStatement, Connection, ErrorCode, OpenFlags, ToSql,
     config::DbConfig,
+    params_from_iter,
     types::{Assign, ValueRef},
 };
 
 use super::{
+    bulk::Bulk,
     database::{Database, Migration, Row, Value, params},
     files::{beside, open_private, warn_if_remote},
     mark::{Loss, Watermark},
     schema,
 };
+
+/// One statement inserts this many rows. It keeps its place in the table from each to the next.
+const ROWS_AT_ONCE: usize = 32;
 
 pub(super) struct Sqlite(Connection);
 
@@ -137,6 +142,27 @@ impl Database for Sqlite {
     fn execute(&mut self, sql: &str, parameters: &[Value]) -> Result<()> {
         self.bound(sql, parameters)?.raw_execute()?;
         Ok(())
+    }
+
+    fn execute_in_bulk(&mut self, statement: &Bulk, parameters: &[Value]) -> Result<()> {
+        self.0.prepare_cached(&statement.numbered)?.execute(params_from_iter(parameters))?;
+        Ok(())
+    }
+
+    fn insert_rows(&mut self, statement: &Bulk, values: &[Value]) -> Result<()> {
+        let Bulk { table, columns, .. } = statement;
+        let batches = values.chunks_exact(columns.len() * ROWS_AT_ONCE);
+        let rest = batches.remainder();
+        if batches.len() > 0 {
+            let rows = vec![format!("({})", vec!["?"; columns.len()].join(",")); ROWS_AT_ONCE].join(",");
+            // `OR FAIL` spares the statement a journal of its own. An error ends the transaction anyway.
+            let sql = format!("INSERT OR FAIL INTO {table} ({}) VALUES {rows}", columns.join(", "));
+            let mut many = self.0.prepare_cached(&sql)?;
+            for batch in batches {
+                many.execute(params_from_iter(batch))?;
+            }
+        }
+        rest.chunks(columns.len()).try_for_each(|row| self.execute_in_bulk(statement, row))
     }
 
     fn query(&mut self, sql: &str, parameters: &[Value], visit: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {

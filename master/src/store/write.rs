@@ -57,23 +57,22 @@ pub(crate) enum Write {
     },
 }
 
-impl Write {
-    /// No other write touches attempts, so their starts and then their ends can go last, in bulk.
-    fn round(&self) -> u8 {
-        match self {
-            Self::Record(Record::Started(_)) => 1,
-            Self::Record(Record::Ended(..)) => 2,
-            _ => 0,
-        }
-    }
-}
-
 /// Commits some writes as one transaction. While `purging`, each commit also deletes a slice of forgotten jobs.
 pub(crate) fn commit(db: &mut dyn Database, writes: &[Write], purging: bool) -> Result<bool> {
     db.transaction(|db| {
-        for round in 0..3 {
-            writes.iter().filter(|write| write.round() == round).try_for_each(|write| apply(db, write))?;
+        // No other write touches attempts, so their starts and then their ends can go last, in bulk and in order.
+        let (mut started, mut ended) = (Vec::new(), Vec::new());
+        for write in writes {
+            match write {
+                Write::Record(Record::Started(attempt)) => started.push(attempt),
+                Write::Record(Record::Ended(id, ..)) => ended.push((id, write)),
+                _ => apply(db, write)?,
+            }
         }
+        started.sort_by_key(|attempt| attempt.id);
+        ended.sort_by_key(|(id, _)| **id);
+        insert_attempts(db, &started)?;
+        ended.into_iter().try_for_each(|(_, write)| apply(db, write))?;
         let forgets = writes.iter().any(|write| matches!(write, Write::Record(Record::Forget(_))));
         if purging || forgets { purge(db) } else { Ok(false) }
     })
@@ -115,7 +114,7 @@ fn apply_record(db: &mut dyn Database, record: &Record) -> Result<()> {
         }
         Record::Checkpoint(id, saved, summary) => checkpoint(db, *id, saved, summary),
         Record::Forget(id) => forget(db, *id),
-        Record::Started(attempt) => insert_attempt(db, attempt),
+        Record::Started(attempt) => insert_attempts(db, &[attempt]),
         Record::Ended(id, at_ms, end) => {
             let message = end.message.as_ref();
             db.execute_in_bulk(
@@ -197,28 +196,17 @@ fn checkpoint(db: &mut dyn Database, id: JobId, checkpoint: &Checkpoint, summary
     )
 }
 
-fn insert_attempt(db: &mut dyn Database, attempt: &Attempt) -> Result<()> {
-    let Attempt { id, node, ref grant, level, paid, borrowed, may_move, ready_ms, started_ms } = *attempt;
-    let gpus = (!grant.gpus.is_empty()).then(|| json(&grant.gpus)).transpose()?;
-    db.execute_in_bulk(
-        &START_ATTEMPT,
-        params![
-            id.job.0,
-            id.group,
-            id.position,
-            id.number,
-            node.0,
-            grant.cpus,
-            grant.mem,
-            gpus.as_ref(),
-            level.paid(),
-            paid,
-            borrowed,
-            ready_ms,
-            started_ms,
-            may_move
-        ],
-    )
+fn insert_attempts(db: &mut dyn Database, attempts: &[&Attempt]) -> Result<()> {
+    let gpus = attempts.iter().map(|it| (!it.grant.gpus.is_empty()).then(|| json(&it.grant.gpus)).transpose());
+    let gpus = gpus.collect::<Result<Vec<_>, _>>()?;
+    let mut values = Vec::with_capacity(attempts.len() * START_ATTEMPT.columns.len());
+    for (attempt, gpus) in attempts.iter().zip(&gpus) {
+        let Attempt { id, node, ref grant, level, paid, borrowed, may_move, ready_ms, started_ms } = **attempt;
+        values.extend_from_slice(params![id.job.0, id.group, id.position, id.number]);
+        values.extend_from_slice(params![node.0, grant.cpus, grant.mem, gpus.as_ref(), level.paid()]);
+        values.extend_from_slice(params![paid, borrowed, ready_ms, started_ms, may_move]);
+    }
+    db.insert_rows(&START_ATTEMPT, &values)
 }
 
 fn forget(db: &mut dyn Database, id: JobId) -> Result<()> {

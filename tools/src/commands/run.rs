@@ -23,7 +23,7 @@ use crate::{
     client::{Client, pick},
     context::{Context, Exit},
     describe,
-    output::{note, print},
+    output::{is_unprintable, note, print},
     unread_input,
 };
 
@@ -65,7 +65,7 @@ async fn attend(
         Ok(lost) => lost,
         Err(error) => {
             // A local program that could not print would end here too.
-            if error.is::<std::io::Error>() {
+            if is_unprintable(&error) {
                 cancel(&mut client, job).await?;
             }
             return Err(error);

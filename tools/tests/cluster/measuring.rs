@@ -112,7 +112,7 @@ fn a_task_that_runs_out_of_memory_gets_more_even_across_a_crash_of_the_master() 
 #[test]
 fn a_mapped_file_is_not_the_task_s_memory() {
     let cluster = Cluster::with_cores(1);
-    cluster.write("data", &"x".repeat(60 << 20));
+    cluster.write("data", "x".repeat(60 << 20));
     cluster.write("map.py", "import mmap, time\nf = open('data')\nm = mmap.mmap(f.fileno(), 0, prot=mmap.PROT_READ)\nm.find(b'y')\ntime.sleep(0.6)");
     cluster.ok("run --mem 40M -- python3 map.py");
 }

@@ -74,10 +74,12 @@ impl Workspace {
             let earlier = Values { attempt: 1, ..task.into() };
             let follows =
                 task.attempt.number > 1 && self.folder_at(task, earlier).join(&*expand(template, earlier)) == path;
-            let opened = create(&path, follows || task.launch.shared[at] || OWN_STREAMS.iter().any(|it| path.starts_with(it))).and_then(|file| {
-                self.merged = self.files[0].as_ref().map_or(Ok(false), |stdout| is_same_file(stdout, &file))?;
-                Ok(file)
-            });
+            let opened =
+                create(&path, follows || task.launch.shared[at] || OWN_STREAMS.iter().any(|it| path.starts_with(it)))
+                    .and_then(|file| {
+                        self.merged = self.files[0].as_ref().map_or(Ok(false), |stdout| is_same_file(stdout, &file))?;
+                        Ok(file)
+                    });
             self.files[at] = Some(opened.map_err(|error| format!("cannot write to {}: {error}", path.display()))?);
         }
         Ok(())
