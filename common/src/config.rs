@@ -216,13 +216,13 @@ impl Config {
     pub fn parse(text: &str) -> Result<Self, Failure> {
         let mut config: Self = interpret(from_json(text)?)?;
         let mut names = HashSet::new();
-        for (place, worker) in config.workers.iter_mut().enumerate() {
+        for (at, worker) in config.workers.iter_mut().enumerate() {
             if worker.worker_id.is_empty() {
-                worker.worker_id = (place + 1).to_string();
+                worker.worker_id = (at + 1).to_string();
             }
-            worker.check().map_err(|failure| failure.at(format!("workers[{place}]")))?;
+            worker.check().map_err(|failure| failure.at(format!("workers[{at}]")))?;
             if !names.insert(worker.worker_id.clone()) {
-                refuse!("workers[{place}]: worker_id `{}` is used twice; give each worker its own", worker.worker_id);
+                refuse!("workers[{at}]: worker_id `{}` is used twice; give each worker its own", worker.worker_id);
             }
         }
         for (name, account) in &config.accounts {

@@ -90,9 +90,9 @@ impl JobOptions {
             .zip(1..)
             .map(|(group, number)| group.name.clone().unwrap_or_else(|| unnamed(number)))
             .collect();
-        let places: HashMap<&str, u32> = names.iter().map(String::as_str).zip(0..).collect();
-        let find = |reference: &str| match (places.get(reference), reference.parse()) {
-            (Some(place), _) => Ok(Upstream::Group(*place)),
+        let ids: HashMap<&str, u32> = names.iter().map(String::as_str).zip(0..).collect();
+        let find = |reference: &str| match (ids.get(reference), reference.parse()) {
+            (Some(id), _) => Ok(Upstream::Group(*id)),
             (None, Ok(id)) => Ok(Upstream::Job(JobId(id))),
             _ if reference == "last" => submitter.last_job().map(Upstream::Job),
             _ if several => {
@@ -102,9 +102,9 @@ impl JobOptions {
         };
         let mut tally = Tally::default();
         let groups = self.groups.into_iter().zip(&names).map(|(group, name)| {
-            let place = |failure: Failure| if several { failure.at(format!("group `{name}`")) } else { failure };
-            let group = group.resolve(name.clone(), submitter, &find).map_err(place)?;
-            tally.add(&group).map(|()| group).map_err(place)
+            let locate = |failure: Failure| if several { failure.at(format!("group `{name}`")) } else { failure };
+            let group = group.resolve(name.clone(), submitter, &find).map_err(locate)?;
+            tally.add(&group).map(|()| group).map_err(locate)
         });
         Ok(JobSpec { name, account: self.account, priority: self.priority, groups: groups.collect::<Result<_, _>>()? })
     }

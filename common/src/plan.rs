@@ -94,9 +94,9 @@ impl Plan {
             if !names.insert(group.name.clone()) {
                 refuse!("two groups are named `{}`; give each its own name", group.name);
             }
-            let place =
+            let locate =
                 |failure: Failure| if several { failure.at(format!("group `{}`", group.name)) } else { failure };
-            let layout = check_group(&group).and_then(|()| lay_out(&group)).map_err(place)?;
+            let layout = check_group(&group).and_then(|()| lay_out(&group)).map_err(locate)?;
             total += u64::from(layout.count());
             if total > MAX_TASKS {
                 refuse!("the job is past the limit of 10 million tasks; split it into several jobs");
@@ -154,7 +154,7 @@ impl Plan {
             ));
         }
         let mut selected = Vec::new();
-        for (group, place) in self.groups.iter().zip(0..) {
+        for (group, group_id) in self.groups.iter().zip(0..) {
             if selection.group.as_ref().is_some_and(|name| *name != group.spec.name) {
                 continue;
             }
@@ -165,7 +165,7 @@ impl Plan {
                 None => {}
             }
             if !positions.is_empty() {
-                selected.push((place, positions));
+                selected.push((group_id, positions));
             }
         }
         match &selection.tasks {
@@ -273,27 +273,32 @@ fn check_launch(launch: &Launch) -> Result<(), Failure> {
 
 /// Refuses references to groups that do not exist, and dependency cycles.
 fn check_references(groups: &[Arc<Group>]) -> Result<(), Failure> {
-    let local = |upstream: &Upstream| if let Upstream::Group(place) = upstream { Some(*place as usize) } else { None };
+    let local =
+        |upstream: &Upstream| if let Upstream::Group(group_id) = upstream { Some(*group_id as usize) } else { None };
     if groups
         .iter()
         .flat_map(|group| group.references())
         .filter_map(|upstream| local(&upstream))
-        .any(|place| place >= groups.len())
+        .any(|group_id| group_id >= groups.len())
     {
         refuse!("a group refers to a group that the job does not have");
     }
     let parents =
-        |place: usize| groups[place].spec.after.iter().chain(&groups[place].spec.after_each).filter_map(local);
+        |group_id: usize| groups[group_id].spec.after.iter().chain(&groups[group_id].spec.after_each).filter_map(local);
     let (mut done, mut on_path) = (vec![false; groups.len()], vec![false; groups.len()]);
     for start in 0..groups.len() {
         let mut path = vec![(start, parents(start))];
-        while let Some((place, rest)) = path.last_mut() {
-            on_path[*place] = true;
+        while let Some((group_id, rest)) = path.last_mut() {
+            on_path[*group_id] = true;
             match rest.find(|parent| !done[*parent]) {
                 Some(parent) if on_path[parent] => {
-                    let cycle =
-                        path.iter().map(|step| step.0).skip_while(|place| *place != parent).take(20).chain([parent]);
-                    let names: Vec<&str> = cycle.map(|place| groups[place].spec.name.as_str()).collect();
+                    let cycle = path
+                        .iter()
+                        .map(|step| step.0)
+                        .skip_while(|group_id| *group_id != parent)
+                        .take(20)
+                        .chain([parent]);
+                    let names: Vec<&str> = cycle.map(|group_id| groups[group_id].spec.name.as_str()).collect();
                     refuse!(
                         "the groups wait for each other in a cycle: {}; remove one of these dependencies",
                         names.join(" -> ")
@@ -301,7 +306,7 @@ fn check_references(groups: &[Arc<Group>]) -> Result<(), Failure> {
                 }
                 Some(parent) => path.push((parent, parents(parent))),
                 None => {
-                    (done[*place], on_path[*place]) = (true, false);
+                    (done[*group_id], on_path[*group_id]) = (true, false);
                     path.pop();
                 }
             }

@@ -79,7 +79,7 @@ impl Sequence {
     /// Runs that have gaps and overlap can only be [`listed`](Self::listed).
     pub(crate) fn compact(runs: &[Run]) -> Option<Self> {
         let sequence = Self::of_runs(runs);
-        let spans = sequence.ascending.iter().map(|place| sequence.piece(*place).1.span());
+        let spans = sequence.ascending.iter().map(|at| sequence.piece(*at).1.span());
         if spans.is_sorted_by(|lower, upper| lower.end <= upper.start) {
             return Some(sequence);
         }
@@ -98,7 +98,7 @@ impl Sequence {
             len += run.count;
         }
         let mut ascending = Vec::from_iter(0..runs.len() as u32);
-        ascending.sort_by_key(|place| runs[*place as usize].span().start);
+        ascending.sort_by_key(|at| runs[*at as usize].span().start);
         Self { pieces: Pieces::Runs(placed), ascending, len }
     }
 
@@ -111,15 +111,15 @@ impl Sequence {
         pairs.sort_by_key(|pair| pair.1);
         let values: Vec<i64> = pairs.iter().map(|pair| pair.0).collect();
         let mut ascending = Vec::from_iter(0..values.len() as u32);
-        ascending.sort_by_key(|place| values[*place as usize]);
+        ascending.sort_by_key(|at| values[*at as usize]);
         Self { len: values.len() as u32, pieces: Pieces::Values(values), ascending }
     }
 
     /// A piece as a run, with the position of its first value.
-    fn piece(&self, place: u32) -> (u32, Run) {
+    fn piece(&self, at: u32) -> (u32, Run) {
         match &self.pieces {
-            Pieces::Runs(runs) => runs[place as usize],
-            Pieces::Values(values) => (place, Run::unbroken(values[place as usize], 1, 1)),
+            Pieces::Runs(runs) => runs[at as usize],
+            Pieces::Values(values) => (at, Run::unbroken(values[at as usize], 1, 1)),
         }
     }
 
@@ -138,14 +138,14 @@ impl Sequence {
     }
 
     pub(crate) fn position(&self, value: i64) -> Option<u32> {
-        let below = self.ascending.partition_point(|place| self.piece(*place).1.span().end <= value);
+        let below = self.ascending.partition_point(|at| self.piece(*at).1.span().end <= value);
         let (start, run) = self.piece(*self.ascending.get(below)?);
         run.span().contains(&value).then(|| Some(start + run.place_of(value)?))?
     }
 
     /// The least and the greatest value.
     pub(crate) fn extremes(&self) -> Option<(i64, i64)> {
-        let span = |place: &u32| self.piece(*place).1.span();
+        let span = |at: &u32| self.piece(*at).1.span();
         Some((span(self.ascending.first()?).start, span(self.ascending.last()?).end - 1))
     }
 

@@ -110,25 +110,25 @@ impl Connection {
     /// that fail are tried again while another hangs: a standby is about to take over from that one.
     pub async fn dial_since(access: &Access, worker: bool, seen: Epoch) -> Result<(Self, Epoch), Failure> {
         let hello = &Hello { version: PROTOCOL_VERSION, token: access.token.clone(), worker };
-        let attempt = |place: usize, again: bool| async move {
+        let attempt = |at: usize, again: bool| async move {
             if again {
                 sleep(REDIAL_PAUSE).await;
             }
-            let address = &access.masters[place];
+            let address = &access.masters[at];
             let greeting = Self::greet(address, &access.certificate, hello, seen);
             let greeted = timeout(Duration::from_secs(HELLO_SECONDS / 2), greeting).await;
-            (place, greeted.unwrap_or_else(|_| Err(unreachable(address, "it does not answer"))))
+            (at, greeted.unwrap_or_else(|_| Err(unreachable(address, "it does not answer"))))
         };
-        let mut attempts: FuturesUnordered<_> = (0..access.masters.len()).map(|place| attempt(place, false)).collect();
+        let mut attempts: FuturesUnordered<_> = (0..access.masters.len()).map(|at| attempt(at, false)).collect();
         let mut failures = BTreeMap::new();
         while failures.len() < access.masters.len()
-            && let Some((place, greeted)) = attempts.next().await
+            && let Some((at, greeted)) = attempts.next().await
         {
             match greeted {
-                Err(failure) if failure.kind == FailureKind::Unreachable => failures.insert(place, failure.message),
+                Err(failure) if failure.kind == FailureKind::Unreachable => failures.insert(at, failure.message),
                 settled => return settled,
             };
-            attempts.push(attempt(place, true));
+            attempts.push(attempt(at, true));
         }
         if failures.is_empty() {
             refuse!("the access file lists no master");

@@ -21,12 +21,12 @@ impl Service {
         }
         let (plan, states) = self.states(id).await?;
         let named = |name: &String| plan.groups.iter().position(|group| group.spec.name == *name);
-        let place = filter.group.as_ref().and_then(named);
-        if place.is_none() && filter.group.is_some() {
+        let group_id = filter.group.as_ref().and_then(named);
+        if group_id.is_none() && filter.group.is_some() {
             // This fails, and suggests the nearest name.
             plan.select(&Selection { group: filter.group, tasks: None })?;
         }
-        let (group, states) = (&plan.groups[place.unwrap_or(0)], &states[place.unwrap_or(0)]);
+        let (group, states) = (&plan.groups[group_id.unwrap_or(0)], &states[group_id.unwrap_or(0)]);
         let total = group.layout.count();
         let to = filter.to.map_or(total, |to| to.min(total));
         let from = filter.from.min(to);

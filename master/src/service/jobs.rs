@@ -93,7 +93,7 @@ impl Service {
         }
         let (plan, states) = self.states(id).await?;
         let name = |upstream: &Upstream| match upstream {
-            Upstream::Group(place) => plan.groups[*place as usize].spec.name.clone(),
+            Upstream::Group(group_id) => plan.groups[*group_id as usize].spec.name.clone(),
             Upstream::Job(job) => job.to_string(),
         };
         let mut skips: HashMap<_, _> =

@@ -80,8 +80,9 @@ impl Service {
         }
         let streams =
             u8::from(!filter.streams.contains(&Stream::Stdout))..1 + u8::from(filter.streams.contains(&Stream::Stderr));
-        for (place, tasks) in
-            selected.into_iter().flat_map(|(place, positions)| positions.into_iter().map(move |tasks| (place, tasks)))
+        for (group_id, tasks) in selected
+            .into_iter()
+            .flat_map(|(group_id, positions)| positions.into_iter().map(move |tasks| (group_id, tasks)))
         {
             let mut next = Some((tasks.start, 0, 0, 0));
             while let Some(from) = next {
@@ -89,7 +90,7 @@ impl Service {
                 let page = self
                     .ring
                     .store
-                    .read(move |db| output::by_task(db, id, place, from, tasks.end, number, streams))
+                    .read(move |db| output::by_task(db, id, group_id, from, tasks.end, number, streams))
                     .await?;
                 let last = page.last().filter(|_| page.len() == PAGE as usize).map(|(last, _)| last);
                 next =
@@ -130,15 +131,15 @@ impl Service {
         sink: &mut impl Sink,
     ) -> Result<(), Failure> {
         let (plan, _) = self.states(id).await?;
-        let (Some((place, task)), &[stream], None) =
+        let (Some((group_id, task)), &[stream], None) =
             (lone_task(&plan.select(&filter.selection)?), &filter.streams[..], filter.follow_after)
         else {
             return self.logs(id, filter, sink).await;
         };
         let asked = filter.attempt;
         let find = move |db: &mut dyn Database| {
-            let number = asked.map_or_else(|| listings::attempt_count(db, id, place, task), Ok)?;
-            Ok(output::tail_start(db, (id, place, task), number, stream, bytes)?.map(|start| (number, start)))
+            let number = asked.map_or_else(|| listings::attempt_count(db, id, group_id, task), Ok)?;
+            Ok(output::tail_start(db, (id, group_id, task), number, stream, bytes)?.map(|start| (number, start)))
         };
         let Some((number, start)) = self.ring.store.read(find).await? else { return self.logs(id, filter, sink).await };
         let (mut marker, stream) = (self.marker(&plan, true), stream as u8);
@@ -146,7 +147,7 @@ impl Service {
         while let Some(offset) = next {
             let (from, streams) = ((task, number, stream, offset), stream..stream + 1);
             let read =
-                move |db: &mut dyn Database| output::by_task(db, id, place, from, task + 1, Some(number), streams);
+                move |db: &mut dyn Database| output::by_task(db, id, group_id, from, task + 1, Some(number), streams);
             let page = self.ring.store.read(read).await?;
             next = page.last().filter(|_| page.len() == PAGE as usize).map(|(last, _)| last.offset + 1);
             sink.push(Response::Output(page.into_iter().map(|piece| marker.chunk(piece)).collect())).await?;
@@ -156,8 +157,8 @@ impl Service {
 
     /// An attempt that a lone task never had is an error, rather than empty output.
     async fn check_attempt(&self, id: JobId, selected: &[(u32, Positions)], number: u32) -> Result<(), Failure> {
-        let Some((place, task)) = lone_task(selected) else { return Ok(()) };
-        match self.ring.store.read(move |db| listings::attempt_count(db, id, place, task)).await? {
+        let Some((group_id, task)) = lone_task(selected) else { return Ok(()) };
+        match self.ring.store.read(move |db| listings::attempt_count(db, id, group_id, task)).await? {
             count if (1..=count).contains(&number) => Ok(()),
             count => Err(Failure::new(
                 FailureKind::NotFound,
@@ -176,7 +177,7 @@ impl Service {
         sink: &mut impl Sink,
     ) -> Result<(), Failure> {
         let is_wanted = |(output, _): &StoredPiece| {
-            let group = selected.binary_search_by_key(&output.attempt.group, |(place, _)| *place);
+            let group = selected.binary_search_by_key(&output.attempt.group, |(group_id, _)| *group_id);
             group.is_ok_and(|at| selected[at].1.contains(&output.attempt.position))
                 && filter.streams.contains(&output.stream)
                 && filter.attempt.is_none_or(|number| number == output.attempt.number)
@@ -221,9 +222,9 @@ impl Service {
     }
 }
 
-/// Its group's place and its position, if just one task is selected.
+/// Its group's id and its position, if just one task is selected.
 fn lone_task(selected: &[(u32, Positions)]) -> Option<(u32, u32)> {
-    let [(place, positions)] = selected else { return None };
+    let [(group_id, positions)] = selected else { return None };
     let mut tasks = positions.iter().cloned().flatten();
-    tasks.next().filter(|_| tasks.next().is_none()).map(|task| (*place, task))
+    tasks.next().filter(|_| tasks.next().is_none()).map(|task| (*group_id, task))
 }

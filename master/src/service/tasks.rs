@@ -29,7 +29,7 @@ const PAGE: u32 = 1000;
 /// The state of each task, by group.
 pub(super) type States = Vec<RangeMap<u32, TaskState>>;
 
-/// Tasks of one group, by its place, that are in the same state.
+/// Tasks of one group, by its id, that are in the same state.
 type StateRun = (u32, Range<u32>, TaskState);
 
 impl Service {
@@ -62,12 +62,12 @@ impl Service {
         let wanted: Vec<StateRun> = stretches(&selected, &states)
             .filter(|(_, _, state)| filter.states.is_empty() || filter.states.contains(state))
             .collect();
-        for (place, mut range, state) in wanted {
+        for (group_id, mut range, state) in wanted {
             let skipped = skip.min(range.len() as u32);
             (range.start, skip) = (range.start + skipped, skip - skipped);
             while !range.is_empty() && left > 0 {
                 let taken = (range.len() as u32).min(left).min(room);
-                page.push((place, range.start..range.start + taken, state));
+                page.push((group_id, range.start..range.start + taken, state));
                 (range.start, left, room) = (range.start + taken, left - taken, room - taken);
                 if room == 0 {
                     sink.push(self.page(id, &plan, std::mem::take(&mut page)).await?).await?;
@@ -82,9 +82,10 @@ impl Service {
         let (plan, ring) = (plan.clone(), self.ring.clone());
         let read = move |db: &mut dyn Database| {
             let (mut tasks, mut names) = (Vec::new(), HashMap::new());
-            for (place, range, state) in stretches {
-                let group = &plan.groups[place as usize];
-                let mut attempts = listings::attempts(db, id, place, range.clone(), &mut names)?.into_iter().peekable();
+            for (group_id, range, state) in stretches {
+                let group = &plan.groups[group_id as usize];
+                let mut attempts =
+                    listings::attempts(db, id, group_id, range.clone(), &mut names)?.into_iter().peekable();
                 tasks.extend(range.map(|position| {
                     TaskView {
                         group: group.spec.name.clone(),
@@ -100,7 +101,7 @@ impl Service {
                             .then(|| group.layout.frames_text(position)),
                         attempts: std::iter::from_fn(|| attempts.next_if(|(task, _)| *task == position))
                             .map(|(_, view)| {
-                                let attempt = AttemptId { job: id, group: place, position, number: view.number };
+                                let attempt = AttemptId { job: id, group: group_id, position, number: view.number };
                                 with_files(group, attempt, as_it_stands(&ring.board, attempt, view))
                             })
                             .collect(),
@@ -128,9 +129,9 @@ pub(super) fn stretches<'a>(
     selected: &'a [(u32, Positions)],
     states: &'a States,
 ) -> impl Iterator<Item = StateRun> + 'a {
-    let ranges = selected.iter().flat_map(|(place, positions)| positions.iter().map(|range| (*place, range)));
-    ranges.flat_map(|(place, range)| {
-        let found = states[place as usize].overlapping(range);
-        found.map(move |(found, state)| (place, found.start.max(range.start)..found.end.min(range.end), *state))
+    let ranges = selected.iter().flat_map(|(group_id, positions)| positions.iter().map(|range| (*group_id, range)));
+    ranges.flat_map(|(group_id, range)| {
+        let found = states[group_id as usize].overlapping(range);
+        found.map(move |(found, state)| (group_id, found.start.max(range.start)..found.end.min(range.end), *state))
     })
 }

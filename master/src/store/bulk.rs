@@ -15,13 +15,13 @@ pub(crate) struct Bulk {
 impl Bulk {
     pub(super) fn insert(table: &str, columns: &[impl ToString]) -> Self {
         let columns = Vec::from_iter(columns.iter().map(ToString::to_string));
-        let values = Vec::from_iter((1..=columns.len()).map(|place| format!("${place}"))).join(", ");
+        let values = Vec::from_iter((1..=columns.len()).map(|at| format!("${at}"))).join(", ");
         let for_one_row = format!("INSERT INTO {table} ({}) VALUES ({values})", columns.join(", "));
         Self { table: table.into(), keys: Vec::new(), columns, numbered: for_one_row.replace('$', "?"), for_one_row }
     }
 
     pub(super) fn update(table: &str, keys: &[&str], columns: &[&str]) -> Self {
-        let all = Vec::from_iter(keys.iter().chain(columns).zip(1..).map(|(name, place)| format!("{name} = ${place}")));
+        let all = Vec::from_iter(keys.iter().chain(columns).zip(1..).map(|(name, at)| format!("{name} = ${at}")));
         let (tests, changes) = all.split_at(keys.len());
         let for_one_row = format!("UPDATE {table} SET {} WHERE {}", changes.join(", "), tests.join(" AND "));
         let [keys, columns] = [keys, columns].map(|names| names.iter().map(ToString::to_string).collect());

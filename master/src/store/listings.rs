@@ -67,13 +67,13 @@ pub(crate) fn finished_before(db: &mut dyn Database, at_ms: u64) -> Result<Vec<J
 pub(crate) fn attempts(
     db: &mut dyn Database,
     job: JobId,
-    place: u32,
+    group_id: u32,
     tasks: Range<u32>,
     names: &mut HashMap<u32, String>,
 ) -> Result<Vec<(u32, AttemptView)>> {
     let sql = "SELECT task, number, node, level, started_at, ended_at, outcome, exit_code, signal, message, \
                peak_mem, cpu_us FROM attempts WHERE job = $1 AND place = $2 AND task >= $3 AND task < $4 ORDER BY task, number";
-    let rows = db.all(sql, params![job.0, place, tasks.start, tasks.end], |row| {
+    let rows = db.all(sql, params![job.0, group_id, tasks.start, tasks.end], |row| {
         let view = AttemptView {
             number: row.integer(1)?,
             node: String::new(),
@@ -142,9 +142,9 @@ fn moment(row: Row, column: usize) -> Result<Moment> {
     row.integer(column).map(|ms| Moment { ms })
 }
 
-pub(crate) fn attempt_count(db: &mut dyn Database, job: JobId, place: u32, task: u32) -> Result<u32> {
+pub(crate) fn attempt_count(db: &mut dyn Database, job: JobId, group_id: u32, task: u32) -> Result<u32> {
     let sql = "SELECT count(*) FROM attempts WHERE job = $1 AND place = $2 AND task = $3";
-    Ok(db.first(sql, params![job.0, place, task], |row| row.integer(0))?.unwrap_or(0))
+    Ok(db.first(sql, params![job.0, group_id, task], |row| row.integer(0))?.unwrap_or(0))
 }
 
 /// The date of the last thing that a user did.

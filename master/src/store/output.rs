@@ -52,7 +52,7 @@ pub(crate) type OutputCursor = (u32, u32, u8, u64);
 pub(crate) fn by_task(
     db: &mut dyn Database,
     job: JobId,
-    place: u32,
+    group_id: u32,
     from: OutputCursor,
     end: u32,
     number: Option<u32>,
@@ -64,7 +64,7 @@ pub(crate) fn by_task(
                ORDER BY task, number, stream, start LIMIT $11";
     db.all(
         sql,
-        params![job.0, place, from.0, from.1, from.2, from.3, end, number, streams.start, streams.end, PAGE],
+        params![job.0, group_id, from.0, from.1, from.2, from.3, end, number, streams.start, streams.end, PAGE],
         piece,
     )
 }
@@ -113,7 +113,7 @@ fn piece(row: Row) -> Result<StoredPiece> {
 /// Where the last piece starts that has `bytes` or more from it to the end of a task's stream, if one has.
 pub(crate) fn tail_start(
     db: &mut dyn Database,
-    (job, place, task): (JobId, u32, u32),
+    (job, group_id, task): (JobId, u32, u32),
     number: u32,
     stream: Stream,
     bytes: u64,
@@ -121,5 +121,5 @@ pub(crate) fn tail_start(
     let sql = "SELECT start FROM (SELECT start, CAST(sum(length(bytes)) OVER (ORDER BY start DESC) AS BIGINT) AS kept FROM output \
                WHERE job = $1 AND place = $2 AND task = $3 AND number = $4 AND stream = $5) pieces \
                WHERE kept >= $6 ORDER BY start DESC LIMIT 1";
-    db.first(sql, params![job.0, place, task, number, stream as u8, bytes], |row| row.integer(0))
+    db.first(sql, params![job.0, group_id, task, number, stream as u8, bytes], |row| row.integer(0))
 }

@@ -108,11 +108,10 @@ impl Sqlite {
     /// To SQLite `$2` is a name, whose place is that of its first use.
     fn bound(&self, sql: &str, parameters: &[Value]) -> Result<CachedStatement<'_>> {
         let mut statement = self.0.prepare_cached(sql)?;
-        for place in 1..=statement.parameter_count() {
-            let number = statement.parameter_name(place).and_then(|name| name.strip_prefix('$')?.parse::<usize>().ok());
+        for at in 1..=statement.parameter_count() {
+            let number = statement.parameter_name(at).and_then(|name| name.strip_prefix('$')?.parse::<usize>().ok());
             let value = number.and_then(|number| parameters.get(number.checked_sub(1)?));
-            statement
-                .raw_bind_parameter(place, value.with_context(|| format!("`{sql}` must take $1, $2 and so on"))?)?;
+            statement.raw_bind_parameter(at, value.with_context(|| format!("`{sql}` must take $1, $2 and so on"))?)?;
         }
         Ok(statement)
     }

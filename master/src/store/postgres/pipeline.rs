@@ -106,7 +106,7 @@ impl Pipeline {
 
 /// The statement for many rows, which takes an array in place of each parameter.
 fn over_arrays(Bulk { table, keys, columns, .. }: &Bulk, kinds: &[Type]) -> String {
-    let arrays = Vec::from_iter(kinds.iter().zip(1..).map(|(kind, place)| format!("${place}::{kind}[]"))).join(", ");
+    let arrays = Vec::from_iter(kinds.iter().zip(1..).map(|(kind, at)| format!("${at}::{kind}[]"))).join(", ");
     let names = [&keys[..], columns].concat().join(", ");
     if keys.is_empty() {
         return format!("INSERT INTO {table} ({names}) SELECT * FROM unnest({arrays})");
