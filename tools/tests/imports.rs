@@ -19,6 +19,8 @@ fn read(path: &Path, module: Module, sources: &mut BTreeMap<Module, String>) {
             let text = fs::read_to_string(&path).unwrap();
             let lines = text.lines().take_while(|line| *line != "mod tests {");
             let code = Vec::from_iter(lines.filter(|line| !line.trim().starts_with("//"))).join("\n");
+            // Saying who may see an item imports nothing.
+            let code = code.replace("pub(in crate::", "pub(in_crate_").replace("pub(in super::", "pub(in_super_");
             let is_parent = matches!(name, "mod" | "lib") || name == "main" && !path.with_file_name("lib.rs").exists();
             sources.insert(if is_parent { module.clone() } else { inner }, code);
         }
