@@ -21,9 +21,9 @@ use std::sync::Arc;
 use allot_common::{
     failure::{Failure, FailureKind},
     ids::JobId,
-    states::Reason,
+    states::{Reason, TaskState},
     units::Moment,
-    view::{AuditView, NodeView},
+    view::{AuditView, NodeView, WhyView},
     wire::client::{Request, Response, Steer},
 };
 use allot_core::{effects::Answer, root::Command};
@@ -124,19 +124,32 @@ impl Service {
     }
 
     async fn why(&self, job: JobId) -> Result<Response, Failure> {
-        let mut reasons = match self.ring.ask(Command::Why(job)).await? {
-            Answer::Why(reasons) => reasons,
-            Answer::Finished => Vec::new(),
-            other => return Err(unexpected(&other)),
+        // The Placer makes a pass before it explains, and no task may start while the store is full.
+        let cause = self.ring.health.borrow().cause().map(String::from);
+        let mut reasons = match cause {
+            Some(cause) => self.why_held(job, &cause).await?,
+            None => match self.ring.ask(Command::Why(job)).await? {
+                Answer::Why(reasons) => reasons,
+                Answer::Finished => Vec::new(),
+                other => return Err(unexpected(&other)),
+            },
         };
-        if let Some(cause) = self.ring.health.borrow().cause() {
-            for why in reasons.iter_mut().filter(|why| why.reason == Reason::Busy) {
-                why.reason = Reason::Unavailable;
-                why.detail = format!("no task starts while the master cannot write its store: {cause}");
-            }
-        }
         reasons.extend(self.why_skipped(job).await?);
         Ok(Response::Why(reasons))
+    }
+
+    async fn why_held(&self, job: JobId, cause: &str) -> Result<Vec<WhyView>, Failure> {
+        let (plan, states) = self.states(job).await?;
+        let views = plan.groups.iter().zip(states).map(|(group, states)| {
+            let held = states.iter().filter(|(_, state)| matches!(state, TaskState::Blocked | TaskState::Waiting));
+            WhyView {
+                group: group.spec.name.clone(),
+                tasks: held.map(|(range, _)| range.len() as u32).sum(),
+                reason: Reason::Unavailable,
+                detail: format!("no task starts while the master cannot write its store: {cause}"),
+            }
+        });
+        Ok(views.filter(|view| view.tasks > 0).collect())
     }
 
     /// Has the ring change something, and records who did.
