@@ -59,6 +59,19 @@ impl Layout {
         self.frames.extremes()
     }
 
+    /// Two frames between which lie all those of some tasks: the least and the greatest, unless finding those would
+    /// take long.
+    pub fn span(&self, positions: Range<u32>) -> Option<(i64, i64)> {
+        let frames = positions.start * self.chunk..(positions.end * self.chunk).min(self.frames.len());
+        let mut values = frames.clone().filter_map(|at| self.frames.value(at));
+        let first = values.next()?;
+        match self.frames.as_interval() {
+            Some(_) => Some((first, first + frames.len() as i64 - 1)),
+            None if frames.len() > 1000 => self.extremes(),
+            None => Some(values.fold((first, first), |(low, high), value| (low.min(value), high.max(value)))),
+        }
+    }
+
     /// The index that people know the task by.
     pub fn index(&self, position: u32) -> i64 {
         self.frames(position).next().unwrap_or_default()

@@ -83,7 +83,7 @@ pub enum TaskSet {
 }
 
 /// What a group refers to.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Upstream {
     /// A group of the same job, by its place.

@@ -17,4 +17,5 @@ pub mod room;
 pub mod root;
 pub mod settings;
 pub mod sim;
+mod spans;
 mod track;

@@ -10,7 +10,7 @@ use allot_common::{
     ids::{AttemptId, JobId, NodeId},
     limits::LEVELS,
     offer::Offer,
-    plan::Plan,
+    plan::{Plan, Selection},
     states::{Counts, JobState, Outcome, Stream, TaskState},
     wire::worker::{Ending, Output},
 };
@@ -123,6 +123,20 @@ pub struct Checkpoint {
     pub finished_ms: Option<u64>,
     /// Each group's tasks.
     pub groups: Vec<GroupCheckpoint>,
+    /// A command that was still being carried out. Recovery does it again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sweep: Option<Box<Sweep>>,
+}
+
+/// A cancel, a retry or a waive.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Sweep {
+    /// The tasks that it is about.
+    pub selection: Selection,
+    /// Those in these states change.
+    pub from: Vec<TaskState>,
+    /// `cancelled`, `waived`, or for a retry `blocked`.
+    pub to: TaskState,
 }
 
 /// One group's part of a [`Checkpoint`]. Ranges of positions leave out their end.
@@ -136,10 +150,13 @@ pub struct GroupCheckpoint {
     pub doomed: Vec<(u32, u32)>,
     /// The tasks that are being tried again.
     pub setbacks: Vec<(u32, Setbacks)>,
+    /// The same for ranges of several such tasks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub setback_ranges: Vec<(u32, u32, Setbacks)>,
 }
 
 /// What has gone wrong for a task since it was submitted or last retried by hand.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Setbacks {
     /// Attempts that used up a retry.
     pub failures: u32,
@@ -221,8 +238,12 @@ pub struct Ledger {
     pub caps: Amounts,
     /// The last transfer that the balances include.
     pub last_transfer: u64,
-    /// The level and cost of its running tasks.
+    /// The level and cost of its running tasks, as of `costs_age_ms` before. They have drawn at that level since,
+    /// and later ones at the level that they started at.
     pub costs: Vec<(AttemptId, Level, Amounts)>,
+    /// In a record, more than zero means that `costs` is left empty, and that those last stored stay.
+    #[serde(default)]
+    pub costs_age_ms: u64,
 }
 
 impl Ledger {
@@ -245,6 +266,8 @@ pub struct Eviction {
     pub account: Arc<str>,
     /// The account that pays for that, and at which level. Nobody pays for a borrower.
     pub payer: Option<(Arc<str>, Level)>,
+    /// What it had cost by then, for a settlement after a crash.
+    pub cost: Option<Amounts>,
 }
 
 /// One account's side of a settlement.

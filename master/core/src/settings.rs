@@ -1,6 +1,6 @@
 //! The config as the machines share it, with accounts numbered.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use allot_common::{
     config::{AccountConfig, Borrowing, Config},
@@ -25,6 +25,7 @@ pub struct Settings {
     /// Whether workers send heartbeats. Simulated ones that cannot fail need none.
     pub heartbeats: bool,
     accounts: Vec<AccountSettings>,
+    ids: BTreeMap<Arc<str>, AccountId>,
 }
 
 #[derive(Debug, Clone)]
@@ -38,12 +39,13 @@ pub(crate) struct AccountSettings {
 impl Settings {
     /// Settings for a master that has just started.
     pub fn new(config: Config) -> Self {
-        Self { config: Config::default(), heartbeats: true, accounts: Vec::new() }.reconfigured(config)
+        Self { config: Config::default(), heartbeats: true, accounts: Vec::new(), ids: BTreeMap::new() }
+            .reconfigured(config)
     }
 
     /// The same account numbers under another config.
     pub(crate) fn reconfigured(&self, config: Config) -> Self {
-        let mut settings = Self { config, heartbeats: self.heartbeats, accounts: Vec::new() };
+        let mut settings = Self { config, heartbeats: self.heartbeats, accounts: Vec::new(), ids: BTreeMap::new() };
         let old = self.accounts.iter().map(|account| account.name.to_string());
         let names: Vec<String> =
             old.chain([DEFAULT_ACCOUNT.into()]).chain(settings.config.accounts.keys().cloned()).collect();
@@ -68,12 +70,14 @@ impl Settings {
                 listed: listed.is_some(),
                 config: listed.unwrap_or(unlisted),
             });
-            AccountId(self.accounts.len() as u32 - 1)
+            let id = AccountId(self.accounts.len() as u32 - 1);
+            self.ids.insert(name.into(), id);
+            id
         })
     }
 
     pub(crate) fn find(&self, name: &str) -> Option<AccountId> {
-        self.accounts.iter().position(|account| &*account.name == name).map(|index| AccountId(index as u32))
+        self.ids.get(name).copied()
     }
 
     pub(crate) fn account(&self, id: AccountId) -> &AccountSettings {

@@ -1,6 +1,10 @@
 //! The ractor shell around each of the core's machines, and the directory of their mailboxes.
 
-use std::{any::Any, sync::Arc};
+use std::{
+    any::Any,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use allot_common::ids::{JobId, NodeId};
 use allot_core::{
@@ -21,6 +25,9 @@ pub(super) trait Stage: Send + Sync + 'static {
     /// Gives a machine the time, and carries out its effects. `is_pass` says that it is to be timed as a placement.
     fn call(self: &Arc<Self>, is_pass: bool, machine: impl FnOnce(u64, &mut Effects));
 }
+
+/// After a step this long, the thread attends to its sockets and timers before the actor goes on.
+const LONG_STEP: Duration = Duration::from_millis(1);
 
 /// The actor of any machine that hears `M`.
 struct Shell<S, M> {
@@ -45,8 +52,12 @@ impl<S: Stage, M: ractor::Message> Actor for Shell<S, M> {
 
     /// A machine that panics leaves no effects behind.
     async fn handle(&self, _: ActorRef<M>, message: M, machine: &mut Spawned<M>) -> Result<(), ActorProcessingErr> {
+        let started = Instant::now();
         let is_pass = matches!((&message as &dyn Any).downcast_ref(), Some(PlacerMessage::Pass));
         self.stage.call(is_pass, |now_ms, effects| machine.handle(now_ms, message, effects));
+        if started.elapsed() > LONG_STEP {
+            tokio::task::yield_now().await;
+        }
         Ok(())
     }
 

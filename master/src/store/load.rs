@@ -8,7 +8,7 @@ use allot_common::{
     states::Outcome,
 };
 use allot_core::{
-    record::{Attempt, Checkpoint, Eviction, Level, NodeRecord, Stored, StoredJob, Transfer},
+    record::{Attempt, Checkpoint, Eviction, Ledger, Level, NodeRecord, Stored, StoredJob, Transfer},
     room::Room,
 };
 use anyhow::{Context, Result, ensure};
@@ -32,7 +32,7 @@ pub(crate) fn everything(db: &mut dyn Database) -> Result<Stored> {
         recheck: job_ids(db, recheck, &[])?,
         nodes: nodes(db)?,
         ledgers: db
-            .all("SELECT account, ledger FROM ledgers", &[], |row| Ok((row.string(0)?, row.json(1)?)))?
+            .all("SELECT account, ledger, costs FROM ledgers LEFT JOIN costs USING (account)", &[], ledger)?
             .into_iter()
             .collect(),
         transfers: db.all("SELECT id, account, amounts FROM transfers ORDER BY id, account", &[], transfer)?,
@@ -44,6 +44,11 @@ pub(crate) fn everything(db: &mut dyn Database) -> Result<Stored> {
         "an attempt is on a node that is not stored"
     );
     Ok(stored)
+}
+
+fn ledger(row: Row) -> Result<(String, Ledger)> {
+    let ledger: Ledger = row.json(1)?;
+    Ok((row.string(0)?, Ledger { costs: row.optional(2, Row::json)?.unwrap_or(ledger.costs), ..ledger }))
 }
 
 pub(super) fn last_job(db: &mut dyn Database) -> Result<u64> {
@@ -109,11 +114,19 @@ pub(crate) fn skipped_after(db: &mut dyn Database, upstream: JobId) -> Result<Ve
 
 fn evictions(db: &mut dyn Database) -> Result<Vec<(Eviction, Option<Outcome>)>> {
     // An eviction can be committed without the start of its victim, which then never happened.
-    let sql = "SELECT job, place, task, number, account, payer, e.level, CASE WHEN a.node IS NULL THEN 'lost' ELSE a.outcome END \
+    let sql = "SELECT job, place, task, number, account, payer, e.level, CASE WHEN a.node IS NULL THEN 'lost' ELSE a.outcome END, cost \
                FROM evictions e LEFT JOIN attempts a USING (job, place, task, number) ORDER BY job, place, task, number";
     db.all(sql, &[], |row| {
         let payer = row.optional(5, Row::text)?.map(Into::into).zip(row.optional(6, Row::integer)?.map(Level));
-        Ok((Eviction { attempt: attempt_id(row)?, account: row.text(4)?.into(), payer }, outcome(row, 7)?))
+        Ok((
+            Eviction {
+                attempt: attempt_id(row)?,
+                account: row.text(4)?.into(),
+                payer,
+                cost: row.optional(8, Row::json)?,
+            },
+            outcome(row, 7)?,
+        ))
     })
 }
 

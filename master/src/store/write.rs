@@ -144,8 +144,12 @@ fn apply_record(db: &mut dyn Database, record: &Record) -> Result<()> {
         Record::Eviction(eviction) => {
             let (id, (payer, level)) =
                 (eviction.attempt, eviction.payer.as_ref().map(|(payer, level)| (&**payer, level.0)).unzip());
-            let sql = "INSERT INTO evictions VALUES ($1, $2, $3, $4, $5, $6, $7)";
-            db.execute(sql, params![id.job.0, id.group, id.position, id.number, &*eviction.account, payer, level])
+            let sql = "INSERT INTO evictions VALUES ($1, $2, $3, $4, $5, $6, $7, $8)";
+            let cost = eviction.cost.as_ref().map(json).transpose()?;
+            db.execute(
+                sql,
+                params![id.job.0, id.group, id.position, id.number, &*eviction.account, payer, level, cost.as_ref()],
+            )
         }
         Record::Settlement(attempt, transfers) => settle(db, *attempt, transfers),
     }
@@ -244,7 +248,11 @@ fn purge(db: &mut dyn Database) -> Result<bool> {
 
 fn ledger(db: &mut dyn Database, account: &str, ledger: &Ledger, usage: &Usage) -> Result<()> {
     let sql = "INSERT INTO ledgers VALUES ($1, $2) ON CONFLICT (account) DO UPDATE SET ledger = excluded.ledger";
-    db.execute(sql, params![account, &json(ledger)?])?;
+    db.execute(sql, params![account, &json(&Ledger { costs: Vec::new(), ..*ledger })?])?;
+    if ledger.costs_age_ms == 0 {
+        let sql = "INSERT INTO costs VALUES ($1, $2) ON CONFLICT (account) DO UPDATE SET costs = excluded.costs";
+        db.execute(sql, params![account, &json(&ledger.costs)?])?;
+    }
     db.execute("DELETE FROM transfers WHERE account = $1 AND id <= $2", params![account, ledger.last_transfer])?;
     let bucket = |width_ms: u64| ledger.at_ms / width_ms * width_ms;
     for ((cpus, gpus), level) in usage.iter().zip(0u8..).filter(|((cpus, _), _)| *cpus > 0) {

@@ -19,6 +19,9 @@ use crate::{
 const TICK_MS: u64 = 1000;
 /// Without quota there is nothing to decide, only usage to write down.
 const IDLE_TICK_MS: u64 = 60_000;
+/// The costs of running tasks are written only after some have changed level, and on average no more than this many
+/// in a tick. A crash may so forget the latest moves of a large account, which the next tick makes again.
+const COSTS_PER_TICK: u32 = 100;
 
 /// One account.
 pub struct Account {
@@ -30,6 +33,9 @@ pub struct Account {
     last_transfer: u64,
     /// Since the last ledger.
     usage: Usage,
+    /// When the costs of its running tasks were last written, and whether any has changed level since.
+    costs_ms: Option<u64>,
+    moved: bool,
     told: Option<Level>,
     alarm: Alarm,
 }
@@ -47,7 +53,7 @@ impl Machine for Account {
             }
             AccountMessage::Configure(settings) => {
                 self.buckets.configure(&settings.account(self.id).config);
-                self.settings = settings;
+                (self.settings, self.costs_ms) = (settings, None);
                 self.tick(now_ms, effects);
             }
             AccountMessage::List(ticket, views) => self.list(now_ms, ticket, views, effects),
@@ -79,6 +85,8 @@ impl Account {
             settled_ms: now_ms,
             last_transfer: ledger.last_transfer,
             usage: Usage::default(),
+            costs_ms: None,
+            moved: false,
             told: None,
             alarm: Alarm::default(),
         }
@@ -123,6 +131,7 @@ impl Account {
 
     fn tick(&mut self, now_ms: u64, effects: &mut Effects) {
         let moves = self.running.rebalance(now_ms, &self.buckets);
+        self.moved |= !moves.is_empty();
         self.write_ledger(now_ms, effects);
         if self.buckets.has_quota() || !moves.is_empty() || self.level() != self.told {
             self.tell(moves, effects);
@@ -130,13 +139,22 @@ impl Account {
     }
 
     fn write_ledger(&mut self, now_ms: u64, effects: &mut Effects) {
-        let costs = if self.buckets.has_quota() { self.running.costs(now_ms).collect() } else { Vec::new() };
+        let pause_ms =
+            u64::from(self.running.count().saturating_sub(COSTS_PER_TICK)) * TICK_MS / u64::from(COSTS_PER_TICK);
+        // The store takes a ledger whose costs have no age for one that holds them.
+        let is_due = |costs_ms| now_ms == costs_ms || self.moved && now_ms >= costs_ms + pause_ms;
+        let mut costs = Vec::new();
+        if !self.buckets.has_quota() || self.costs_ms.is_none_or(is_due) {
+            costs.extend(self.running.costs(now_ms).take_while(|_| self.buckets.has_quota()));
+            (self.costs_ms, self.moved) = (Some(now_ms), false);
+        }
         let ledger = Ledger {
             at_ms: now_ms,
             balances: self.buckets.balances,
             caps: self.buckets.caps,
             last_transfer: self.last_transfer,
             costs,
+            costs_age_ms: now_ms - self.costs_ms.unwrap_or(now_ms),
         };
         effects.record(Record::Ledger(
             self.settings.account(self.id).name.clone(),
@@ -193,7 +211,22 @@ impl Account {
     }
 }
 
+/// The level and cost of an open attempt, as of its account's last ledger, which may list them as `written`.
+pub(crate) fn recovered_cost(
+    attempt: &Attempt,
+    draw: i64,
+    ledger: &Ledger,
+    written: Option<(Level, Amounts)>,
+) -> (Level, Amounts) {
+    let (level, mut cost) = written.unwrap_or((attempt.level, starting_cost(attempt)));
+    let ran_ms = if written.is_some() { u64::MAX } else { ledger.at_ms.saturating_sub(attempt.started_ms) };
+    if let Some(at_level) = cost.get_mut(level.index()) {
+        *at_level += draw * ran_ms.min(ledger.costs_age_ms) as i64;
+    }
+    (level, cost)
+}
+
 /// What was paid to make room for an attempt counts as drawn by it.
-pub(crate) fn starting_cost(attempt: &Attempt) -> Amounts {
+fn starting_cost(attempt: &Attempt) -> Amounts {
     std::array::from_fn(|level| if level == attempt.level.index() { attempt.paid } else { 0 })
 }

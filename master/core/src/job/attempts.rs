@@ -72,7 +72,8 @@ impl JobGroup {
         if doomed {
             group.doomed.remove(range.clone());
         }
-        let mut setbacks = group.setbacks.remove(&attempt.position).unwrap_or_default();
+        let before = group.setbacks.get(&attempt.position).cloned();
+        let mut setbacks = before.inspect(|_| group.setbacks.remove(range.clone())).unwrap_or_default();
         if outcome == Outcome::Succeeded {
             self.shift(group_id, range, from, TaskState::Succeeded);
             return if setbacks.nodes.contains(&node) { Vec::new() } else { setbacks.nodes };
@@ -97,7 +98,7 @@ impl JobGroup {
         } else if doomed {
             self.shift(group_id, range, from, TaskState::Cancelled);
         } else {
-            group.setbacks.insert(attempt.position, setbacks);
+            group.setbacks.insert(range.clone(), setbacks);
             self.requeue(group_id, range, from);
         }
         Vec::new()
@@ -106,11 +107,12 @@ impl JobGroup {
     /// Cancels the unstarted tasks of the groups that have just reached their `max_failures`.
     pub(super) fn give_up(&mut self) {
         while let Some(group_id) = self.step.given_up.pop_first() {
-            self.cancel(
+            let cancelled = self.cancel(
                 group_id,
                 &self.groups[group_id as usize].track.all(),
                 &[TaskState::Blocked, TaskState::Waiting],
             );
+            self.step.checkpoint |= cancelled > 0;
         }
     }
 

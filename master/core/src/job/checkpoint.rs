@@ -2,7 +2,7 @@
 
 use allot_common::states::TaskState;
 
-use super::{JobGroup, Step};
+use super::{JobGroup, Step, sweeper::Sweeper};
 use crate::{
     record::{Checkpoint, GroupCheckpoint, StoredJob},
     settings::AccountId,
@@ -13,15 +13,25 @@ impl JobGroup {
     pub(super) fn checkpoint(&self) -> Checkpoint {
         let groups = self.groups.iter().map(|group| {
             let ended = group.track.states.iter().filter(|(_, state)| Verdict::of(**state) != Verdict::Pending);
+            let set_back = |singly| group.setbacks.iter().filter(move |(range, _)| (range.len() == 1) == singly);
             GroupCheckpoint {
                 ended: ended.map(|(range, state)| (range.start, range.end, *state)).collect(),
                 heard: group.heard.iter().map(|(range, number)| (range.start, range.end, *number)).collect(),
                 doomed: group.doomed.iter().map(|range| (range.start, range.end)).collect(),
-                setbacks: group.setbacks.iter().map(|(position, setbacks)| (*position, setbacks.clone())).collect(),
+                setbacks: set_back(true).map(|(range, setbacks)| (range.start, setbacks.clone())).collect(),
+                setback_ranges: set_back(false).map(|(range, it)| (range.start, range.end, it.clone())).collect(),
             }
         });
         let (header, revived, finished_ms) = (self.header, self.revived, self.finished_ms);
-        Checkpoint { priority: header.priority, paused: header.paused, revived, finished_ms, groups: groups.collect() }
+        let sweep = self.sweeper.as_ref().map(|sweeper| Box::new(sweeper.sweep.clone()));
+        Checkpoint {
+            priority: header.priority,
+            paused: header.paused,
+            revived,
+            finished_ms,
+            groups: groups.collect(),
+            sweep,
+        }
     }
 
     /// The job as it stood. Tasks that have neither ended nor an open attempt are blocked until it begins.
@@ -44,7 +54,7 @@ impl JobGroup {
         // Cancels that were under way are made again: the placer knows nothing of them.
         for group_id in 0..job.groups.len() as u32 {
             let doomed = std::mem::take(&mut job.groups[group_id as usize].doomed);
-            job.cancel(group_id, &doomed, &[TaskState::Blocked, TaskState::Running]);
+            job.step.checkpoint |= job.cancel(group_id, &doomed, &[TaskState::Blocked, TaskState::Running]) > 0;
         }
         job.verdict = Verdict::of_all(job.counts);
         job
@@ -53,6 +63,8 @@ impl JobGroup {
     fn adopt(&mut self, checkpoint: &Checkpoint) {
         (self.header.priority, self.header.paused) = (checkpoint.priority, checkpoint.paused);
         (self.revived, self.finished_ms) = (checkpoint.revived, checkpoint.finished_ms);
+        let sweep = checkpoint.sweep.as_deref().filter(|_| checkpoint.finished_ms.is_none());
+        self.sweeper = sweep.and_then(|sweep| Sweeper::new(&self.plan, sweep.clone(), None).ok()).map(Box::new);
         for (saved, group_id) in checkpoint.groups.iter().zip(0..) {
             for (start, end, state) in &saved.ended {
                 self.shift(group_id, *start..*end, TaskState::Blocked, *state);
@@ -60,7 +72,9 @@ impl JobGroup {
             let group = &mut self.groups[group_id as usize];
             group.heard = saved.heard.iter().map(|(start, end, number)| (*start..*end, *number)).collect();
             group.doomed = saved.doomed.iter().map(|(start, end)| *start..*end).collect();
-            group.setbacks = saved.setbacks.iter().cloned().collect();
+            let singly = saved.setbacks.iter().map(|(position, setbacks)| (*position..position + 1, setbacks.clone()));
+            let ranges = saved.setback_ranges.iter().map(|(start, end, setbacks)| (*start..*end, setbacks.clone()));
+            group.setbacks = singly.chain(ranges).collect();
         }
     }
 }

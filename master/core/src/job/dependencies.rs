@@ -45,27 +45,16 @@ impl JobGroup {
     }
 
     /// What all of an upstream's tasks together mean.
-    fn verdict_of(&self, upstream: Upstream) -> Verdict {
+    pub(super) fn verdict_of(&self, upstream: Upstream) -> Verdict {
         match upstream {
             Upstream::Group(group_id) => Verdict::of_all(self.groups[group_id as usize].track.counts),
             Upstream::Job(job) => self.mirrors.get(&job).map_or(Verdict::Pending, |mirror| mirror.verdict),
         }
     }
 
-    /// The groups that refer to something in this way.
-    pub(super) fn referrers(&self, upstream: Upstream, relation: Relation) -> Vec<u32> {
-        let referrers = match upstream {
-            Upstream::Group(group_id) => &self.groups[group_id as usize].referrers[..],
-            Upstream::Job(job) => self.mirrors.get(&job).map_or(&[][..], |mirror| &mirror.referrers),
-        };
-        referrers.iter().filter(|referrer| referrer.relation == relation).map(|referrer| referrer.group_id).collect()
-    }
-
     pub(super) fn verdict_moved(&mut self, upstream: Upstream, before: Verdict, after: Verdict) {
-        if before == after {
-            return;
-        }
-        for group_id in self.referrers(upstream, Relation::After) {
+        let Some(referrers) = self.referrers.get(&upstream).filter(|_| before != after) else { return };
+        for group_id in referrers.after.iter().copied() {
             let group = &mut self.groups[group_id as usize];
             let was = group.gate.verdict();
             group.gate.tally[before as usize] -= 1;
@@ -75,13 +64,16 @@ impl JobGroup {
             }
         }
         // For the sake of the tasks that have no counterpart.
-        for group_id in self.referrers(upstream, Relation::AfterEach) {
+        for group_id in referrers.after_each.iter().map(|group_id| group_id as u32) {
             self.step.dirty.insert(group_id, self.groups[group_id as usize].track.all());
         }
     }
 
     pub(super) fn tasks_moved(&mut self, upstream: Upstream, track: usize, range: Range<u32>) {
-        for group_id in self.referrers(upstream, Relation::AfterEach) {
+        let Some(referrers) = self.referrers.get(&upstream).filter(|it| !it.after_each.is_empty()) else { return };
+        let frames = self.tracks(upstream)[track].layout.span(range.clone());
+        for group_id in frames.into_iter().flat_map(|frames| referrers.after_each.meeting(frames)) {
+            let group_id = group_id as u32;
             let mut dirty = self.step.dirty.remove(&group_id).unwrap_or_default();
             self.tracks(upstream)[track].layout.project(
                 range.clone(),
@@ -188,8 +180,15 @@ impl JobGroup {
             // Counting from the submit keeps a task's waiting time across a restart.
             let ready_ms =
                 if free_standing && number == 1 && !self.revived { self.submitted_ms.min(now_ms) } else { now_ms };
-            if spec.near_each.is_none() && group.setbacks.range(positions.clone()).next().is_none() {
-                pieces.push((Wish::default(), Piece { positions, number, ready_ms }));
+            if spec.near_each.is_none() {
+                let set_back = group.setbacks.overlapping(&positions);
+                let set_back =
+                    set_back.map(|(found, _)| found.start.max(positions.start)..found.end.min(positions.end));
+                let alike = set_back.chain(group.setbacks.gaps(&positions));
+                pieces
+                    .extend(alike.map(|positions| {
+                        (self.wish(group_id, positions.start), Piece { positions, number, ready_ms })
+                    }));
                 continue;
             }
             for position in positions {

@@ -2,7 +2,7 @@
 
 use allot_common::{ids::NodeId, layout::Positions, spec::Upstream, states::TaskState};
 
-use super::{JobGroup, references::Relation};
+use super::{JobGroup, references::Near};
 use crate::{
     messages::{Change, TrackChange, Wish},
     record::Setbacks,
@@ -30,7 +30,10 @@ impl JobGroup {
     /// Notes where a task runs, and tells the placer what that changes for the groups that follow it.
     pub(super) fn note_node(&mut self, upstream: Upstream, track: usize, position: u32, node: NodeId) {
         let mut followers = Vec::new();
-        for group_id in self.referrers(upstream, Relation::NearEach) {
+        let near_each = self.referrers.get(&upstream).map(|it| &it.near_each).filter(|spans| !spans.is_empty());
+        let concerned = near_each
+            .and_then(|spans| Some(spans.meeting(self.tracks(upstream)[track].layout.span(position..position + 1)?)));
+        for group_id in concerned.into_iter().flatten().map(|group_id| group_id as u32) {
             let (own, mut positions) = (&self.groups[group_id as usize].track, Positions::new());
             self.tracks(upstream)[track].layout.project(position..position + 1, &own.layout, &mut positions);
             let waiting = own.find(&positions, &[TaskState::Waiting]).into_iter().flat_map(|(range, _)| range);
@@ -47,41 +50,40 @@ impl JobGroup {
                 self.step.changes.push(Change::Rehome { group_id, position, from, home });
             }
         }
-        for group_id in self.referrers(upstream, Relation::Near) {
-            let group = &mut self.groups[group_id as usize];
-            let moves = before.map(|node| (node, -1)).into_iter().chain([(node, 1)]);
-            let counts = moves.map(|(node, change)| {
-                let count = group.near.entry(node).or_default();
-                *count = count.saturating_add_signed(change);
-                (node, *count)
-            });
-            let counts = counts.collect();
-            if group.introduced {
-                self.step.changes.push(Change::Near { group_id, counts });
-            }
-        }
+        let Some(near) = self.referrers.get_mut(&upstream).and_then(|referrers| referrers.near.as_mut()) else {
+            return;
+        };
+        let moves = before.map(|node| (node, -1)).into_iter().chain([(node, 1)]);
+        let counts = Vec::from_iter(moves.map(|(node, change)| {
+            let count = near.counts.entry(node).or_default();
+            *count = count.saturating_add_signed(change);
+            (node, *count)
+        }));
+        near.introduced.retain(|group_id| self.groups[*group_id as usize].track.counts.unfinished() > 0);
+        let changes =
+            near.introduced.iter().map(|group_id| Change::Near { group_id: *group_id, counts: counts.clone() });
+        self.step.changes.extend(changes);
     }
 
-    /// Counts where everything that is already known of an upstream ran.
+    /// Counts where everything that is already known of an upstream ran, if a group wants to be near it.
     pub(super) fn count_near(&mut self, upstream: Upstream) {
-        for group_id in self.referrers(upstream, Relation::Near) {
-            let mut near = std::collections::BTreeMap::new();
-            self.tracks(upstream)
-                .iter()
-                .flat_map(|track| track.nodes())
-                .for_each(|node| *near.entry(node).or_default() += 1);
-            self.groups[group_id as usize].near = near;
+        if self.referrers.get(&upstream).is_some_and(|referrers| referrers.near.is_some()) {
+            let mut near = Near::default();
+            let nodes = self.tracks(upstream).iter().flat_map(|track| track.nodes());
+            nodes.for_each(|node| *near.counts.entry(node).or_default() += 1);
+            self.referrers.entry(upstream).or_default().near = Some(near);
         }
     }
 
     /// Follows a group's first ready tasks with the nodes that it wants to be near.
     pub(super) fn introduce(&mut self, group_id: u32) {
-        let group = &mut self.groups[group_id as usize];
-        if !std::mem::replace(&mut group.introduced, true) && !group.near.is_empty() {
-            self.step.changes.push(Change::Near {
-                group_id,
-                counts: group.near.iter().map(|(node, count)| (*node, *count)).collect(),
-            });
+        let upstream = self.plan.groups[group_id as usize].spec.near;
+        if let Some(near) = upstream.and_then(|upstream| self.referrers.get_mut(&upstream)?.near.as_mut())
+            && near.introduced.insert(group_id)
+            && !near.counts.is_empty()
+        {
+            let counts = near.counts.iter().map(|(node, count)| (*node, *count)).collect();
+            self.step.changes.push(Change::Near { group_id, counts });
         }
     }
 }

@@ -6,23 +6,29 @@ mod dependencies;
 mod locality;
 mod references;
 mod steering;
+mod sweeper;
 mod upstream;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     mem,
     sync::Arc,
 };
 
 use allot_common::{
-    ids::{JobId, NodeId},
+    ids::JobId,
     layout::Positions,
     plan::Plan,
+    spec::Upstream,
     states::{Counts, JobState},
 };
 use rangemap::RangeMap;
+use rustc_hash::FxHashMap;
 
-use self::references::{Gate, Mirror, Referrer};
+use self::{
+    references::{Gate, Mirror, Referrers},
+    sweeper::Sweeper,
+};
 pub use crate::messages::{Directive, JobMessage};
 use crate::{
     effects::{Effects, Machine, Outgoing},
@@ -45,11 +51,15 @@ pub struct JobGroup {
     counts: Counts,
     /// The jobs that it refers to. A finished job that is only asked about follows none, and has none here.
     mirrors: BTreeMap<JobId, Mirror>,
+    /// The groups that refer to each of those, and to each of its own.
+    referrers: FxHashMap<Upstream, Referrers>,
     begun: bool,
     /// How many of the mirrors are still empty.
     unheard: usize,
-    /// Directives that wait until every upstream job has been heard from.
-    deferred: Vec<Directive>,
+    /// Directives that wait until every upstream job has been heard from, or until the sweep is over.
+    deferred: VecDeque<Directive>,
+    /// The command that is under way, if it takes more than one step.
+    sweeper: Option<Box<Sweeper>>,
     /// How closely other jobs follow this one.
     interest: Option<Interest>,
     revived: bool,
@@ -65,14 +75,8 @@ struct GroupState {
     heard: RangeMap<u32, u32>,
     /// Cancelled tasks that are still out in the ring.
     doomed: Positions,
-    setbacks: BTreeMap<u32, Setbacks>,
+    setbacks: RangeMap<u32, Setbacks>,
     gate: Gate,
-    /// The groups of this job that refer to this one.
-    referrers: Vec<Referrer>,
-    /// How many tasks of its `near` ran on each node.
-    near: BTreeMap<NodeId, u32>,
-    /// Whether the placer has heard of any of its tasks.
-    introduced: bool,
 }
 
 /// What the message at hand has led to so far.
@@ -102,14 +106,17 @@ impl Machine for JobGroup {
             JobMessage::Started(attempts) => self.on_started(attempts),
             JobMessage::Ended(endings) => self.on_ended(endings, effects),
             JobMessage::Withdrawn(group_id, positions) => self.on_withdrawn(group_id, &positions),
+            JobMessage::Proceed => self.sweep(effects),
             JobMessage::Echo(ticket, tasks) => {
                 self.step.handled += 1;
                 self.step.reply = Some((ticket, Answer::Steered(tasks)));
             }
         }
         self.conclude(now_ms, effects);
-        while self.is_informed() && !self.deferred.is_empty() {
-            let directive = self.deferred.remove(0);
+        while self.is_informed()
+            && self.sweeper.is_none()
+            && let Some(directive) = self.deferred.pop_front()
+        {
             self.obey(directive, effects);
             self.conclude(now_ms, effects);
         }
@@ -126,11 +133,8 @@ impl JobGroup {
                 track: Track::new(group.layout.clone()),
                 heard: RangeMap::new(),
                 doomed: Positions::new(),
-                setbacks: BTreeMap::new(),
+                setbacks: RangeMap::new(),
                 gate: Gate::default(),
-                referrers: Vec::new(),
-                near: BTreeMap::new(),
-                introduced: false,
             }
         });
         Self {
@@ -143,7 +147,9 @@ impl JobGroup {
             mirrors: BTreeMap::new(),
             begun: false,
             unheard: 0,
-            deferred: Vec::new(),
+            deferred: VecDeque::new(),
+            sweeper: None,
+            referrers: FxHashMap::default(),
             interest: None,
             revived: false,
             told: None,
@@ -165,12 +171,13 @@ impl JobGroup {
                 self.step.changes.extend(ticket.map(|ticket| Change::Vet(ticket, self.plan.clone())))
             }
             Directive::News(upstream, news) => self.on_news(upstream, &news),
-            directive if !self.is_informed() => return self.deferred.push(directive),
-            Directive::Steer(ticket, steer) => match self.steer(*steer, effects) {
-                // The directive counts as handled when its echo returns.
-                Ok(tasks) => return self.step.echo = Some((ticket, tasks)),
-                Err(failure) => effects.refuse(ticket, failure),
-            },
+            directive if !self.is_informed() => return self.deferred.push_back(directive),
+            Directive::Steer(..) if self.sweeper.is_some() => return self.deferred.push_back(directive),
+            Directive::Steer(ticket, steer) => {
+                return self
+                    .steer(ticket, *steer, effects)
+                    .unwrap_or_else(|failure| self.refuse(ticket, failure, effects));
+            }
             Directive::Inspect(ticket) => {
                 let states = self.groups.iter().map(|group| group.track.states.clone()).collect();
                 effects.tell(ticket, Answer::States(self.plan.clone(), states));
@@ -195,9 +202,11 @@ impl JobGroup {
         }
         let mut step = mem::take(&mut self.step);
         self.step.dirty = mem::take(&mut step.dirty);
+        // A sweep's first checkpoint is the cause of all that its slices do.
+        let is_saved = self.revived && self.sweeper.is_some();
         self.revived |= step.revived;
         let (id, summary, verdict) = (self.header.id, self.summary(), Verdict::of_all(self.counts));
-        if step.checkpoint || step.revived {
+        if step.checkpoint || step.revived && !is_saved {
             effects.record(Record::Checkpoint(id, Box::new(self.checkpoint()), summary));
         }
         if self.told.replace(summary) != Some(summary) {
@@ -205,16 +214,17 @@ impl JobGroup {
         }
         let moved = mem::replace(&mut self.verdict, verdict) != verdict;
         if self.interest.is_some() && (moved || !step.published.is_empty()) {
+            let frames = step.published.iter().filter_map(|change| self.frames_of(change)).collect();
             effects.send(Message::Root(RootMessage::Publish(
                 id,
                 None,
-                Arc::new(News::Update { verdict, moved, changes: step.published }),
+                Arc::new(News::Update { verdict, moved, changes: step.published, frames }),
             )));
         }
         let mut work = Work { job: self.header, started: step.started, ended: step.ended, changes: step.changes };
         work.changes.extend(step.echo.map(|(ticket, tasks)| Change::Echo(ticket, tasks)));
         if finished && (step.checkpoint || work.concerns_placer()) {
-            self.groups.iter_mut().for_each(|group| group.introduced = false);
+            self.referrers.values_mut().flat_map(|it| &mut it.near).for_each(|near| near.introduced.clear());
             work.changes.push(Change::Retire);
         }
         if work.concerns_placer() || !work.started.is_empty() {
@@ -223,7 +233,7 @@ impl JobGroup {
         if step.handled > 0 || step.revived || finished {
             let report = JobReport {
                 handled: step.handled,
-                finished: finished && self.is_informed(),
+                finished: finished && self.is_informed() && self.sweeper.is_none(),
                 revived: step.revived,
                 reply: step.reply,
             };

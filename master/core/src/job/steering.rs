@@ -11,46 +11,74 @@ use allot_common::{
     wire::client::Steer,
 };
 
-use super::JobGroup;
+use super::{GroupState, JobGroup, sweeper::Sweeper};
 use crate::{
     effects::Effects,
-    messages::Change,
-    record::{Record, Setbacks},
+    messages::{Change, Ticket},
+    record::{Record, Setbacks, Sweep},
 };
 
+/// A task that is retried by hand avoids the node where it failed. Past this many, only stretches of tasks that all
+/// failed on one node do, so that arrays stay ranges.
+const MOST_AVOIDING_SINGLY: u32 = 4096;
+
 impl JobGroup {
-    /// Carries out a command, and returns how many tasks it concerned.
-    pub(super) fn steer(&mut self, steer: Steer, effects: &mut Effects) -> Result<u32, Failure> {
-        let finished = self.finished_ms.is_some();
-        match steer {
+    /// Begins a command. It counts as handled when its echo returns, or when it is refused.
+    pub(super) fn steer(&mut self, ticket: Ticket, steer: Steer, effects: &mut Effects) -> Result<(), Failure> {
+        let (finished, unstarted) = (self.finished_ms.is_some(), self.counts.blocked + self.counts.waiting);
+        let (selection, from, to) = match steer {
+            Steer::Cancel(selection) if finished => (selection, Vec::new(), Cancelled),
             // Skipped tasks of an unfinished job are cancelled too, so that a retry upstream cannot start them.
-            Steer::Cancel(selection) => self.each(&selection, |job, group_id, positions| {
-                job.cancel(group_id, positions, if finished { &[] } else { &[Blocked, Waiting, Running, Skipped] })
-            }),
-            Steer::Retry { selection, succeeded } => self.each(&selection, |job, group_id, positions| {
-                job.retry(
-                    group_id,
-                    positions,
-                    if succeeded { &[Failed, Cancelled, Succeeded, Waived] } else { &[Failed, Cancelled] },
-                )
-            }),
-            Steer::Waive(selection) => self.each(&selection, Self::waive),
-            Steer::Edit(group, edit) => self.edit(group, &edit, effects),
-            Steer::Pause | Steer::Resume => {
-                self.header.paused = steer == Steer::Pause && !finished;
-                self.step.checkpoint = true;
-                Ok(self.counts.blocked + self.counts.waiting)
+            Steer::Cancel(selection) => (selection, vec![Blocked, Waiting, Running, Skipped], Cancelled),
+            Steer::Retry { selection, succeeded: false } => (selection, vec![Failed, Cancelled], Blocked),
+            Steer::Retry { selection, .. } => (selection, vec![Failed, Cancelled, Succeeded, Waived], Blocked),
+            Steer::Waive(selection) => (selection, vec![Failed], Waived),
+            Steer::Edit(group, edit) => {
+                self.step.echo = Some((ticket, self.edit(group, &edit, effects)?));
+                return Ok(());
             }
-            Steer::Priority(priority) => {
-                self.header.priority = priority;
-                self.step.checkpoint = true;
-                Ok(self.counts.blocked + self.counts.waiting)
+            Steer::Pause | Steer::Resume | Steer::Priority(_) => {
+                match steer {
+                    Steer::Priority(priority) => self.header.priority = priority,
+                    _ => self.header.paused = steer == Steer::Pause && !finished,
+                }
+                (self.step.checkpoint, self.step.echo) = (true, Some((ticket, unstarted)));
+                return Ok(());
             }
+        };
+        self.sweeper = Some(Box::new(Sweeper::new(&self.plan, Sweep { selection, from, to }, Some(ticket))?));
+        self.sweep(effects);
+        Ok(())
+    }
+
+    /// Carries out the next slice of the command that is under way. The rest follows once that has been round the ring.
+    pub(super) fn sweep(&mut self, effects: &mut Effects) {
+        let Some(mut sweeper) = self.sweeper.take() else { return };
+        for (group_id, positions) in sweeper.slice(|group_id| &self.groups[group_id as usize].track) {
+            let from = &sweeper.sweep.from;
+            sweeper.changed += match sweeper.sweep.to {
+                Cancelled => self.cancel(group_id, &positions, from),
+                Waived => self.waive(group_id, &positions),
+                _ => self.retry(group_id, &positions, from, sweeper.changed),
+            };
+        }
+        if !sweeper.is_done() {
+            self.step.checkpoint |= !std::mem::replace(&mut sweeper.saved, true);
+            self.step.changes.push(Change::Proceed);
+            self.sweeper = Some(sweeper);
+            return;
+        }
+        self.step.checkpoint |= sweeper.saved || sweeper.changed > 0;
+        let Some(ticket) = sweeper.ticket else { return };
+        match (!sweeper.matched).then(|| self.plan.select(&sweeper.sweep.selection)) {
+            Some(Err(failure)) => self.refuse(ticket, failure, effects),
+            _ => self.step.echo = Some((ticket, sweeper.changed)),
         }
     }
 
-    fn each(&mut self, selection: &Selection, act: impl Fn(&mut Self, u32, &Positions) -> u32) -> Result<u32, Failure> {
-        Ok(self.plan.select(selection)?.iter().map(|(group_id, positions)| act(self, *group_id, positions)).sum())
+    pub(super) fn refuse(&mut self, ticket: Ticket, failure: Failure, effects: &mut Effects) {
+        effects.refuse(ticket, failure);
+        self.step.handled += 1;
     }
 
     /// Cancels those of some tasks that are in one of some states.
@@ -68,23 +96,25 @@ impl JobGroup {
         if !out_in_the_ring.is_empty() {
             self.step.changes.push(Change::Withdraw { group_id, positions: out_in_the_ring, stop: true });
         }
-        self.step.checkpoint |= tasks > 0;
         tasks
     }
 
-    fn retry(&mut self, group_id: u32, positions: &Positions, states: &[TaskState]) -> u32 {
+    /// Runs tasks again, of a command that has already done so for some `earlier` ones.
+    fn retry(&mut self, group_id: u32, positions: &Positions, states: &[TaskState], earlier: u32) -> u32 {
         let mut tasks = 0;
         for (range, state) in self.groups[group_id as usize].track.find(positions, states) {
             tasks += range.len() as u32;
-            let group = &mut self.groups[group_id as usize];
-            group.setbacks.extract_if(range.clone(), |_, _| true).for_each(drop);
-            for position in range.clone().take_while(|_| state == Failed) {
-                let nodes = group.track.ran_on(position).into_iter().collect();
-                group.setbacks.insert(position, Setbacks { nodes, ..Setbacks::default() });
+            let GroupState { track, setbacks, .. } = &mut self.groups[group_id as usize];
+            let avoiding =
+                |position| Setbacks { nodes: track.ran_on(position).into_iter().collect(), ..Setbacks::default() };
+            setbacks.remove(range.clone());
+            if state == Failed && range.clone().all(|position| track.ran_on(position) == track.ran_on(range.start)) {
+                setbacks.insert(range.clone(), avoiding(range.start));
+            } else if state == Failed && earlier + tasks <= MOST_AVOIDING_SINGLY {
+                setbacks.extend(range.clone().map(|position| (position..position + 1, avoiding(position))));
             }
             self.requeue(group_id, range, state);
         }
-        self.step.checkpoint |= tasks > 0;
         tasks
     }
 

@@ -1,16 +1,17 @@
 //! Following other jobs, and being followed. The news passes through the root.
 
-use std::sync::Arc;
+use std::{cell::LazyCell, collections::BTreeMap, sync::Arc};
 
 use allot_common::{ids::JobId, spec::Upstream};
 
 use super::{
     JobGroup,
-    references::{Mirror, Referrer, Relation, references},
+    references::{Mirror, Relation, references},
 };
 use crate::{
     effects::Effects,
-    messages::{Interest, Message, News, RootMessage, TrackChange},
+    messages::{Change, Interest, Message, News, RootMessage, TrackChange},
+    spans::Span,
     track::Verdict,
 };
 
@@ -25,25 +26,22 @@ impl JobGroup {
         if std::mem::replace(&mut self.begun, true) {
             return;
         }
+        let mut frames_wanted = BTreeMap::<JobId, Option<Span>>::new();
         for (group, group_id) in self.plan.clone().groups.iter().zip(0..) {
+            let frames = LazyCell::new(|| group.layout.span(0..group.layout.count()));
             for (upstream, relation) in references(&group.spec) {
-                let (referrers, verdict) = match upstream {
-                    Upstream::Group(parent) => {
-                        let parent = &mut self.groups[parent as usize];
-                        (&mut parent.referrers, Verdict::of_all(parent.track.counts))
-                    }
-                    Upstream::Job(job) => {
-                        let unheard = || Mirror {
-                            heard: false,
-                            verdict: Verdict::Pending,
-                            tracks: Vec::new(),
-                            referrers: Vec::new(),
-                        };
-                        (&mut self.mirrors.entry(job).or_insert_with(unheard).referrers, Verdict::Pending)
-                    }
+                let frames = match relation {
+                    Relation::After => None,
+                    Relation::Near => Some((i64::MIN, i64::MAX)),
+                    Relation::AfterEach | Relation::NearEach => *frames,
                 };
-                referrers.push(Referrer { group_id, relation });
+                self.referrers.entry(upstream).or_default().add(group_id, relation, frames);
+                if let Upstream::Job(job) = upstream {
+                    let wanted = frames_wanted.entry(job).or_default();
+                    *wanted = wanted.iter().copied().chain(frames).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+                }
                 if relation == Relation::After {
+                    let verdict = self.verdict_of(upstream);
                     self.groups[group_id as usize].gate.add(verdict);
                 }
             }
@@ -52,12 +50,12 @@ impl JobGroup {
         for group_id in 0..self.groups.len() as u32 {
             self.count_near(Upstream::Group(group_id));
         }
-        self.unheard = self.mirrors.len();
-        for (upstream, mirror) in &self.mirrors {
-            let whole = mirror.referrers.iter().all(|referrer| referrer.relation == Relation::After);
-            let interest = if whole { Interest::Whole } else { Interest::Tasks };
-            effects.send(Message::Root(RootMessage::Follow { job: self.header.id, upstream: *upstream, interest }));
+        self.unheard = frames_wanted.len();
+        for (upstream, frames) in frames_wanted {
+            self.mirrors.insert(upstream, Mirror { heard: false, verdict: Verdict::Pending, tracks: Vec::new() });
+            effects.send(Message::Root(RootMessage::Follow { job: self.header.id, upstream, frames }));
         }
+        self.step.changes.extend(self.sweeper.is_some().then_some(Change::Proceed));
     }
 
     pub(super) fn on_news(&mut self, job: JobId, news: &News) {
@@ -83,19 +81,16 @@ impl JobGroup {
                 changes.iter().for_each(|change| self.mirror(job, change))
             }
             News::Update { .. } => {}
-            News::Forgotten => {
-                let waiting = mirror
-                    .referrers
-                    .iter()
-                    .filter(|referrer| matches!(referrer.relation, Relation::After | Relation::AfterEach));
-                waiting.for_each(|referrer| self.groups[referrer.group_id as usize].gate.orphaned = true);
-            }
+            News::Forgotten => self.referrers[&upstream]
+                .dependents()
+                .for_each(|group_id| self.groups[group_id as usize].gate.orphaned = true),
         }
         self.verdict_moved(upstream, before, after);
     }
 
     fn mirror(&mut self, job: JobId, change: &TrackChange) {
         match change {
+            TrackChange::Placed(..) if !self.referrers[&Upstream::Job(job)].want_nodes() => {}
             TrackChange::Placed(group_id, position, node) => {
                 self.note_node(Upstream::Job(job), *group_id as usize, *position, *node)
             }
@@ -121,6 +116,15 @@ impl JobGroup {
 
     pub(crate) fn set_interest(&mut self, interest: Option<Interest>) {
         self.interest = self.interest.max(interest);
+    }
+
+    /// The frames that a change to this job concerns.
+    pub(super) fn frames_of(&self, change: &TrackChange) -> Option<Span> {
+        let (group_id, positions) = match change {
+            TrackChange::State(group_id, positions, _) => (group_id, positions.clone()),
+            TrackChange::Placed(group_id, position, _) => (group_id, *position..position + 1),
+        };
+        self.groups[*group_id as usize].track.layout.span(positions)
     }
 
     pub(super) fn publish(&mut self, change: TrackChange) {

@@ -22,6 +22,8 @@ pub enum JobMessage {
     Ended(Vec<Ended>),
     /// From the placer: these tasks of a group no longer wait there.
     Withdrawn(u32, Positions),
+    /// From the placer: the last slice of a long command has been round the ring.
+    Proceed,
     /// From the placer: a command that concerned this many tasks has been round the ring.
     Echo(Ticket, u32),
 }

@@ -4,7 +4,10 @@ use std::ops::Range;
 
 use allot_common::{ids::NodeId, states::TaskState};
 
-use crate::track::{Track, Verdict};
+use crate::{
+    spans::Span,
+    track::{Track, Verdict},
+};
 
 /// How closely one job follows another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,8 +23,8 @@ pub enum Interest {
 pub enum News {
     /// How things stand. The tracks are there for [`Interest::Tasks`].
     Snapshot(Verdict, Vec<Track>),
-    /// What has changed since.
-    Update { verdict: Verdict, moved: bool, changes: Vec<TrackChange> },
+    /// What has changed since, and the frames that this concerns. If the verdict has moved, it concerns everyone.
+    Update { verdict: Verdict, moved: bool, changes: Vec<TrackChange>, frames: Vec<Span> },
     /// The job is no longer in the store.
     Forgotten,
 }
@@ -29,10 +32,6 @@ pub enum News {
 impl News {
     pub(crate) fn unreadable() -> Self {
         Self::Snapshot(Verdict::Broken, Vec::new())
-    }
-
-    pub(crate) fn concerns(&self, interest: Interest) -> bool {
-        interest == Interest::Tasks || !matches!(self, Self::Update { moved: false, .. })
     }
 }
 

@@ -9,7 +9,7 @@ use allot_common::{
 };
 
 use super::{
-    news::{Interest, News},
+    news::News,
     node::LinkId,
     request::{Answer, Command, Ticket},
 };
@@ -34,8 +34,8 @@ pub enum RootMessage {
         job: JobId,
         /// The one that it refers to.
         upstream: JobId,
-        /// How much news it wants.
-        interest: Interest,
+        /// The least and the greatest frame of whose tasks it wants news, if it wants more than the verdict.
+        frames: Option<(i64, i64)>,
     },
     /// From a job: news for one of its followers, or for all.
     Publish(JobId, Option<JobId>, Arc<News>),

@@ -66,6 +66,8 @@ pub(crate) enum Change {
     Why(Ticket, Vec<WhyView>),
     /// Tell the job that the changes before this one have been made.
     Echo(Ticket, u32),
+    /// Tell it the same of a slice of a long command.
+    Proceed,
     /// The job has finished.
     Retire,
 }

@@ -17,7 +17,7 @@ use super::{
     fleet::Fleet,
     ids::{LaneId, ShapeId, lane_of},
     lane::{Lane, is_pinned},
-    queue::{Key, Queue},
+    queue::{JobKey, Key, Queue},
     reviews::Reviews,
     shapes::Shapes,
 };
@@ -30,12 +30,23 @@ use crate::{
 /// Under `shortest`, work that has waited this long goes first.
 const PATIENCE_MS: u64 = 24 * 3_600_000;
 
+/// Under `fair`, a job with more lanes than this is wide.
+const NARROW_LANES: usize = 8;
+
 /// A job that has lanes.
 pub(super) struct JobEntry {
     pub(super) header: JobHeader,
     pub(super) group_ids: Vec<u32>,
     /// Milli-cores booked.
     cpus: u64,
+    /// Whether its lanes are apart from others in the queue.
+    is_wide: bool,
+}
+
+impl JobEntry {
+    fn wide_key(&self) -> Option<JobKey> {
+        self.is_wide.then_some((Reverse(self.header.priority), self.cpus, self.header.id))
+    }
 }
 
 pub(super) struct Backlog {
@@ -47,6 +58,8 @@ pub(super) struct Backlog {
     /// When queued lanes run out of patience, under the order `shortest`.
     ageing: BTreeSet<(u64, LaneId)>,
     reviews: Reviews,
+    /// The accounts whose queue has become empty, or ceased to be, since that was last asked.
+    flipped: Vec<AccountId>,
 }
 
 impl Backlog {
@@ -59,6 +72,7 @@ impl Backlog {
             shapes: Shapes::default(),
             ageing: BTreeSet::new(),
             reviews: Reviews::default(),
+            flipped: Vec::new(),
         }
     }
 
@@ -80,6 +94,15 @@ impl Backlog {
 
     pub(super) fn queue(&self, account: AccountId) -> &Queue {
         &self.queues[account.0 as usize]
+    }
+
+    /// The accounts that may have gained or lost their turn.
+    pub(super) fn flipped(&self) -> &[AccountId] {
+        &self.flipped
+    }
+
+    pub(super) fn take_flipped(&mut self) -> impl Iterator<Item = AccountId> {
+        self.flipped.drain(..)
     }
 
     /// A lane's booked attempts, and their nodes.
@@ -111,6 +134,7 @@ impl Backlog {
         let (old, new) = (&before.config, &self.settings.config);
         if (old.order, old.locality_wait) != (new.order, new.locality_wait) {
             for (id, group) in self.lanes.iter().map(|(id, lane)| (*id, lane.planned().clone())).collect::<Vec<_>>() {
+                self.classify(now_ms, id.0, fleet);
                 self.replan(now_ms, id, group, fleet);
             }
         }
@@ -127,19 +151,35 @@ impl Backlog {
         let changed =
             self.jobs.get_mut(&header.id).is_some_and(|job| std::mem::replace(&mut job.header, header) != header);
         if changed {
+            self.jobs[&header.id]
+                .wide_key()
+                .into_iter()
+                .for_each(|key| self.queues[header.account.0 as usize].move_job(key));
             self.requeue_job(now_ms, header.id, fleet);
         }
         changed
     }
 
     /// Gives a group a lane, unless it has one.
-    pub(super) fn open(&mut self, header: JobHeader, group_id: u32, group: Arc<Group>, fleet: &mut Fleet) {
+    pub(super) fn open(&mut self, now_ms: u64, header: JobHeader, group_id: u32, group: Arc<Group>, fleet: &mut Fleet) {
         let id = (header.id, group_id);
         if !self.lanes.contains_key(&id) {
-            let entry = JobEntry { header, group_ids: Vec::new(), cpus: 0 };
+            let entry = JobEntry { header, group_ids: Vec::new(), cpus: 0, is_wide: false };
             self.jobs.entry(header.id).or_insert(entry).group_ids.push(group_id);
             let shape = self.shape_for(id, &group, &[], fleet);
             self.lanes.insert(id, Lane::new(group, shape));
+            self.classify(now_ms, header.id, fleet);
+        }
+    }
+
+    /// Makes a job wide, or narrow, if the order and the number of its lanes call for that.
+    fn classify(&mut self, now_ms: u64, id: JobId, fleet: &Fleet) {
+        let job = &self.jobs[&id];
+        let is_wide = self.settings.config.order == Order::Fair && job.group_ids.len() > NARROW_LANES;
+        if is_wide != job.is_wide {
+            job.group_ids.clone().into_iter().for_each(|group_id| self.dequeue((id, group_id)));
+            self.jobs.entry(id).and_modify(|job| job.is_wide = is_wide);
+            self.requeue_job(now_ms, id, fleet);
         }
     }
 
@@ -230,7 +270,10 @@ impl Backlog {
         if lane.group.spec.near.is_some() {
             lane.extras_mut().nearness.own.set(node, true);
         }
-        if self.settings.config.order == Order::Fair {
+        if let Some(key) = job.wide_key() {
+            self.queues[job.header.account.0 as usize].move_job(key);
+        }
+        if self.settings.config.order == Order::Fair && !job.is_wide {
             self.requeue_job(now_ms, id.job, fleet);
         } else if lane.waiting == 0 || lane.group.spec.max_parallel.is_some() {
             self.requeue(now_ms, lane_of(id), fleet);
@@ -316,10 +359,11 @@ impl Backlog {
     /// Puts a lane where it now belongs in its account's queue, or takes it out.
     pub(super) fn requeue(&mut self, now_ms: u64, id: LaneId, fleet: &Fleet) {
         let (Some(lane), Some(job)) = (self.lanes.get(&id), self.jobs.get(&id.0)) else { return };
-        let key = may_start(job, lane).then(|| Key {
-            priority: Reverse(job.header.priority),
-            rank: self.rank(now_ms, job, lane, fleet),
-            lane: id,
+        let key = may_start(job, lane).then(|| match job.is_wide {
+            true => Key::within_job(id),
+            false => {
+                Key { priority: Reverse(job.header.priority), rank: self.rank(now_ms, job, lane, fleet), lane: id }
+            }
         });
         if key.is_some() && lane.queued.is_none() && self.settings.config.order == Order::Shortest {
             self.ageing.insert((lane.since_ms + PATIENCE_MS, id));
@@ -340,17 +384,20 @@ impl Backlog {
 
     fn set_key(&mut self, id: LaneId, key: Option<Key>) {
         let Some(lane) = self.lanes.get_mut(&id).filter(|lane| lane.queued != key) else { return };
-        let queue = &mut self.queues[self.jobs[&id.0].header.account.0 as usize];
+        let (wide, account) = (self.jobs[&id.0].wide_key(), self.jobs[&id.0].header.account);
+        let queue = &mut self.queues[account.0 as usize];
+        let was_empty = queue.is_empty();
         if key.is_some() != lane.queued.is_some() {
             self.shapes.count_queued(lane.shape, key.is_some());
         }
         if let Some(before) = std::mem::replace(&mut lane.queued, key) {
-            queue.change(lane.shape, before, false);
+            queue.change(wide, lane.shape, before, false);
         }
         match key {
-            Some(key) => queue.change(lane.shape, key, true),
+            Some(key) => queue.change(wide, lane.shape, key, true),
             None => drop(self.ageing.remove(&(lane.since_ms + PATIENCE_MS, id))),
         }
+        self.flipped.extend((queue.is_empty() != was_empty).then_some(account));
     }
 
     fn rank(&self, now_ms: u64, job: &JobEntry, lane: &Lane, fleet: &Fleet) -> u64 {
@@ -386,9 +433,10 @@ impl Backlog {
             assert_eq!(job.cpus, cpus.get(&id.0).copied().unwrap_or(0), "the cores of job {}", id.0);
             assert_eq!(lane.queued.is_some(), may_start(job, lane), "whether lane {id:?} is queued");
             if let Some(key) = lane.queued {
-                assert!(key.priority.0 == job.header.priority, "the priority of lane {id:?}");
-                assert!(self.settings.config.order != Order::Fair || key.rank == job.cpus, "the rank of lane {id:?}");
-                queued[job.header.account.0 as usize].push((key, lane.shape));
+                let is_fair = self.settings.config.order == Order::Fair;
+                assert!(job.is_wide || key.priority.0 == job.header.priority, "the priority of lane {id:?}");
+                assert!(job.is_wide || !is_fair || key.rank == job.cpus, "the rank of lane {id:?}");
+                queued[job.header.account.0 as usize].push((job.wide_key(), lane.shape, key));
             }
         }
         self.queues.iter().zip(queued).for_each(|(queue, lanes)| queue.check(lanes.into_iter()));

@@ -84,14 +84,10 @@ impl Books {
         }
     }
 
-    /// An account's turn, if it has work that it may start.
-    pub(super) fn turn(&self, account: AccountId) -> Option<Turn> {
-        let has_work = !self.backlog.queue(account).is_empty();
-        has_work.then(|| self.shares.turn(account, &self.settings.account(account).config))?
-    }
-
-    pub(super) fn turns(&self) -> impl Iterator<Item = Turn> {
-        (0..self.settings.account_count()).filter_map(|account| self.turn(AccountId(account)))
+    /// Brings the order of accounts up to date.
+    pub(super) fn update_turns(&mut self) {
+        self.backlog.take_flipped().for_each(|account| self.shares.touch(account));
+        self.shares.update_turns(&self.settings, |account| !self.backlog.queue(account).is_empty());
     }
 
     pub(super) fn locality<'a>(&'a self, now_ms: u64, lane: &'a Lane) -> Locality<'a> {
@@ -111,6 +107,7 @@ impl Books {
         }
         self.fleet.set_preempting_levels(preempting_levels(&settings));
         self.shares.grow_to(settings.account_count());
+        (0..settings.account_count()).for_each(|account| self.shares.touch(AccountId(account)));
         self.backlog.configure(now_ms, settings.clone(), &mut self.fleet);
         self.settings = settings;
     }
@@ -183,7 +180,7 @@ impl Books {
         level: Level,
         cost: i64,
     ) {
-        self.backlog.open(header, dispatch.attempt.id.group, dispatch.group.clone(), &mut self.fleet);
+        self.backlog.open(now_ms, header, dispatch.attempt.id.group, dispatch.group.clone(), &mut self.fleet);
         let booking = Booking::new(dispatch.clone(), self.settings.draw(&dispatch.attempt.grant), Vec::new());
         self.enter(now_ms, Booking { level, cost_at: (cost, now_ms), ..booking });
     }
@@ -264,11 +261,25 @@ impl Books {
     }
 
     /// Has a running attempt stopped to make room.
-    pub(super) fn evict(&mut self, node: NodeId, attempt: AttemptId, payer: Option<Promise>, effects: &mut Effects) {
+    pub(super) fn evict(
+        &mut self,
+        now_ms: u64,
+        node: NodeId,
+        attempt: AttemptId,
+        payer: Option<Promise>,
+        effects: &mut Effects,
+    ) {
         let booking = &self.fleet[node].bookings[&attempt];
         let (account, name) = (booking.dispatch.account, |account| self.settings.account(account).name.clone());
+        let drawn_at = if booking.level == Level::FREE { booking.dispatch.attempt.level } else { booking.level };
+        let cost = std::array::from_fn(|level| if level == drawn_at.index() { booking.cost(now_ms) } else { 0 });
         let paid_by = payer.map(|(payer, level, _)| (name(payer), level));
-        effects.record(Record::Eviction(Eviction { attempt, account: name(account), payer: paid_by }));
+        effects.record(Record::Eviction(Eviction {
+            attempt,
+            account: name(account),
+            payer: paid_by,
+            cost: Some(cost),
+        }));
         payer.into_iter().for_each(|promise| self.shares.promise(promise));
         self.evictions.open(attempt, account, payer, Some((node, booking.taken.clone())));
         // It may have been booked in this very pass, and its node must know it before it can stop it.
@@ -327,6 +338,11 @@ impl Books {
         self.fleet.check();
         self.backlog.check(&self.fleet);
         self.evictions.check(&self.fleet);
+        self.shares.check_turns(
+            &self.settings,
+            |account| !self.backlog.queue(account).is_empty(),
+            self.backlog.flipped(),
+        );
         self.shares.check(self.fleet.bookings(), self.evictions.promises());
         let needs = self.fleet.bookings().map(|booking| (booking.needs(), booking.node()));
         self.licences.check(needs.clone());

@@ -1,7 +1,5 @@
 //! Filtering and ranking: from all nodes to the one that gets a task. `why` reads the same refusals.
 
-use std::ops::Bound;
-
 use super::{
     books::Books,
     lane::Lane,
@@ -95,8 +93,9 @@ impl Filter<'_> {
     fn wanted_by_gpu_work(&self) -> NodeSet {
         let mut wanted = NodeSet::default();
         let backlog = &self.books.backlog;
-        for (key, shape) in self.books.turns().flat_map(|turn| backlog.queue(turn.account).heads_from(Bound::Unbounded))
-        {
+        let any = backlog.shapes().any_queued_with_gpus();
+        let turns = self.books.shares.turns_after(None).take_while(|_| any);
+        for (key, shape) in turns.flat_map(|turn| backlog.queue(turn.account).heads_after(None)) {
             let (lane, shape) = (backlog.lane(key.lane), &backlog.shapes()[shape]);
             if shape.needs.gpus.0 == 0 {
                 continue;

@@ -116,8 +116,11 @@ impl Lane {
     /// Takes out those of some tasks that are ready, and returns them.
     pub(super) fn withdraw(&mut self, positions: &Positions) -> Positions {
         let mut found = Vec::new();
+        let Some(hull) = positions.first().zip(positions.last()).map(|(first, last)| first.start..last.end) else {
+            return Positions::new();
+        };
         for (wish, bin) in &self.bins {
-            for (held, _) in bin.iter() {
+            for (held, _) in bin.overlapping(&hull) {
                 found.extend(
                     positions
                         .overlapping(held)

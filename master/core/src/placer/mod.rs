@@ -41,8 +41,8 @@ use std::sync::Arc;
 use allot_common::{ids::NodeId, text::natural_key, view::NodeView};
 
 use self::{
-    backfill::Reservations, books::Books, filter::Filter, pass::Pass, preemptor::Preemptor, wakeups::Wakeups,
-    warnings::warnings, why::Explainer,
+    backfill::Reservations, books::Books, chances::Chances, filter::Filter, pass::Pass, preemptor::Preemptor,
+    wakeups::Wakeups, warnings::warnings, why::Explainer,
 };
 pub use crate::messages::PlacerMessage;
 use crate::{
@@ -57,6 +57,7 @@ pub struct Placer {
     books: Books,
     reservations: Reservations,
     preemptor: Preemptor,
+    chances: Chances,
     wakeups: Wakeups,
     halted: bool,
 }
@@ -109,6 +110,7 @@ impl Placer {
             books: Books::new(settings, seed, last_transfer),
             reservations: Reservations::default(),
             preemptor: Preemptor::default(),
+            chances: Chances::default(),
             wakeups: Wakeups::default(),
             halted: false,
         }
@@ -153,8 +155,8 @@ impl Placer {
     }
 
     fn pass(&mut self, now_ms: u64, effects: &mut Effects) {
-        let Self { books, reservations, preemptor, wakeups, halted } = self;
-        let pass = Pass::begin(now_ms, books, reservations, preemptor, wakeups, effects);
+        let Self { books, reservations, preemptor, chances, wakeups, halted } = self;
+        let pass = Pass::begin(now_ms, books, reservations, preemptor, chances, wakeups, effects);
         if !*halted {
             pass.run();
         }
@@ -180,7 +182,7 @@ impl Placer {
         let (books, job) = (&mut self.books, header.id);
         match change {
             Change::Ready { group_id, group, pieces } => {
-                books.backlog.open(header, group_id, group, &mut books.fleet);
+                books.backlog.open(now_ms, header, group_id, group, &mut books.fleet);
                 books.backlog.add(now_ms, (job, group_id), pieces, &books.fleet);
             }
             Change::Withdraw { group_id, positions, stop } => {
@@ -204,6 +206,7 @@ impl Placer {
                 effects.tell(ticket, Answer::Why(reasons));
             }
             Change::Echo(ticket, tasks) => effects.send(Message::Job(job, JobMessage::Echo(ticket, tasks))),
+            Change::Proceed => effects.send(Message::Job(job, JobMessage::Proceed)),
             Change::Retire => books.backlog.retire(job, &mut books.fleet),
         }
     }

@@ -1,12 +1,9 @@
 //! A pass: going through the waiting work in order, and booking what fits.
 
-use std::{
-    cmp::Reverse,
-    collections::BinaryHeap,
-    ops::{Bound, RangeInclusive},
-};
+use std::ops::RangeInclusive;
 
 use allot_common::{ids::NodeId, spec::Needs, units::Span};
+use rustc_hash::FxHashMap;
 
 use super::{
     backfill::Reservations,
@@ -29,6 +26,8 @@ const BOOKINGS_PER_PASS: RangeInclusive<u32> = 1024..=8192;
 const BOOKINGS_PER_NODE: u32 = 8;
 /// How long tasks that a freed node is warm for may go ahead of one that needs a setup.
 const PASS_OVER_MS: u64 = 60_000;
+/// How many heads are searched for such a task.
+const MOST_SUBSTITUTES: usize = 256;
 
 pub(super) struct Pass<'a> {
     now_ms: u64,
@@ -37,7 +36,7 @@ pub(super) struct Pass<'a> {
     preemptor: &'a mut Preemptor,
     wakeups: &'a mut Wakeups,
     effects: &'a mut Effects,
-    chances: Chances,
+    chances: &'a mut Chances,
     wanted_by_gpu_work: Option<NodeSet>,
     /// Lanes that hold out for a particular node. They are out of the queue until the pass ends.
     parked: Vec<LaneId>,
@@ -57,6 +56,7 @@ impl<'a> Pass<'a> {
         books: &'a mut Books,
         reservations: &'a mut Reservations,
         preemptor: &'a mut Preemptor,
+        chances: &'a mut Chances,
         wakeups: &'a mut Wakeups,
         effects: &'a mut Effects,
     ) -> Self {
@@ -65,7 +65,8 @@ impl<'a> Pass<'a> {
             wakeups.wake_at(at_ms, effects);
         }
         reservations.begin_pass(books);
-        let chances = Chances::new(books.backlog.shapes());
+        chances.begin_pass(books.backlog.shapes());
+        books.update_turns();
         Self {
             now_ms,
             books,
@@ -80,20 +81,27 @@ impl<'a> Pass<'a> {
     }
 
     pub(super) fn run(mut self) {
-        let mut turns: BinaryHeap<_> = self.books.turns().map(|turn| Reverse((turn, None))).collect();
+        // The last turn that found nothing to start, and the last head that was passed over for each account.
+        let (mut spent, mut passed_over) = (None, FxHashMap::default());
         let most = self.books.fleet.size() * BOOKINGS_PER_NODE;
         let (mut booked, most) = (0, most.clamp(*BOOKINGS_PER_PASS.start(), *BOOKINGS_PER_PASS.end()));
-        while let Some(Reverse((turn, mut passed))) = turns.pop().filter(|_| booked < most) {
+        while booked < most {
+            let Some(turn) = self.books.shares.turns_after(spent).next() else { break };
+            let mut passed = passed_over.remove(&turn.account);
             if !self.chances.update(&Victims { now_ms: self.now_ms, books: self.books, turn }, booked) {
                 break;
             }
             if self.serve(turn, &mut passed) {
                 booked += 1;
-                turns.extend(self.books.turn(turn.account).map(|turn| Reverse((turn, passed))));
+                passed_over.extend(passed.map(|head| (turn.account, head)));
+            } else {
+                spent = Some(turn);
             }
+            self.books.update_turns();
         }
         let Books { backlog, fleet, .. } = self.books;
         self.parked.into_iter().for_each(|lane| backlog.requeue(self.now_ms, lane, fleet));
+        self.books.update_turns();
         self.books.dispatch(self.effects);
         // Borrowers may have been kept off nodes for GPU work that has since been placed.
         let kept_off = booked > 0 && self.wanted_by_gpu_work.is_some_and(|wanted| !wanted.is_empty());
@@ -105,9 +113,8 @@ impl<'a> Pass<'a> {
     /// Books an account's first task that can start, after the heads that this pass has `passed` over.
     fn serve(&mut self, turn: Turn, passed: &mut Option<Head>) -> bool {
         loop {
-            let (queue, after) =
-                (self.books.backlog.queue(turn.account), passed.map_or(Bound::Unbounded, Bound::Excluded));
-            let Some(head) = queue.heads_from(after).find(|(_, shape)| self.chances.is_open(*shape)) else {
+            let queue = self.books.backlog.queue(turn.account);
+            let Some(head) = queue.heads_after(*passed).find(|(_, shape)| self.chances.is_open(*shape)) else {
                 return false;
             };
             let (lane, shape) = (head.0.lane, head.1);
@@ -181,7 +188,7 @@ impl<'a> Pass<'a> {
         if provisions.is_warm(&lane.group.spec.needs, node) || now_ms >= since_ms + PASS_OVER_MS {
             return None;
         }
-        let later = backlog.queue(turn.account).heads_from(Bound::Included(head));
+        let later = backlog.queue(turn.account).heads_after(Some(head)).take(MOST_SUBSTITUTES);
         let peers = later.take_while(|(key, _)| key.priority == head.0.priority);
         let is_warm = |needs: &Needs| !needs.provision.is_empty() && provisions.is_warm(needs, node);
         let warm: Vec<LaneId> =

@@ -48,7 +48,7 @@ impl Preemptor {
                 for (attempt, room, price) in victims {
                     if let Some(price) = price {
                         let payer = (grounds == Grounds::Preempted).then_some((turn.account, turn.level, price));
-                        books.evict(node, attempt, payer, effects);
+                        books.evict(now_ms, node, attempt, payer, effects);
                     }
                     let pledge = unmet.overlap(&room);
                     unmet.subtract(&pledge);

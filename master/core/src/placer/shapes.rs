@@ -1,6 +1,6 @@
 //! Shapes: the distinct needs among waiting work, each with the nodes that could ever meet them.
 
-use std::ops::Index;
+use std::{collections::BTreeSet, ops::Index};
 
 use allot_common::{ids::NodeId, spec::Needs, states::NodeState};
 use rustc_hash::FxHashMap;
@@ -31,7 +31,7 @@ pub(super) struct Shape {
     /// Changes whenever what was worked out from its nodes must be done afresh. No two shapes have the same.
     pub(super) edition: (u64, u32),
     /// How many of its lanes are in a queue.
-    pub(super) queued: u32,
+    queued: u32,
     /// Whether it belongs to one lane that has restrictions of its own.
     alone: bool,
     lanes: u32,
@@ -91,6 +91,9 @@ pub(super) struct Shapes {
     shapes: Vec<Option<Shape>>,
     /// A lane that has restrictions of its own shares its shape with no other.
     ids: FxHashMap<(Needs, Option<LaneId>, Vec<NodeId>), ShapeId>,
+    /// Those that have a lane in a queue, and how many such lanes need GPUs.
+    queued: BTreeSet<ShapeId>,
+    queued_with_gpus: u32,
     vacant: Vec<ShapeId>,
     unused: usize,
     /// How many there have ever been.
@@ -152,8 +155,15 @@ impl Shapes {
 
     /// Counts one more, or one fewer, of a shape's lanes as queued.
     pub(super) fn count_queued(&mut self, id: ShapeId, more: bool) {
-        let queued = &mut self.get_mut(id).queued;
-        *queued = if more { *queued + 1 } else { *queued - 1 };
+        let (shape, step) = (self.get_mut(id), if more { 1 } else { -1 });
+        shape.queued = shape.queued.wrapping_add_signed(step);
+        let (queued, with_gpus) = (shape.queued, shape.needs.gpus.0 > 0);
+        self.queued_with_gpus = self.queued_with_gpus.wrapping_add_signed(step * i32::from(with_gpus));
+        if queued == 0 {
+            self.queued.remove(&id);
+        } else {
+            self.queued.insert(id);
+        }
     }
 
     fn get_mut(&mut self, id: ShapeId) -> &mut Shape {
@@ -175,6 +185,9 @@ impl Shapes {
             let (all, in_queue) = &mut counts[id.0 as usize];
             (*all, *in_queue) = (*all + 1, *in_queue + u32::from(queued));
         }
+        assert!(self.queued.iter().map(|id| id.0).eq((0..).zip(&counts).filter(|(_, it)| it.1 > 0).map(|(id, _)| id)));
+        let with_gpus = self.shapes.iter().flatten().filter(|shape| shape.needs.gpus.0 > 0);
+        assert_eq!(self.queued_with_gpus, with_gpus.map(|shape| shape.queued).sum::<u32>());
         for (shape, counted) in self.shapes.iter().zip(counts) {
             assert_eq!(shape.as_ref().map_or((0, 0), |shape| (shape.lanes, shape.queued)), counted, "a shape's lanes");
             let Some(Shape { needs, barred, could, .. }) = shape else { continue };
@@ -188,9 +201,13 @@ impl Shapes {
         ShapeId(self.shapes.len() as u32)
     }
 
-    pub(super) fn iter_from(&self, first: ShapeId) -> impl Iterator<Item = (ShapeId, &Shape)> {
-        let shapes = (first.0..).zip(&self.shapes[first.0 as usize..]);
-        shapes.filter_map(|(id, shape)| Some((ShapeId(id), shape.as_ref()?)))
+    /// The shapes that have a lane in a queue, from this id on.
+    pub(super) fn queued_from(&self, first: ShapeId) -> impl Iterator<Item = (ShapeId, &Shape)> {
+        self.queued.range(first..).map(|id| (*id, &self[*id]))
+    }
+
+    pub(super) fn any_queued_with_gpus(&self) -> bool {
+        self.queued_with_gpus > 0
     }
 
     pub(super) fn assess(&mut self, node: NodeId, info: &NodeInfo) {

@@ -1,6 +1,9 @@
 //! What each account has running and may spend, and so whose turn it is.
 
-use std::collections::VecDeque;
+use std::{
+    collections::{BTreeSet, VecDeque},
+    ops::Bound,
+};
 
 use allot_common::{config::AccountConfig, limits::LEVELS, units::Milli};
 
@@ -8,7 +11,7 @@ use super::host::Booking;
 use crate::{
     messages::Standing,
     record::{Amounts, Level},
-    settings::AccountId,
+    settings::{AccountId, Settings},
 };
 
 /// Where an account stands among the others. The least goes first.
@@ -34,6 +37,9 @@ pub(super) struct Share {
     unconfirmed: VecDeque<(u64, Level, i64)>,
     /// When it last had a task placed, in placements.
     served: u64,
+    /// Where it is among the turns, and whether that may be out of date.
+    turn: Option<Turn>,
+    touched: bool,
 }
 
 /// Who pays for a victim, at which level, and the price that is set aside.
@@ -43,6 +49,9 @@ pub(super) type Promise = (AccountId, Level, i64);
 pub(super) struct Shares {
     shares: Vec<Share>,
     placements: u64,
+    /// The accounts that have work and may start it, in order.
+    turns: BTreeSet<Turn>,
+    touched: Vec<AccountId>,
 }
 
 impl Shares {
@@ -55,11 +64,45 @@ impl Shares {
     }
 
     fn of_mut(&mut self, account: AccountId) -> &mut Share {
+        self.touch(account);
         &mut self.shares[account.0 as usize]
     }
 
+    /// Notes that an account's turn may have changed.
+    pub(super) fn touch(&mut self, account: AccountId) {
+        if !std::mem::replace(&mut self.shares[account.0 as usize].touched, true) {
+            self.touched.push(account);
+        }
+    }
+
+    pub(super) fn update_turns(&mut self, settings: &Settings, has_work: impl Fn(AccountId) -> bool) {
+        while let Some(account) = self.touched.pop() {
+            let turn = self.turn(account, &settings.account(account).config).filter(|_| has_work(account));
+            let share = &mut self.shares[account.0 as usize];
+            share.touched = false;
+            if share.turn != turn {
+                std::mem::replace(&mut share.turn, turn).inspect(|before| _ = self.turns.remove(before));
+                self.turns.extend(turn);
+            }
+        }
+    }
+
+    /// The turns as last updated, from the first or from after one.
+    pub(super) fn turns_after(&self, passed: Option<Turn>) -> impl Iterator<Item = Turn> {
+        self.turns.range((passed.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded)).copied()
+    }
+
+    /// Checks the turn of every account but those whose queue is `flipped`, or that are known to need an update.
+    pub(super) fn check_turns(&self, settings: &Settings, has_work: impl Fn(AccountId) -> bool, flipped: &[AccountId]) {
+        assert_eq!(self.turns, self.shares.iter().filter_map(|share| share.turn).collect());
+        for (share, account) in self.shares.iter().zip((0..).map(AccountId)) {
+            let turn = self.turn(account, &settings.account(account).config).filter(|_| has_work(account));
+            assert!(share.turn == turn || share.touched || flipped.contains(&account), "the turn of {account:?}");
+        }
+    }
+
     /// An account's turn, if it may start a task.
-    pub(super) fn turn(&self, account: AccountId, config: &AccountConfig) -> Option<Turn> {
+    fn turn(&self, account: AccountId, config: &AccountConfig) -> Option<Turn> {
         let Share { level, booked, draws, served, .. } = *self.of(account);
         let level = level.filter(|_| config.max_parallel.is_none_or(|most| booked < most))?;
         let rate = config.rate.get(level.index()).unwrap_or(&Milli::ONE).0.max(1);

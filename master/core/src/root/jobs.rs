@@ -4,13 +4,14 @@ use std::{mem, sync::Arc};
 
 use allot_common::{failure::Failure, ids::JobId, plan::Plan};
 
-use super::{Held, LiveJob, Root, no_such_job};
+use super::{Held, LiveJob, Root, followers::Followers, no_such_job};
 use crate::{
     effects::{Effect, Effects, Outgoing, Spawn},
     job::JobGroup,
     messages::{AccountMessage, Answer, Directive, Interest, JobMessage, JobReport, Message, News, Ticket},
     record::{NewJob, Record, StoredJob, Submission},
     settings::{AccountId, check_plan},
+    spans::Span,
 };
 
 impl Root {
@@ -47,7 +48,7 @@ impl Root {
 
     pub(super) fn spawn(&mut self, mut job: JobGroup, plan: Arc<Plan>, effects: &mut Effects) {
         let id = job.header().id;
-        job.set_interest(self.followers.get(&id).and_then(|followers| followers.values().max().copied()));
+        job.set_interest(self.followers.get(&id).map(Followers::interest));
         self.live.insert(id, LiveJob { plan, unhandled: 0 });
         effects.push(Effect::Spawn(Spawn::Job(id, Box::new(job))));
     }
@@ -106,11 +107,9 @@ impl Root {
         job.unhandled -= report.handled;
         if report.finished && job.unhandled == 0 {
             for upstream in job.plan.upstream_jobs() {
-                if self
-                    .followers
-                    .get_mut(&upstream)
-                    .is_some_and(|followers| followers.remove(&id).is_some() && followers.is_empty())
-                {
+                let Some(followers) = self.followers.get_mut(&upstream) else { continue };
+                followers.remove(id);
+                if followers.first().is_none() {
                     self.followers.remove(&upstream);
                 }
             }
@@ -119,17 +118,15 @@ impl Root {
         }
     }
 
-    pub(super) fn follow(&mut self, job: JobId, upstream: JobId, interest: Interest, effects: &mut Effects) {
-        self.followers.entry(upstream).or_default().insert(job, interest);
+    pub(super) fn follow(&mut self, job: JobId, upstream: JobId, frames: Option<Span>, effects: &mut Effects) {
+        self.followers.entry(upstream).or_default().add(job, frames);
+        let interest = if frames.is_some() { Interest::Tasks } else { Interest::Whole };
         self.direct(upstream, Directive::Watch(job, interest), effects);
     }
 
     pub(super) fn publish(&mut self, job: JobId, to: Option<JobId>, news: &Arc<News>, effects: &mut Effects) {
         let Some(followers) = self.followers.get(&job) else { return };
-        let addressed = followers.range(to.unwrap_or(JobId(0))..=to.unwrap_or(JobId(u64::MAX)));
-        let concerned: Vec<JobId> =
-            addressed.filter(|(_, interest)| news.concerns(**interest)).map(|(id, _)| *id).collect();
-        for follower in concerned {
+        for follower in followers.concerned(news, to) {
             self.direct(follower, Directive::News(job, news.clone()), effects);
         }
     }
@@ -150,7 +147,7 @@ impl Root {
     }
 
     fn forget(&self, ticket: Ticket, job: JobId, effects: &mut Effects) {
-        let follower = self.followers.get(&job).and_then(|followers| followers.keys().next());
+        let follower = self.followers.get(&job).and_then(Followers::first);
         if self.live.contains_key(&job) {
             effects
                 .refuse(ticket, Failure::bad_input(format!("job {job} has not ended; cancel it or wait for it first")));

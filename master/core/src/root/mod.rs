@@ -1,5 +1,6 @@
 //! The Root machine: job ids, which machines exist, and what jobs tell each other.
 
+mod followers;
 mod jobs;
 mod recovery;
 mod roster;
@@ -23,12 +24,15 @@ use allot_common::{
 };
 use rustc_hash::FxHashMap;
 
-use self::roster::{Found, Roster};
+use self::{
+    followers::Followers,
+    roster::{Found, Roster},
+};
 pub use crate::messages::{Command, JobReport, RootMessage};
 use crate::{
     account::Account,
     effects::{Effect, Effects, Machine, Outgoing, Spawn},
-    messages::{AccountMessage, Answer, Directive, Interest, LinkId, Message, NodeMessage, PlacerMessage, Ticket},
+    messages::{AccountMessage, Answer, Directive, LinkId, Message, NodeMessage, PlacerMessage, Ticket},
     node::Node,
     record::{Ledger, NodeRecord, Record},
     settings::{AccountId, Settings, check_plan},
@@ -45,7 +49,7 @@ pub struct Root {
     /// Directives for jobs that are being read from the store.
     fetching: FxHashMap<JobId, Vec<Directive>>,
     /// The live jobs that follow each job.
-    followers: FxHashMap<JobId, BTreeMap<JobId, Interest>>,
+    followers: FxHashMap<JobId, Followers>,
     /// Directives, store reads and lease extensions under way.
     in_flight: usize,
     /// What waits until there are none.
@@ -83,7 +87,7 @@ impl Machine for Root {
                 jobs.into_iter().for_each(|job| self.direct(job, Directive::Begin(None), effects));
             }
             RootMessage::Report(job, report) => self.on_report(job, *report, effects),
-            RootMessage::Follow { job, upstream, interest } => self.follow(job, upstream, interest, effects),
+            RootMessage::Follow { job, upstream, frames } => self.follow(job, upstream, frames, effects),
             RootMessage::Publish(job, to, news) => self.publish(job, to, &news, effects),
             RootMessage::Vacated(node, ticket) if self.nodes.forget(node, ticket) => {
                 effects.push(Effect::RetireNode(node))

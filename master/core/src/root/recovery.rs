@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Root, check_in_use, roster::Roster};
 use crate::{
-    account::{Account, starting_cost},
+    account::{Account, recovered_cost},
     effects::{Effect, Effects, Outgoing, Spawn},
     job::JobGroup,
     messages::{Directive, Dispatch, Message, NodeMessage, PlacerMessage},
@@ -58,7 +58,10 @@ impl Root {
             .collect();
 
         let mut placer = Placer::new(settings.clone(), seed, last_transfer.unwrap_or(0));
-        let mut accounts = restore_accounts(now_ms, &settings, &mut stored);
+        let ids = (0..settings.account_count()).map(AccountId);
+        let ledgers: Vec<Ledger> =
+            ids.map(|id| stored.ledgers.remove(&*settings.account(id).name).unwrap_or_default()).collect();
+        let mut accounts = restore_accounts(now_ms, &settings, &ledgers, &stored);
         let (mut roster, mut nodes) = (Roster::default(), BTreeMap::new());
         for record in stored.nodes {
             let id = roster.restore(&record.name, !record.is_void());
@@ -87,7 +90,8 @@ impl Root {
                     group: saved.plan.groups[attempt.id.group as usize].clone(),
                     account,
                 });
-                let (level, cost) = costs.get(&attempt.id).copied().unwrap_or((attempt.level, starting_cost(attempt)));
+                let (draw, written) = (settings.draw(&attempt.grant), costs.get(&attempt.id).copied());
+                let (level, cost) = recovered_cost(attempt, draw, &ledgers[account.0 as usize], written);
                 accounts[account.0 as usize].start(now_ms, attempt, level, cost);
                 placer.restore(now_ms, job.header(), &dispatch, level, cost.iter().sum());
                 nodes.get_mut(&attempt.node).expect("forgetting a node ends its attempts").hold(now_ms, dispatch);
@@ -108,7 +112,7 @@ impl Root {
             effects.send(Message::Node(node, NodeMessage::Stop(attempt, Outcome::Preempted)));
         }
         for (eviction, outcome) in stored.evictions {
-            let cost = costs.get(&eviction.attempt).map(|(_, cost)| *cost).unwrap_or_default();
+            let cost = eviction.cost.or_else(|| Some(costs.get(&eviction.attempt)?.1)).unwrap_or_default();
             if let Some(outcome) = outcome {
                 effects.send(Message::Placer(PlacerMessage::Settle(eviction.attempt, outcome, cost)));
             }
@@ -122,11 +126,10 @@ impl Root {
 
 type Costs = FxHashMap<AttemptId, (Level, Amounts)>;
 
-fn restore_accounts(now_ms: u64, settings: &Arc<Settings>, stored: &mut Stored) -> Vec<Account> {
+fn restore_accounts(now_ms: u64, settings: &Arc<Settings>, ledgers: &[Ledger], stored: &Stored) -> Vec<Account> {
     let restore = |id: AccountId| {
         let name = &settings.account(id).name;
-        let ledger: Ledger = stored.ledgers.remove(&**name).unwrap_or_default();
-        let mut account = Account::new(id, settings.clone(), now_ms, &ledger);
+        let mut account = Account::new(id, settings.clone(), now_ms, &ledgers[id.0 as usize]);
         for transfer in stored.transfers.iter().filter(|transfer| transfer.account == *name) {
             account.receive(transfer.id, transfer.amounts);
         }

@@ -36,6 +36,9 @@ const LEDGER_SPACING: u64 = 1000;
 /// Decides how an attempt goes, given its node's name.
 type Script = Box<dyn FnMut(&str, &Assignment) -> Fate>;
 
+/// Is handed each step of a machine, to take.
+type Watcher = Box<dyn FnMut(&mut dyn FnMut())>;
+
 enum Event {
     Timer(Box<Message>),
     End(LinkId, AttemptId),
@@ -57,6 +60,7 @@ pub struct Cluster {
     /// By link.
     workers: Vec<Worker>,
     script: Script,
+    watcher: Option<Watcher>,
     measures_load: bool,
     ledgers_ms: FxHashMap<Arc<str>, u64>,
     summaries: FxHashMap<JobId, Summary>,
@@ -80,6 +84,7 @@ impl Cluster {
             serial: 0,
             workers: Vec::new(),
             script: Box::new(|_, assignment| Fate::success(assignment.sleep_ms)),
+            watcher: None,
             measures_load,
             ledgers_ms: FxHashMap::default(),
             summaries: FxHashMap::default(),
@@ -92,6 +97,11 @@ impl Cluster {
     /// See [`Machines::check_every_step`].
     pub fn check_every_step(&mut self) {
         self.machines.check_every_step();
+    }
+
+    /// Hands each step of a machine to a function that takes it once, and may count or time it.
+    pub fn watch_steps(&mut self, watcher: impl FnMut(&mut dyn FnMut()) + 'static) {
+        self.watcher = Some(Box::new(watcher));
     }
 
     /// Decides how attempts go from now on, given each one's node. By default they sleep and succeed.
@@ -198,7 +208,12 @@ impl Cluster {
 
     fn deliver_mail(&mut self, effects: &mut Effects) {
         while let Some(message) = self.mail.pop_front() {
-            self.machines.deliver(self.now_ms, message, effects);
+            let mut message = Some(message);
+            let mut step = || message.take().into_iter().for_each(|it| self.machines.deliver(self.now_ms, it, effects));
+            match &mut self.watcher {
+                Some(watcher) => watcher(&mut step),
+                None => step(),
+            }
             effects.drain().for_each(|effect| self.carry_out(effect));
         }
     }

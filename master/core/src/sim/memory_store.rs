@@ -68,7 +68,10 @@ impl MemoryStore {
             Record::Output(_) | Record::Cut(..) => {}
             Record::Node(id, node) if id.0 as usize == self.nodes.len() => self.nodes.push(*node),
             Record::Node(id, node) => self.nodes[id.0 as usize] = *node,
-            Record::Ledger(account, ledger, _) => {
+            Record::Ledger(account, mut ledger, _) => {
+                if let Some(last) = self.ledgers.get_mut(&*account).filter(|_| ledger.costs_age_ms > 0) {
+                    ledger.costs = std::mem::take(&mut last.costs);
+                }
                 self.transfers.retain(|transfer| transfer.account != account || transfer.id > ledger.last_transfer);
                 self.samples.push(AccountSample {
                     account: account.to_string(),

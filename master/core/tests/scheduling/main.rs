@@ -8,6 +8,7 @@ mod false_starts;
 mod farm;
 mod forgotten_nodes;
 mod gpus;
+mod growth;
 mod labels;
 mod locality;
 mod memory;

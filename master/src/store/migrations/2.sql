@@ -4,3 +4,9 @@ ALTER TABLE attempts ADD COLUMN cpu_us INTEGER;
 
 -- Whether another node was left to try, so that failing to start uses up no retry. Null is no.
 ALTER TABLE attempts ADD COLUMN may_move INTEGER;
+
+-- The costs of an account's running tasks, which change less often than its ledger. Without a row here, the
+-- ledger holds them.
+CREATE TABLE costs (account TEXT PRIMARY KEY, costs TEXT NOT NULL);
+-- What a victim had cost at each level when it was chosen, as a JSON list.
+ALTER TABLE evictions ADD COLUMN cost TEXT;

@@ -145,7 +145,7 @@ impl Seeded {
         (!self.evicted.contains(&attempt)).then(|| {
             self.evicted.push(attempt);
             let payer = self.rng.bool().then(|| (ACCOUNTS[0].into(), Level(1)));
-            Record::Eviction(Eviction { attempt, account: account.into(), payer })
+            Record::Eviction(Eviction { attempt, account: account.into(), payer, cost: Some([1, 2, 3, 4, 5]) })
         })
     }
 
@@ -157,12 +157,15 @@ impl Seeded {
     }
 
     fn ledger(&mut self, account: &str) -> Record {
+        let costs_age_ms = self.rng.u64(..2);
+        let open = self.open.iter().filter(|_| costs_age_ms == 0);
         let ledger = Ledger {
             at_ms: u64::from(self.step) * 2000,
             balances: [self.rng.i64(..1000).max(-9) * 500_000, 0, 0, 0, 0],
             caps: [1 << 50, 0, 0, 0, 0],
             last_transfer: self.last_transfer.get(account).copied().unwrap_or(0),
-            costs: self.open.iter().map(|attempt| (*attempt, Level(0), [1; 5])).collect(),
+            costs_age_ms,
+            costs: open.map(|attempt| (*attempt, Level(0), [1; 5])).collect(),
         };
         Record::Ledger(account.into(), ledger.into(), Box::new([(1_000_000, 500_000); 6]))
     }

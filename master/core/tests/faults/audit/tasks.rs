@@ -79,11 +79,11 @@ impl Audit {
 
         let task = self.task(id);
         let pending = matches!(state, None | Some(TaskState::Skipped));
-        if pending
-            && !checkpoint.groups[id.group as usize].setbacks.iter().any(|(at, setbacks)| {
-                *at == id.position && (setbacks.failures + setbacks.losses > 0 || !setbacks.unable.is_empty())
-            })
-        {
+        let group = &checkpoint.groups[id.group as usize];
+        let ranges = group.setback_ranges.iter().map(|(start, end, setbacks)| (*start..*end, setbacks));
+        let mut setbacks = ranges.chain(group.setbacks.iter().map(|(at, setbacks)| (*at..at + 1, setbacks)));
+        let setbacks = setbacks.find(|(range, _)| range.contains(&id.position));
+        if pending && setbacks.is_none_or(|(_, it)| it.failures + it.losses == 0 && it.unable.is_empty()) {
             task.written_off = heard;
         }
         if matches!(state, Some(TaskState::Succeeded | TaskState::Waived)) {
