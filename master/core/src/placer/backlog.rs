@@ -255,6 +255,10 @@ impl Backlog {
         self.queues[account.0 as usize].searched(now_ms, shape, found);
     }
 
+    pub(super) fn keep_quiet(&mut self, now_ms: u64, account: AccountId, until_ms: u64) {
+        self.queues[account.0 as usize].keep_quiet(now_ms, until_ms);
+    }
+
     /// Counts one more, or one fewer, booked attempt.
     pub(super) fn count(&mut self, now_ms: u64, attempt: &Attempt, more: bool, fleet: &Fleet) {
         let Attempt { id, node, ref grant, .. } = *attempt;

@@ -46,8 +46,8 @@ impl Chances {
         self.room || self.victims
     }
 
-    pub(super) fn is_open(&self, shape: ShapeId) -> bool {
-        self.room && !self.is_blocked(shape) || self.may_evict(shape)
+    pub(super) fn any_room(&self) -> bool {
+        self.room
     }
 
     pub(super) fn is_blocked(&self, shape: ShapeId) -> bool {

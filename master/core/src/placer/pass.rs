@@ -112,36 +112,45 @@ impl<'a> Pass<'a> {
 
     /// Books an account's first task that can start, after the heads that this pass has `passed` over.
     fn serve(&mut self, turn: Turn, passed: &mut Option<Head>) -> bool {
+        let quiet_until_ms = self.books.backlog.queue(turn.account).quiet_until_ms();
+        let (is_quiet, room, mut search_again_ms) = (self.now_ms < quiet_until_ms, self.chances.any_room(), None);
+        let may_evict = |chances: &Chances, shape| !is_quiet && chances.may_evict(shape);
         loop {
-            let queue = self.books.backlog.queue(turn.account);
-            let Some(head) = queue.heads_after(*passed).find(|(_, shape)| self.chances.is_open(*shape)) else {
-                return false;
-            };
+            let heads = self.books.backlog.queue(turn.account).heads_after(*passed);
+            let is_open =
+                |(_, shape): &Head| room && !self.chances.is_blocked(*shape) || may_evict(self.chances, *shape);
+            let Some(head) = heads.take_while(|_| room || !is_quiet).find(is_open) else { break };
             let (lane, shape) = (head.0.lane, head.1);
             let known = self.chances.is_blocked(shape);
             match if known { Attempted::Blocked } else { self.attempt(turn, head) } {
                 Attempted::Booked => return true,
-                Attempted::Blocked if self.chances.may_evict(shape) && self.make_room(turn, head) => return true,
-                Attempted::Blocked => {
-                    if !known {
-                        self.chances.note_no_room(shape);
-                        self.reservations.note_blocked(lane);
-                    }
-                    *passed = Some(head);
-                }
+                Attempted::Blocked => {}
                 Attempted::Parked => {
                     self.books.backlog.dequeue(lane);
                     self.parked.push(lane);
+                    continue;
                 }
             }
+            if may_evict(self.chances, shape) {
+                match self.preemptor.make_room(self.now_ms, self.books, turn, lane, self.effects) {
+                    Ok(()) => return true,
+                    Err(Setback::NoVictims) => self.chances.note_no_victims(shape),
+                    Err(Setback::Until(at_ms)) => {
+                        self.wakeups.wake_at(at_ms, self.effects);
+                        search_again_ms = Some(at_ms.min(search_again_ms.unwrap_or(at_ms)));
+                    }
+                }
+            }
+            if !known {
+                self.chances.note_no_room(shape);
+                self.reservations.note_blocked(lane);
+            }
+            *passed = Some(head);
         }
-    }
-
-    fn make_room(&mut self, turn: Turn, (key, shape): Head) -> bool {
-        match self.preemptor.make_room(self.now_ms, self.books, turn, key.lane, self.effects) {
-            Ok(()) => return true,
-            Err(Setback::NoVictims) => self.chances.note_no_victims(shape),
-            Err(Setback::Until(at_ms)) => self.wakeups.wake_at(at_ms, self.effects),
+        if let Some(at_ms) = search_again_ms {
+            self.books.backlog.keep_quiet(self.now_ms, turn.account, at_ms);
+        } else if is_quiet {
+            self.wakeups.wake_at(quiet_until_ms, self.effects);
         }
         false
     }

@@ -77,6 +77,8 @@ pub(super) struct Queue {
     wide_in_order: BTreeSet<JobKey>,
     /// Until when a search for victims for each shape would be a repeat of one that failed.
     no_victims_until_ms: FxHashMap<ShapeId, u64>,
+    /// Until when no head is worth a look for victims, unless a lane is added.
+    quiet_until_ms: u64,
 }
 
 impl Queue {
@@ -103,6 +105,9 @@ impl Queue {
 
     /// Puts a lane in, or takes it out. If its job is wide, that stands at `wide`.
     pub(super) fn change(&mut self, wide: Option<JobKey>, shape: ShapeId, key: Key, queued: bool) {
+        if queued {
+            self.quiet_until_ms = 0;
+        }
         let heads = wide.map_or(&mut self.shared, |job| {
             let add = || {
                 self.wide_in_order.insert(job);
@@ -130,6 +135,15 @@ impl Queue {
 
     pub(super) fn no_victims_until_ms(&self, shape: ShapeId) -> u64 {
         self.no_victims_until_ms.get(&shape).copied().unwrap_or(0)
+    }
+
+    pub(super) fn quiet_until_ms(&self) -> u64 {
+        self.quiet_until_ms
+    }
+
+    /// Notes that a pass has found no victims for any head, and when the first search is worth making again.
+    pub(super) fn keep_quiet(&mut self, now_ms: u64, until_ms: u64) {
+        self.quiet_until_ms = until_ms.min(now_ms + SEARCH_PAUSE_MS);
     }
 
     /// Notes how a search for victims went.
