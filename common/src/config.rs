@@ -30,6 +30,8 @@ named! {
         LowestUsage = "lowest-usage",
         /// The least room left afterwards
         Pack = "pack",
+        /// The least loss of GPU room that recent requests could use
+        LeastFragmentation = "least-fragmentation",
     }
 }
 
@@ -42,7 +44,7 @@ impl FromStr for PolicyName {
             "rr" => Ok(Self::RoundRobin),
             "ll" => Ok(Self::LeastLoaded),
             name => Self::from_name(name).ok_or_else(|| {
-                Failure::bad_input(format!("unknown policy `{text}`; choose random (r), round-robin (rr), least-loaded (ll), lowest-usage or pack"))
+                Failure::bad_input(format!("unknown policy `{text}`; choose random (r), round-robin (rr), least-loaded (ll), lowest-usage, pack or least-fragmentation"))
             }),
         }
     }

@@ -20,7 +20,7 @@ pub struct MasterOptions {
     /// The policy, as a bare word
     #[arg(value_name = "POLICY", conflicts_with = "policy", value_parser = str::parse::<PolicyName>)]
     bare_policy: Option<PolicyName>,
-    /// random (r), round-robin (rr), least-loaded (ll, the default), lowest-usage or pack
+    /// random (r), round-robin (rr), least-loaded (ll, the default), lowest-usage, pack or least-fragmentation
     #[arg(long, value_parser = str::parse::<PolicyName>)]
     policy: Option<PolicyName>,
     /// The config file; flags beat it [default: config.json, if present]

@@ -75,10 +75,15 @@ impl Room {
 
     /// The milli-cores that a task takes on a node of this capacity.
     pub(crate) fn cores_for(&self, needs: &Needs) -> u64 {
-        match needs.cpus {
+        self.cores_of(needs.cpus, needs.gpus)
+    }
+
+    /// The same for a task that asks for these cores and GPUs.
+    pub(crate) fn cores_of(&self, cpus: Cpus, gpus: Milli) -> u64 {
+        match cpus {
             Cpus::Cores(cores) => cores.0,
             Cpus::All => self.cpus.max(1),
-            Cpus::PerGpu => (self.cpus * needs.gpus.0 / self.gpu_total().max(1)).max(1),
+            Cpus::PerGpu => (self.cpus * gpus.0 / self.gpu_total().max(1)).max(1),
         }
     }
 

@@ -14,7 +14,7 @@ use super::{
     host::{Booking, Host, totals},
     node_map::NodeMap,
     node_set::{Candidates, NodeSet, Tally},
-    policy::{self, Policy},
+    policy::{self, Policy, Question},
     ranking::Ranking,
     thresholds::{RoomIndex, Totals, least_cores},
 };
@@ -312,8 +312,12 @@ impl Fleet {
     }
 
     /// The policy's choice.
-    pub(super) fn pick(&mut self, candidates: &Candidates) -> Option<NodeId> {
-        self.policy.pick(&self.ranking, candidates)
+    pub(super) fn pick(&mut self, needs: &Needs, candidates: &Candidates) -> Option<NodeId> {
+        self.policy.pick(&Question { needs, candidates, ranking: &self.ranking, hosts: &self.hosts })
+    }
+
+    pub(super) fn pick_cost(&self) -> u32 {
+        self.policy.cost()
     }
 }
 

@@ -85,7 +85,7 @@ impl<'a> Pass<'a> {
         let (mut spent, mut passed_over) = (None, FxHashMap::default());
         let most = self.books.fleet.size() * BOOKINGS_PER_NODE;
         let (mut booked, most) = (0, most.clamp(*BOOKINGS_PER_PASS.start(), *BOOKINGS_PER_PASS.end()));
-        while booked < most {
+        while booked < most / self.books.fleet.pick_cost() {
             let Some(turn) = self.books.shares.turns_after(spent).next() else { break };
             let mut passed = passed_over.remove(&turn.account);
             if !self.chances.update(&Victims { now_ms: self.now_ms, books: self.books, turn }, booked) {
@@ -105,7 +105,7 @@ impl<'a> Pass<'a> {
         self.books.dispatch(self.effects);
         // Borrowers may have been kept off nodes for GPU work that has since been placed.
         let kept_off = booked > 0 && self.wanted_by_gpu_work.is_some_and(|wanted| !wanted.is_empty());
-        if booked == most || kept_off || self.books.backlog.next_review_ms() == Some(0) {
+        if booked >= most / self.books.fleet.pick_cost() || kept_off || self.books.backlog.next_review_ms() == Some(0) {
             self.wakeups.request_pass(self.effects);
         }
     }
@@ -170,7 +170,7 @@ impl<'a> Pass<'a> {
             }
         };
         Filter { now_ms, books: self.books }.narrow(lane, &wish, &mut candidates);
-        let Some(node) = self.books.fleet.pick(&candidates) else { return Attempted::Blocked };
+        let Some(node) = self.books.fleet.pick(&lane.group.spec.needs, &candidates) else { return Attempted::Blocked };
         let (id, wish) = self.warm_substitute(turn, head, node).unwrap_or((id, wish));
         let needs = &self.books.backlog.lane(id).group.spec.needs;
         let Some(grant) = self.reservations.grant(now_ms, needs, node, &self.books.fleet[node]) else {

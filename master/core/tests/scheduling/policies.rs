@@ -19,6 +19,25 @@ fn three_unequal_workers() {
 }
 
 #[test]
+fn least_fragmentation_leaves_room_that_the_usual_requests_can_use() {
+    for (policy, expected) in [("pack", "a"), ("least-fragmentation", "b")] {
+        for odd_one in ["gpus = 0.3", "cpus = 3"] {
+            let mut farm = Farm::new(json!({"policy": policy}), &["a 4 gpus=1", "b 16 gpus=1"]);
+            farm.submit("sleep = 1; gpus = 0.5; cpus = 2; array = '1-20'");
+            farm.finish().start("sleep = 9; gpus = 0.5; where = 'node=a'");
+            farm.start("sleep = 9; gpus = 0.2; where = 'node=b'");
+            let job = farm.start(&format!("sleep = 1; {odd_one}"));
+            assert_eq!(farm.finish().ran_on(job), expected, "{policy}: {odd_one}");
+        }
+    }
+}
+
+#[test]
+fn least_fragmentation_packs_while_nothing_asks_for_gpus() {
+    assert_eq!(ran_on("least-fragmentation", &["1 5", "2 7", "3 3"], 9), "3 3 3 1 1 1 1 1 2");
+}
+
+#[test]
 fn names_are_in_natural_order_whatever_the_order_of_joining() {
     assert_eq!(ran_on("round-robin", &["10 2", "2 2", "1 2"], 4), "1 2 10 1");
     assert_eq!(ran_on("least-loaded", &["n10 1", "n2 1"], 2), "n2 n10");

@@ -2,8 +2,7 @@
 
 use allot_common::ids::NodeId;
 
-use super::contract::Policy;
-use crate::placer::{node_set::Candidates, ranking::Ranking};
+use super::contract::{Policy, Question};
 
 pub(super) struct Random(fastrand::Rng);
 
@@ -14,7 +13,7 @@ impl Random {
 }
 
 impl Policy for Random {
-    fn pick(&mut self, _: &Ranking, candidates: &Candidates) -> Option<NodeId> {
+    fn pick(&mut self, Question { candidates, .. }: &Question) -> Option<NodeId> {
         candidates.nth(self.0.usize(..candidates.len().max(1)))
     }
 }

@@ -2,8 +2,7 @@
 
 use allot_common::ids::NodeId;
 
-use super::contract::Policy;
-use crate::placer::{node_set::Candidates, ranking::Ranking};
+use super::contract::{Policy, Question};
 
 #[derive(Default)]
 pub(super) struct RoundRobin {
@@ -11,7 +10,7 @@ pub(super) struct RoundRobin {
 }
 
 impl Policy for RoundRobin {
-    fn pick(&mut self, ranking: &Ranking, candidates: &Candidates) -> Option<NodeId> {
+    fn pick(&mut self, Question { ranking, candidates, .. }: &Question) -> Option<NodeId> {
         self.last =
             self.last.and_then(|last| ranking.first_after(last, candidates)).or_else(|| ranking.first(candidates));
         self.last
