@@ -3,12 +3,21 @@
 
 use allot_common::ids::NodeId;
 
+use super::node_set::ones;
+
 const PAGE: usize = 64;
+
+#[derive(Debug)]
+struct Page<T> {
+    /// A bit for each value that is there.
+    used: u64,
+    values: [Option<T>; PAGE],
+}
 
 #[derive(Debug)]
 pub(super) struct NodeMap<T> {
     /// No page is empty.
-    pages: Vec<Option<Box<[Option<T>; PAGE]>>>,
+    pages: Vec<Option<Box<Page<T>>>>,
     len: u32,
 }
 
@@ -20,11 +29,11 @@ impl<T> Default for NodeMap<T> {
 
 impl<T> NodeMap<T> {
     pub(super) fn get(&self, node: NodeId) -> Option<&T> {
-        self.pages.get(node.0 as usize / PAGE)?.as_ref()?[node.0 as usize % PAGE].as_ref()
+        self.pages.get(node.0 as usize / PAGE)?.as_ref()?.values[node.0 as usize % PAGE].as_ref()
     }
 
     pub(super) fn get_mut(&mut self, node: NodeId) -> Option<&mut T> {
-        self.pages.get_mut(node.0 as usize / PAGE)?.as_mut()?[node.0 as usize % PAGE].as_mut()
+        self.pages.get_mut(node.0 as usize / PAGE)?.as_mut()?.values[node.0 as usize % PAGE].as_mut()
     }
 
     pub(super) fn insert(&mut self, node: NodeId, value: T) -> Option<T> {
@@ -32,16 +41,21 @@ impl<T> NodeMap<T> {
         if self.pages.len() <= page {
             self.pages.resize_with(page + 1, || None);
         }
-        let page = self.pages[page].get_or_insert_with(|| Box::new(std::array::from_fn(|_| None)));
-        let before = page[node.0 as usize % PAGE].replace(value);
+        let page =
+            self.pages[page].get_or_insert_with(|| Box::new(Page { used: 0, values: std::array::from_fn(|_| None) }));
+        page.used |= 1 << (node.0 as usize % PAGE);
+        let before = page.values[node.0 as usize % PAGE].replace(value);
         self.len += u32::from(before.is_none());
         before
     }
 
     pub(super) fn remove(&mut self, node: NodeId) -> Option<T> {
         let page = self.pages.get_mut(node.0 as usize / PAGE)?;
-        let value = page.as_mut()?[node.0 as usize % PAGE].take()?;
-        page.take_if(|values| values.iter().all(Option::is_none));
+        let value = page.as_mut()?.values[node.0 as usize % PAGE].take()?;
+        page.take_if(|page| {
+            page.used &= !(1 << (node.0 as usize % PAGE));
+            page.used == 0
+        });
         self.len -= 1;
         Some(value)
     }
@@ -52,9 +66,10 @@ impl<T> NodeMap<T> {
 
     /// In the order of ids.
     pub(super) fn iter(&self) -> impl Iterator<Item = (NodeId, &T)> + Clone {
-        let pages = (0..).step_by(PAGE).zip(&self.pages).filter_map(|(first, page)| Some((first, page.as_ref()?)));
-        let values = pages.flat_map(|(first, page)| (first..).zip(page.iter()));
-        values.filter_map(|(node, value)| Some((NodeId(node), value.as_ref()?)))
+        let pages =
+            (0_usize..).step_by(PAGE).zip(&self.pages).filter_map(|(first, page)| Some((first, page.as_ref()?)));
+        let values = pages.flat_map(|(first, page)| ones(page.used).map(move |at| (first + at, &page.values[at])));
+        values.filter_map(|(node, value)| Some((NodeId(node as u32), value.as_ref()?)))
     }
 }
 

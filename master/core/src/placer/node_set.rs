@@ -6,7 +6,7 @@ fn locate(index: usize) -> (usize, u64) {
     (index / 64, 1 << (index % 64))
 }
 
-fn ones(mut bits: u64) -> impl Iterator<Item = usize> {
+pub(super) fn ones(mut bits: u64) -> impl Iterator<Item = usize> + Clone {
     std::iter::from_fn(move || {
         let one = (bits != 0).then(|| bits.trailing_zeros() as usize)?;
         bits &= bits - 1;

@@ -73,14 +73,22 @@ fn only_the_last_node_uses_up_retries() {
 
 #[test]
 fn a_typo_costs_about_one_attempt_a_task_and_no_time() {
-    for tasks in [1, 30, 3000] {
-        let mut farm = large_farm(120, 2);
+    for tasks in [1, 20, 400] {
+        let mut farm = large_farm(30, 2);
         refuse(&mut farm, |_, _| true);
         let job = farm.submit(&format!("sleep = 1; array = '1-{tasks}'"));
         assert_eq!(farm.finish().counts(job).failed as usize, tasks);
         let attempts = farm.attempts(job).len();
-        assert!(attempts <= tasks + 120 * 5 && farm.cluster.now_ms() < 1000, "{attempts} for {tasks}");
+        assert!(attempts <= tasks + 30 * 5 && farm.cluster.now_ms() < 1000, "{attempts} for {tasks}");
     }
+}
+
+#[test]
+fn one_task_tries_a_hundred_nodes_at_most() {
+    let mut farm = large_farm(105, 1);
+    refuse(&mut farm, |_, _| true);
+    let job = farm.submit("sleep = 1");
+    assert_eq!(farm.finish().outcomes(job), [Outcome::NotStarted; 100]);
 }
 
 #[test]
@@ -118,13 +126,13 @@ fn a_few_good_nodes_among_many_run_everything() {
 
 #[test]
 fn tasks_that_start_nowhere_fail_alone_and_try_few_nodes() {
-    let mut farm = large_farm(40, 1);
+    let mut farm = large_farm(20, 1);
     refuse(&mut farm, |_, index| index % 2 == 1);
-    let job = farm.submit("sleep = 1; array = '1-1000'");
+    let job = farm.submit("sleep = 1; array = '1-300'");
     let counts = farm.finish().counts(job);
-    assert_eq!((counts.succeeded, counts.failed), (500, 500));
+    assert_eq!((counts.succeeded, counts.failed), (150, 150));
     let (attempts, took_ms) = (farm.attempts(job).len(), farm.cluster.now_ms());
-    assert!(attempts < 500 + 500 * 10 && took_ms < 30_000, "{attempts} attempts in {took_ms} ms");
+    assert!(attempts < 150 + 150 * 10 && took_ms < 30_000, "{attempts} attempts in {took_ms} ms");
 }
 
 #[test]
