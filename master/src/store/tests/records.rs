@@ -67,7 +67,11 @@ pub(super) fn checkpoint(job: JobId, state: JobState, skipped: u32, revived: boo
     let finished_ms = state.is_finished().then_some(1 << 42);
     let groups = vec![GroupCheckpoint { ended: vec![(0, skipped, TaskState::Skipped)], ..GroupCheckpoint::default() }];
     let summary = Summary { state, priority: 9, finished_ms, counts: Counts { skipped, ..Counts::default() } };
-    Record::Checkpoint(job, Box::new(Checkpoint { priority: 9, paused: false, revived, finished_ms, groups }), summary)
+    Record::Checkpoint(
+        job,
+        Box::new(Checkpoint { sweep: None, priority: 9, paused: false, revived, finished_ms, groups }),
+        summary,
+    )
 }
 
 /// Makes every kind of record.

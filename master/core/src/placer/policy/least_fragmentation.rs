@@ -117,6 +117,6 @@ impl Policy for LeastFragmentation {
     }
 
     fn cost(&self) -> u32 {
-        if self.mix.is_empty() { 1 } else { 32 }
+        if self.mix.is_empty() { 1 } else { 128 }
     }
 }
