@@ -77,6 +77,8 @@ class Attempt(_View):
     phase: str | None = None
     peak_mem: int | None = None
     cpu_seconds: float | None = None
+    stdout_file: str | None = None
+    stderr_file: str | None = None
 
 
 @dataclass(frozen=True)
