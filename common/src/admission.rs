@@ -1,13 +1,15 @@
 //! The limits on a new job's size, as it is after expansion. A job that is stored is not held to them.
 
+use std::collections::HashSet;
+
 use crate::{
     failure::Failure,
     layout::Layout,
     limits::{
-        MAX_ARGUMENT_BYTES, MAX_JOB_BYTES, MAX_JOB_SELECTOR_BYTES, MAX_LAUNCH_BYTES, MAX_NEEDS, MAX_PATH_BYTES,
-        MAX_REFERENCES,
+        MAX_ARGUMENT_BYTES, MAX_COLUMNS, MAX_JOB_BYTES, MAX_JOB_SELECTOR_BYTES, MAX_LAUNCH_BYTES, MAX_LINE_BYTES,
+        MAX_NEEDS, MAX_PATH_BYTES, MAX_REFERENCES,
     },
-    placeholders::Lengths,
+    placeholders::{Lengths, check_own_name},
     refuse,
     selector::Selector,
     spec::{GroupSpec, TaskSet},
@@ -35,7 +37,7 @@ impl Tally {
             refuse!("a group is past the limit of {MAX_NEEDS} licences, or of as many provisioned values");
         }
         self.add_selectors(&needs.required, &needs.preferred)?;
-        self.references += group.after.len() + group.after_each.len();
+        self.references += group.awaited().count();
         if self.references > MAX_REFERENCES {
             refuse!("the job is past the limit of 1 million dependencies; let a group that sleeps for 0s gather some");
         }
@@ -48,10 +50,15 @@ impl Tally {
             .chain([&group.name]);
         let texts = texts.map(String::as_str).chain(launch.paths().map(|(_, path)| path));
         self.bytes += texts.map(|text| text.len() + TEXT_OVERHEAD).sum::<usize>();
+        let size = |text: &String| text.len() + TEXT_OVERHEAD;
         self.bytes += match &group.tasks {
             TaskSet::Single => 0,
             TaskSet::Array(range) | TaskSet::Frames { range, .. } => range.len(),
             TaskSet::Lines(lines) => lines.bytes(),
+            TaskSet::Rows(rows) => rows.cells.bytes() + rows.names.iter().map(size).sum::<usize>(),
+            TaskSet::Grid(grid) => {
+                grid.0.iter().flat_map(|axis| axis.values.iter().chain([&axis.name])).map(size).sum()
+            }
             TaskSet::Sleeps { ms } => size_of_val(&ms[..]),
         };
         if self.bytes > MAX_JOB_BYTES {
@@ -76,8 +83,34 @@ impl Tally {
     }
 }
 
+/// Refuses names that could not be placeholders, and values that could not be variables. Gives the most bytes that
+/// those of one task take.
+fn check_values(tasks: &TaskSet) -> Result<usize, Failure> {
+    let (columns, mut names, mut bytes) = (tasks.columns(), HashSet::new(), 0);
+    if columns.len() > MAX_COLUMNS {
+        refuse!("a group is past the limit of {MAX_COLUMNS} columns, or names in a grid");
+    }
+    for (name, values) in columns {
+        check_own_name(name)?;
+        if !names.insert(name) {
+            refuse!("the name `{name}` is there twice; give each column, or each --grid, its own");
+        }
+        let (longest, has_nul) =
+            values.fold((0, false), |(most, nul), value| (value.len().max(most), nul || value.contains('\0')));
+        if has_nul {
+            refuse!("a value of `{name}` holds a NUL byte, which no program can take");
+        }
+        bytes += name.len() + longest + TEXT_OVERHEAD;
+    }
+    if bytes > MAX_LINE_BYTES {
+        refuse!("the longest values of all columns together are past the limit of 127 KiB for a task");
+    }
+    Ok(bytes)
+}
+
 /// Refuses a group whose longest task Linux could not start.
 pub(crate) fn check_expanded(group: &GroupSpec, layout: &Layout) -> Result<(), Failure> {
+    let value_bytes = check_values(&group.tasks)?;
     let (launch, lengths) = (&group.launch, Lengths::longest(group, layout));
     for (option, path) in launch.paths() {
         if path.contains('\0') {
@@ -91,7 +124,7 @@ pub(crate) fn check_expanded(group: &GroupSpec, layout: &Layout) -> Result<(), F
     let arguments = launch.command.iter().map(|word| ("the argument", word, lengths.of(word)));
     let variables = launch.env.iter().map(|(name, value)| ("the variable", name, name.len() + 1 + value.len()));
     let setup = launch.setup.iter().map(|setup| ("--setup", setup, setup.len()));
-    let mut total = if let TaskSet::Lines(lines) = &group.tasks { lines.longest() } else { 0 };
+    let mut total = if let TaskSet::Lines(lines) = &group.tasks { lines.longest() } else { value_bytes };
     for (what, text, bytes) in arguments.chain(variables).chain(setup) {
         if bytes > MAX_ARGUMENT_BYTES {
             refuse!(

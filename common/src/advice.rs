@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use crate::{
     demands::{differs_by_task, target},
     layout::Layout,
-    placeholders::{Lengths, applying},
+    placeholders::{Lengths, Name, applying, find},
     spec::GroupSpec,
-    text::excerpt,
+    text::{excerpt, suggestion},
 };
 
 const MAX_WARNINGS: usize = 10;
@@ -21,6 +21,7 @@ pub(crate) fn warnings<'a>(groups: impl ExactSizeIterator<Item = (&'a GroupSpec,
         let lengths = Lengths::longest(group, layout);
         let mut found = shared_files(group, layout.count(), &lengths, &mut writers);
         found.extend(literal_placeholders(group, &lengths).take(MAX_WARNINGS));
+        found.extend(unknown_names(group, &lengths).take(MAX_WARNINGS));
         found.into_iter().map(move |text| if several { format!("group `{}`: {text}", group.name) } else { text })
     });
     found.take(MAX_WARNINGS).collect()
@@ -60,6 +61,23 @@ fn literal_placeholders(group: &GroupSpec, lengths: &Lengths) -> impl Iterator<I
     variables.chain(setup)
 }
 
+/// Words in braces that look like a column or a name in the grid, and are none.
+fn unknown_names(group: &GroupSpec, lengths: &Lengths) -> impl Iterator<Item = String> {
+    let launch = &group.launch;
+    let texts = launch.command.iter().map(String::as_str).chain(launch.paths().map(|(_, path)| path));
+    let found =
+        texts.filter(|_| !lengths.named.is_empty()).flat_map(|text| find(text, launch.literal_folder.as_deref()));
+    found.filter_map(|found| {
+        let Name::Own(name) = found.name else { return None };
+        let is_word =
+            name.starts_with(char::is_alphabetic) && name.chars().all(|c| c.is_alphanumeric() || "_- ".contains(c));
+        (is_word && !lengths.named.contains_key(name)).then(|| {
+            let nearest = suggestion(name, lengths.named.keys().map(String::as_str));
+            format!("{{{name}}} stays as it is written, because the tasks have no value of that name{nearest}")
+        })
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use crate::{job_file, options::Remote, plan::Plan};
@@ -81,6 +99,8 @@ mod tests {
                 "group `group-2`: group `group-1` writes",
             ),
             ("RUN; env = { SEED = 'x{task:04}' }", "--env SEED keeps {task:04} as it is written"),
+            ("command = ['x', '{sede}']; grid = 'seed=1,2'", "nearest known one is `seed`"),
+            ("RUN; rows = [{ a = 1, b = 1 }, { a = 1, b = 2 }]; stdout = '/{a}'", "all 2 tasks append"),
             ("RUN; provision = 'v=1'; setup = 'get {job}'", "--setup keeps {job}"),
         ] {
             let found = warnings(keys);
@@ -95,6 +115,7 @@ mod tests {
             "RUN; array = '1-3'; stdout = '/dev/null'",
             "RUN; array = '1-3'; cwd = '/run-{task}'; stdout = 'o'",
             "RUN; frames = '1-9'; chunk = 3; stdout = '/{first:04}'",
+            "RUN; rows = [{ a = 1, b = 1 }, { a = 1, b = 2 }]; stdout = '/{b}'",
             "RUN; lines = ['a', 'b']; stdout = '/{line}.log'",
             "RUN; env = { A = '${task}', B = '{line}', C = '{print $1}' }",
             "RUN; env = { A = '{task}' }; no_expand = true",

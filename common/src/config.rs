@@ -10,6 +10,7 @@ use serde::Deserialize;
 use crate::{
     document::{from_json, interpret, optional_whole, scalar, scalar_map, scalars, whole},
     failure::Failure,
+    hooks::Hook,
     limits::{LEVELS, MAX_GPUS},
     refuse,
     selector::{Labels, check_label, check_label_count},
@@ -95,6 +96,8 @@ pub struct Config {
     pub accounts: BTreeMap<String, AccountConfig>,
     /// Licences by name.
     pub limits: BTreeMap<String, LimitConfig>,
+    /// What jobs may have notified of their end, by name.
+    pub notify: BTreeMap<String, Hook>,
     /// Picks the node.
     #[serde(deserialize_with = "scalar")]
     pub policy: PolicyName,
@@ -126,6 +129,7 @@ impl Default for Config {
             workers: Vec::new(),
             accounts: BTreeMap::new(),
             limits: BTreeMap::new(),
+            notify: BTreeMap::new(),
             policy: PolicyName::LeastLoaded,
             order: Order::Fifo,
             backfill: true,
@@ -230,6 +234,12 @@ impl Config {
         for (name, account) in &config.accounts {
             account.check(name).map_err(|failure| failure.at(format!("accounts.{name}")))?;
         }
+        for (name, hook) in &config.notify {
+            if name.is_empty() || name.contains(char::is_control) {
+                refuse!("notify: a hook needs a name, without control characters");
+            }
+            hook.check().map_err(|failure| failure.at(format!("notify.{name}")))?;
+        }
         config.check()?;
         Ok(config)
     }
@@ -308,6 +318,8 @@ mod tests {
             (r#"{"lease": "soon"}"#, "lease: `soon` is not a duration"),
             (r#"{"workers": [{"worker_id": 2}, {}]}"#, "used twice"),
             (r#"{"accounts": {"a": {"rate": [1, 1, 1, 1, 1, 1]}}}"#, "accounts.a: rate has 6 levels"),
+            (r#"{"notify": {"a": {}}}"#, "notify.a: give either"),
+            (r#"{"notify": {"a": {"url": "ftp://b"}}}"#, "notify.a: url must"),
             ("{\n,", "line 2"),
             ("[]", "expected an object"),
         ];

@@ -1,7 +1,8 @@
 //! What a new job demands of its workers: which output files are shared, and which capabilities that takes.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     path::{Component, Path, PathBuf},
     sync::Arc,
 };
@@ -28,11 +29,19 @@ pub(crate) fn target(group: &GroupSpec, path: &str) -> Option<String> {
 
 /// Whether a target is another file for each task.
 pub(crate) fn differs_by_task(group: &GroupSpec, target: &str, lengths: &Lengths) -> bool {
-    applying(target, lengths).any(|found| match (found.name, &group.tasks) {
-        (Name::Job | Name::Attempt, _) => false,
-        (Name::Line, TaskSet::Lines(lines)) => lines.are_distinct(),
-        _ => true,
-    })
+    let names = Vec::from_iter(applying(target, lengths).map(|found| found.name));
+    let is_used = |name: &str| names.contains(&Name::Own(name));
+    names.iter().any(|name| !matches!(name, Name::Job | Name::Attempt | Name::Line | Name::Own(_)))
+        || match &group.tasks {
+            TaskSet::Lines(lines) => names.contains(&Name::Line) && lines.are_distinct(),
+            TaskSet::Grid(grid) => grid.0.iter().all(|axis| axis.values.len() == 1 || is_used(&axis.name)),
+            TaskSet::Rows(rows) => {
+                let (mut seen, hasher) = (HashSet::new(), BuildHasherDefault::<DefaultHasher>::default());
+                let used = |at| Vec::from_iter(rows.get(at).filter(|(name, _)| is_used(name)));
+                (0..rows.count()).all(|at| seen.insert(hasher.hash_one(used(at))))
+            }
+            _ => false,
+        }
 }
 
 fn targets(group: &GroupSpec) -> [Option<String>; 2] {
@@ -82,19 +91,23 @@ fn of_group(
     let texts = launch.command.iter().map(String::as_str).chain(launch.output_files().map(|(_, path)| path));
     let pads = texts.flat_map(|text| applying(text, &lengths)).any(|found| found.width > 0 && found.name != Name::Task);
     let moves = launch.cwd.as_deref().is_some_and(|cwd| applying(cwd, &lengths).next().is_some());
-    let wanted = [(Capability::Placeholders, pads || moves), (Capability::Append, appends)];
+    let has_values = matches!(group.tasks, TaskSet::Rows(_) | TaskSet::Grid(_));
+    let wanted =
+        [(Capability::Placeholders, pads || moves), (Capability::Append, appends), (Capability::Values, has_values)];
     (shared, wanted.into_iter().filter(|(_, wanted)| *wanted).map(|(capability, _)| capability).collect())
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Capability::{Append, Placeholders};
+    use super::Capability::{Append, Placeholders, Values};
     use crate::{job_file, options::Remote, plan::Plan};
 
     #[test]
     fn only_what_the_first_release_did_otherwise_needs_a_newer_worker() {
         for (keys, shared, capabilities) in [
             ("array = '1-3'; stdout = '/o{task:02}'", [false, false], &[][..]),
+            ("grid = 'a=1,2'; stdout = '/o{a}'", [false, false], &[Values]),
+            ("grid = ['a=1,2', 'b=1,2']; stdout = '/o{a}'", [true, false], &[Append, Values]),
             ("stdout = '/o'", [false, false], &[]),
             ("array = '1-3'; stdout = '/dev/null'", [false, false], &[]),
             ("retries = 1; stdout = '/o{attempt}'", [false, false], &[]),

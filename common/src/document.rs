@@ -116,6 +116,13 @@ pub(crate) fn scalar_map<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<
     map.into_iter().map(|(key, value)| Ok((key, parse_scalar(value)?))).collect()
 }
 
+/// Reads a list of tables of scalars, or null.
+pub(crate) fn tables<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<BTreeMap<String, String>>>, D::Error> {
+    let read =
+        |tables: Vec<Value>| tables.into_iter().map(|table| scalar_map(table).map_err(D::Error::custom)).collect();
+    Option::deserialize(from)?.map(read).transpose()
+}
+
 /// Reads `K=V` texts, written either as a list or as a table.
 pub(crate) fn pairs<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
     match Value::deserialize(from)? {

@@ -7,19 +7,20 @@ use serde_json::Value;
 
 use crate::{
     admission::Tally,
-    document::{from_json, from_toml, interpret, optional_scalar, whole},
+    document::{from_json, from_toml, interpret, optional_scalar, scalars, whole},
     failure::Failure,
     ids::JobId,
     limits::{MAX_FILE_BYTES, MAX_GROUPS},
     options::{GroupOptions, Submitter},
     refuse,
-    spec::{JobSpec, Upstream},
+    spec::{Arrangements, JobSpec, Upstream},
     text::{excerpt, suggestion, without_bom},
+    when::When,
     yacs,
 };
 
 /// The keys that belong to the job, when its one group's keys stand beside them.
-pub(crate) const JOB_KEYS: [&str; 3] = ["name", "account", "priority"];
+pub(crate) const JOB_KEYS: [&str; 6] = ["name", "account", "priority", "hold", "begin", "notify"];
 
 /// A job as people write it, in a file or with flags.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -35,6 +36,17 @@ pub struct JobOptions {
     /// Higher goes first.
     #[serde(default, deserialize_with = "whole")]
     pub priority: i32,
+    /// Submit it paused.
+    #[serde(default)]
+    pub hold: bool,
+    /// Start no task before this: a delay, a date or a time.
+    #[serde(default, deserialize_with = "optional_scalar")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<crate::openapi::Scalar>))]
+    pub begin: Option<When>,
+    /// The hooks in the master's config to notify when it ends.
+    #[serde(default, deserialize_with = "scalars")]
+    #[cfg_attr(feature = "openapi", schema(value_type = crate::openapi::Scalars))]
+    pub notify: Vec<String>,
     /// Its groups.
     #[serde(default)]
     pub groups: Vec<GroupOptions>,
@@ -106,7 +118,14 @@ impl JobOptions {
             let group = group.resolve(name.clone(), submitter, &find).map_err(locate)?;
             tally.add(&group).map(|()| group).map_err(locate)
         });
-        Ok(JobSpec { name, account: self.account, priority: self.priority, groups: groups.collect::<Result<_, _>>()? })
+        let arrangements = Arrangements { hold: self.hold, begin: self.begin, notify: self.notify };
+        Ok(JobSpec {
+            name,
+            arrangements,
+            account: self.account,
+            priority: self.priority,
+            groups: groups.collect::<Result<_, _>>()?,
+        })
     }
 }
 

@@ -36,6 +36,8 @@ impl Layout {
             TaskSet::Array(range) => (parse_array(range, allowance)?, 1),
             TaskSet::Frames { range, chunk } => (parse_frames(range, allowance)?, *chunk),
             TaskSet::Lines(lines) => (Sequence::counted(1, lines.count() as u32), 1),
+            TaskSet::Rows(rows) => (Sequence::counted(1, rows.count()), 1),
+            TaskSet::Grid(grid) => (Sequence::counted(1, grid.count()?), 1),
             TaskSet::Sleeps { ms } => (Sequence::counted(0, ms.len() as u32), 1),
         };
         if !(1..=MAX_CHUNK).contains(&chunk) {

@@ -40,7 +40,7 @@ pub const MAX_LAUNCH_BYTES: usize = 2 << 20;
 pub const MAX_ARGUMENT_BYTES: usize = (128 << 10) - 1;
 /// Bytes in a path, after expansion. Linux opens nothing longer.
 pub const MAX_PATH_BYTES: usize = (4 << 10) - 1;
-/// Bytes in one input line, which must fit into a variable.
+/// Bytes in one input line, or in a task's named values with their names, which must fit into a variable.
 pub const MAX_LINE_BYTES: usize = 127 << 10;
 /// Frames in one task.
 pub const MAX_CHUNK: u32 = 100_000;
@@ -52,3 +52,11 @@ pub const LEVELS: usize = 5;
 pub const MAX_SEARCH_BYTES: usize = 200;
 /// Jobs that one command steers.
 pub const MAX_STEERED_JOBS: usize = 100_000;
+/// Columns of a table, or names in a grid.
+pub const MAX_COLUMNS: usize = 1000;
+/// Bytes in the name of one.
+pub const MAX_COLUMN_NAME_BYTES: usize = 100;
+/// Values in a table, over all its rows.
+pub const MAX_CELLS: usize = 20_000_000;
+/// Hooks that one job notifies.
+pub const MAX_HOOKS: usize = 10;

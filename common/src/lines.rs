@@ -6,16 +6,16 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use crate::{
     failure::Failure,
-    limits::{MAX_FILE_BYTES, MAX_LINE_BYTES, MAX_TASKS},
+    limits::{MAX_CELLS, MAX_FILE_BYTES, MAX_LINE_BYTES, MAX_TASKS},
     refuse,
     text::without_bom,
 };
 
-/// Lines of text, none of them blank.
+/// Lines of text, none of them blank; or any texts, if NUL bytes end them.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Lines {
-    /// Every line, each followed by a newline.
+    /// Every line, each followed by a newline, or each by a NUL byte.
     text: Arc<str>,
     /// Where each line starts, and then where the text ends.
     starts: Arc<[u32]>,
@@ -48,6 +48,28 @@ impl Lines {
         Ok(Self { text: text.into(), starts: starts.into() })
     }
 
+    /// Splits at NUL bytes, as `find -print0` writes them. Empty items are dropped, and the others kept as they are.
+    pub(crate) fn parse_items(input: &str) -> Result<Self, Failure> {
+        let items = Self::terminated(
+            input.split('\0').filter(|item| !item.is_empty()).flat_map(|item| [item, "\0"]).collect(),
+        )?;
+        if items.longest() > MAX_LINE_BYTES {
+            refuse!("an item is past the limit of 127 KiB; with -0, a NUL byte must end each");
+        }
+        Ok(items)
+    }
+
+    /// Takes texts that are each followed by a NUL byte.
+    pub(crate) fn terminated(text: String) -> Result<Self, Failure> {
+        let starts = Vec::from_iter(
+            [0].into_iter().chain(text.match_indices('\0').map(|(at, _)| at as u32 + 1)).take(MAX_CELLS + 2),
+        );
+        if text.len() > MAX_FILE_BYTES + 1 || starts.len() > MAX_CELLS + 1 {
+            refuse!("the list is past the limit of 128 MiB, or of 20 million values");
+        }
+        Ok(Self { text: text.into(), starts: starts.into() })
+    }
+
     /// How many lines there are.
     pub fn count(&self) -> usize {
         self.starts.len() - 1
@@ -70,7 +92,7 @@ impl Lines {
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &str> {
-        self.text.split_terminator('\n')
+        (0..).map_while(|position| self.get(position))
     }
 
     /// The line at a position, from 0.
@@ -84,7 +106,7 @@ impl TryFrom<String> for Lines {
     type Error = Failure;
 
     fn try_from(text: String) -> Result<Self, Failure> {
-        Self::parse(&text)
+        if text.ends_with('\0') { Self::terminated(text) } else { Self::parse(&text) }
     }
 }
 

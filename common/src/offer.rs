@@ -19,6 +19,8 @@ named! {
         Pacing = "pacing",
         /// Tell the phase of each attempt, and what it uses
         Readings = "readings",
+        /// Replace the placeholders of columns and grids
+        Values = "values",
     }
 }
 
@@ -30,6 +32,7 @@ impl Capability {
             Self::Append => "output files that tasks or attempts share",
             Self::Pacing => "holding output back",
             Self::Readings => "measuring tasks",
+            Self::Values => "the values of --each-row or --grid",
         }
     }
 }

@@ -44,6 +44,24 @@ pub enum Pairs {
     List(Scalars),
 }
 
+/// Names and the values that they take: an object of lists, or `NAME=A,B`.
+#[derive(ToSchema)]
+#[serde(untagged)]
+#[expect(missing_docs, reason = "only the schema is used")]
+pub enum SomeAxes {
+    Table(std::collections::BTreeMap<String, Scalars>),
+    Text(String),
+}
+
+/// The last name changes fastest. Those of one object count in alphabetical order.
+#[derive(ToSchema)]
+#[serde(untagged)]
+#[expect(missing_docs, reason = "only the schema is used")]
+pub enum Axes {
+    List(Vec<SomeAxes>),
+    Lone(SomeAxes),
+}
+
 /// Each form that a job file may take.
 pub struct JobFile;
 

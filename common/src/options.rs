@@ -1,19 +1,25 @@
 //! The options of a group. They are both the flags of `allot submit` and the keys of a job file.
 
-use std::{collections::BTreeMap, path::Path, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+    sync::Arc,
+};
 
 use serde::Deserialize;
 
 use crate::{
-    document::{command, optional_scalar, optional_whole, pairs, scalars},
+    document::{command, optional_scalar, optional_whole, pairs, scalars, tables},
     failure::Failure,
+    grid::{Axis, Grid, axes},
     ids::JobId,
     lines::Lines,
-    placeholders,
+    placeholders::{self, Name},
     ranges::array_cap,
     refuse,
+    rows::Rows,
     selector::{Selector, parse_label},
-    spec::{Cpus, Destination, GroupSpec, Launch, Needs, TaskSet, Upstream},
+    spec::{Column, Cpus, Destination, GroupSpec, Launch, Needs, TaskSet, Upstream},
     text::excerpt,
     units::{Milli, Size, Span},
 };
@@ -31,9 +37,9 @@ pub trait Submitter {
         refuse!("there is no environment to copy from here; give each variable as K=V")
     }
 
-    /// The text of an `--each-line` file.
+    /// The text of an `--each-line` or `--each-row` file.
     fn read(&self, _path: &str) -> Result<String, Failure> {
-        refuse!("each_line names a file, which cannot be read from here; list the lines under `lines`")
+        refuse!("a file cannot be read from here; list the lines under `lines`, or the rows under `rows`")
     }
 
     /// The job that `last` means.
@@ -86,6 +92,22 @@ pub struct GroupOptions {
     /// The lines themselves, in a job file
     #[arg(skip)]
     pub lines: Option<Vec<String>>,
+    /// A NUL byte ends each of those, as from find -print0, and they are kept as they are
+    #[arg(long, short = '0', help_heading = "Tasks")]
+    pub null: bool,
+    /// A task per row of a CSV or TSV file, or of standard input with -; each {column} is replaced
+    #[arg(long, value_name = "FILE", help_heading = "Tasks")]
+    pub each_row: Option<String>,
+    /// The rows themselves, in a job file
+    #[arg(skip)]
+    #[serde(deserialize_with = "tables")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<Vec<BTreeMap<String, crate::openapi::Scalar>>>))]
+    pub rows: Option<Vec<BTreeMap<String, String>>>,
+    /// A task per combination, as in --grid lr=0.1,0.01 --grid seed=1,2,3; each {name} is replaced
+    #[arg(long, value_name = "NAME=A,B", help_heading = "Tasks")]
+    #[serde(deserialize_with = "axes")]
+    #[cfg_attr(feature = "openapi", schema(value_type = crate::openapi::Axes))]
+    pub grid: Vec<Axis>,
     /// Run no program: hold the resources for this long
     #[arg(long, value_name = "DURATION", help_heading = "Tasks")]
     pub sleep: Option<Span>,
@@ -147,6 +169,16 @@ pub struct GroupOptions {
     #[serde(deserialize_with = "scalars")]
     #[cfg_attr(feature = "openapi", schema(value_type = crate::openapi::Scalars))]
     pub after_each: Vec<String>,
+    /// Wait until this job has ended, however it did
+    #[arg(long, value_name = "JOB", help_heading = "Order and locality")]
+    #[serde(deserialize_with = "scalars")]
+    #[cfg_attr(feature = "openapi", schema(value_type = crate::openapi::Scalars))]
+    pub after_any: Vec<String>,
+    /// The same, and run only if it did not succeed
+    #[arg(long, value_name = "JOB", help_heading = "Order and locality")]
+    #[serde(deserialize_with = "scalars")]
+    #[cfg_attr(feature = "openapi", schema(value_type = crate::openapi::Scalars))]
+    pub after_failure: Vec<String>,
     /// Prefer the nodes where this job ran
     #[arg(long, value_name = "JOB", help_heading = "Order and locality")]
     #[serde(deserialize_with = "optional_scalar")]
@@ -198,7 +230,7 @@ pub struct GroupOptions {
     pub no_expand: bool,
 
     /// The program and its arguments, passed as given, with no shell. Placeholders: {job}, {task},
-    /// {attempt}, {line}, {first}, {last}, {frames}; numbers pad as in {task:04}
+    /// {attempt}, {line}, {first}, {last}, {frames}, columns and grid names; numbers pad as in {task:04}
     #[arg(value_name = "PROGRAM", last = true)]
     #[serde(deserialize_with = "command")]
     #[cfg_attr(feature = "openapi", schema(value_type = Vec<crate::openapi::Scalar>))]
@@ -227,6 +259,8 @@ impl GroupOptions {
             needs: self.needs()?,
             after: find_all(&self.after)?,
             after_each: find_all(&self.after_each)?,
+            after_any: find_all(&self.after_any)?,
+            after_failure: find_all(&self.after_failure)?,
             near: self.near.as_deref().map(find).transpose()?,
             near_each: self.near_each.as_deref().map(find).transpose()?,
             locality_wait_ms: self.locality_wait.map(|wait| wait.ms),
@@ -241,18 +275,44 @@ impl GroupOptions {
         if self.chunk.is_some() && self.frames.is_none() {
             refuse!("--chunk needs --frames");
         }
+        if self.null && self.each_line.is_none() && self.lines.is_none() {
+            refuse!("-0 needs --each-line");
+        }
+        let ways = [&self.array, &self.frames, &self.each_line, &self.each_row].map(Option::is_some);
+        if ways
+            .iter()
+            .chain(&[self.lines.is_some(), self.rows.is_some(), !self.grid.is_empty()])
+            .filter(|given| **given)
+            .count()
+            > 1
+        {
+            refuse!("give only one of --array, --frames, --each-line, --each-row and --grid");
+        }
+        if let Some(path) = &self.each_row {
+            let name = if path == "-" { "standard input" } else { path };
+            return Rows::parse(&submitter.read(path)?).map(TaskSet::Rows).map_err(|failure| failure.at(name));
+        }
+        if let Some(rows) = &self.rows {
+            return Rows::of_tables(rows).map(TaskSet::Rows);
+        }
+        if !self.grid.is_empty() {
+            return Ok(TaskSet::Grid(Grid(self.grid[..].into())));
+        }
         let lines = match (&self.array, &self.frames, &self.each_line, &self.lines) {
-            (None, None, None, None) => return Ok(TaskSet::Single),
-            (Some(range), None, None, None) => return Ok(TaskSet::Array(range.clone())),
-            (None, Some(range), None, None) => {
+            (Some(range), ..) => return Ok(TaskSet::Array(range.clone())),
+            (_, Some(range), ..) => {
                 return Ok(TaskSet::Frames { range: range.clone(), chunk: self.chunk.unwrap_or(1) });
             }
-            (None, None, Some(path), None) => Lines::parse(&submitter.read(path)?)?,
-            (None, None, None, Some(lines)) if lines.iter().any(|line| line.contains('\n')) => {
-                refuse!("an item of `lines` holds a line break")
+            (.., Some(path), _) if self.null => Lines::parse_items(&submitter.read(path)?)?,
+            (.., Some(path), _) => Lines::parse(&submitter.read(path)?)?,
+            (.., Some(lines)) if self.null && !lines.iter().any(|line| line.contains('\0')) => {
+                Lines::parse_items(&lines.join("\0"))?
             }
-            (None, None, None, Some(lines)) => Lines::parse(&lines.join("\n"))?,
-            _ => refuse!("give only one of --array, --frames and --each-line"),
+            (.., Some(lines)) if lines.iter().any(|line| line.contains('\n')) => {
+                refuse!("an item of `lines` holds a line break; if that is meant, set `null`")
+            }
+            (.., Some(lines)) => Lines::parse(&lines.join("\n"))?,
+            _ => return Ok(TaskSet::Single),
         };
         if lines.count() == 0 {
             refuse!("the line list is empty, so there is nothing to run");
@@ -300,7 +360,7 @@ impl GroupOptions {
         let destination = |target: &Option<String>| match target.as_deref() {
             None => Ok(Destination::Kept),
             Some("none") => Ok(Destination::Discarded),
-            Some(path) if cwd.is_none() && !path.starts_with('/') && !path.starts_with("{line}") => {
+            Some(path) if cwd.is_none() && !path.starts_with("{line}") && !self.is_absolute(path, tasks)? => {
                 refuse!(
                     "output in `{}` would be deleted with the scratch folder; give an absolute path, or a cwd",
                     excerpt(path)
@@ -323,18 +383,25 @@ impl GroupOptions {
         })
     }
 
-    /// Whether each task's folder is an absolute path, which its line may decide.
-    fn is_absolute(&self, folder: &str, tasks: &TaskSet) -> Result<bool, Failure> {
-        match tasks {
-            TaskSet::Lines(lines) if folder.starts_with("{line}") && !self.no_expand => {
-                let absolute = lines.iter().filter(|line| line.starts_with('/')).count();
-                if (1..lines.count()).contains(&absolute) {
-                    refuse!("--cwd starts with {{line}}, so the lines must be all absolute paths or all relative ones");
-                }
-                Ok(absolute > 0)
+    /// Whether a path is absolute for each task, which its line or one of its values may decide.
+    fn is_absolute(&self, path: &str, tasks: &TaskSet) -> Result<bool, Failure> {
+        let first = placeholders::find(path, None).next().filter(|found| found.at.start == 0 && !self.no_expand);
+        let values = match (first.as_ref().map(|found| found.name), tasks) {
+            (Some(Name::Line), TaskSet::Lines(lines)) => Some(Box::new(lines.iter()) as Column),
+            (Some(Name::Own(own)), _) => {
+                tasks.columns().into_iter().find(|(name, _)| *name == own).map(|(_, values)| values)
             }
-            _ => Ok(folder.starts_with('/')),
+            _ => None,
+        };
+        let Some((first, values)) = first.zip(values) else { return Ok(path.starts_with('/')) };
+        let kinds = BTreeSet::from_iter(values.map(|value| value.starts_with('/')));
+        if kinds.len() > 1 {
+            refuse!(
+                "a path starts with {}, so its values must be all absolute paths or all relative ones",
+                &path[first.at]
+            );
         }
+        Ok(kinds.contains(&true))
     }
 
     fn environment(&self, submitter: &dyn Submitter) -> Result<BTreeMap<String, String>, Failure> {

@@ -1,16 +1,20 @@
 //! Replacing `{task}` and its like in an argument or a path.
 
-use std::{borrow::Cow, ops::Range};
+use std::{borrow::Cow, collections::BTreeMap, ops::Range};
 
 use crate::{
+    failure::Failure,
     ids::JobId,
     layout::Layout,
+    limits::MAX_COLUMN_NAME_BYTES,
+    refuse,
     spec::{GroupSpec, Launch, TaskSet},
+    text::excerpt,
     wire::worker::Assignment,
 };
 
 /// The longest text between braces that can be a placeholder.
-const LONGEST_NAME: usize = "attempt:099".len();
+const LONGEST_NAME: usize = MAX_COLUMN_NAME_BYTES + ":099".len();
 
 /// What the placeholders of one attempt stand for.
 #[derive(Debug, Clone, Copy)]
@@ -27,18 +31,28 @@ pub struct Values<'a> {
     pub line: Option<&'a str>,
     /// Its frames, in a `--frames` group.
     pub frames: &'a [i64],
+    /// Its row, or its combination.
+    pub named: &'a BTreeMap<String, String>,
 }
 
 impl<'a> From<&'a Assignment> for Values<'a> {
     fn from(task: &'a Assignment) -> Self {
-        let Assignment { attempt, index, launch, line, frames, .. } = task;
-        Self { launch, job: Some(attempt.job), index: *index, attempt: attempt.number, line: line.as_deref(), frames }
+        let Assignment { attempt, index, launch, line, frames, values: named, .. } = task;
+        Self {
+            launch,
+            job: Some(attempt.job),
+            index: *index,
+            attempt: attempt.number,
+            line: line.as_deref(),
+            frames,
+            named,
+        }
     }
 }
 
 /// What a placeholder stands for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Name {
+pub(crate) enum Name<'a> {
     Job,
     Task,
     Attempt,
@@ -46,19 +60,21 @@ pub(crate) enum Name {
     First,
     Last,
     Frames,
+    /// A column or a name in a grid, if the group has it.
+    Own(&'a str),
 }
 
 /// One placeholder in a text.
-pub(crate) struct Placeholder {
+pub(crate) struct Placeholder<'a> {
     /// Where it is, braces included.
     pub(crate) at: Range<usize>,
-    pub(crate) name: Name,
+    pub(crate) name: Name<'a>,
     /// Each number is padded with zeros to this width.
     pub(crate) width: usize,
 }
 
 /// The placeholders in a text, past a literal folder at its start. Braces after `$` are the shell's.
-pub(crate) fn find(text: &str, literal_folder: Option<&str>) -> impl Iterator<Item = Placeholder> {
+pub(crate) fn find<'a>(text: &'a str, literal_folder: Option<&str>) -> impl Iterator<Item = Placeholder<'a>> {
     let start = literal_folder.filter(|folder| text.starts_with(folder)).map_or(0, str::len);
     text.match_indices('{').filter(move |(open, _)| *open >= start && !text[..*open].ends_with('$')).filter_map(
         |(open, _)| {
@@ -77,15 +93,32 @@ pub(crate) fn find(text: &str, literal_folder: Option<&str>) -> impl Iterator<It
                 "first" => Name::First,
                 "last" => Name::Last,
                 "frames" => Name::Frames,
-                _ => return None,
+                "" => return None,
+                own => Name::Own(own),
             };
             Some(Placeholder { at: open..open + inside.len() + 2, name, width })
         },
     )
 }
 
-/// Those of them that have a value.
-pub(crate) fn applying(text: &str, lengths: &Lengths) -> impl Iterator<Item = Placeholder> {
+/// Refuses a name for a column, or in a grid, that would not work as a placeholder.
+pub(crate) fn check_own_name(name: &str) -> Result<(), Failure> {
+    let is_plain = name.len() <= MAX_COLUMN_NAME_BYTES && !name.contains(['{', '}', '\0']);
+    match find(&format!("{{{name}}}"), None).next().filter(|found| is_plain && found.width == 0).map(|found| found.name)
+    {
+        Some(Name::Own(own)) if own == name => Ok(()),
+        Some(Name::Own(_)) | None => refuse!(
+            "`{}` cannot name a value: use 1 to {MAX_COLUMN_NAME_BYTES} bytes, without braces or `:0`",
+            excerpt(name)
+        ),
+        Some(_) => {
+            refuse!("the name `{name}` clashes with the built-in placeholder {{{name}}}; rename it, as to `my_{name}`")
+        }
+    }
+}
+
+/// The placeholders in a text that have a value.
+pub(crate) fn applying<'a>(text: &'a str, lengths: &Lengths) -> impl Iterator<Item = Placeholder<'a>> {
     find(text, lengths.literal_folder.as_deref()).filter(|placeholder| lengths.of_value(placeholder).is_some())
 }
 
@@ -113,13 +146,17 @@ fn value_of(&Placeholder { name, width, .. }: &Placeholder, task: Values) -> Opt
         Name::Task => Some(padded(&task.index)),
         Name::Attempt => Some(padded(&task.attempt.into())),
         Name::Line => task.line.map(String::from),
+        Name::Own(name) => task.named.get(name).map(|value| {
+            let is_number = !value.is_empty() && value.bytes().all(|byte| byte.is_ascii_digit());
+            format!("{value:0>width$}", width = if is_number { width } else { 0 })
+        }),
         Name::First => task.frames.first().map(padded),
         Name::Last => task.frames.last().map(padded),
         Name::Frames => (!task.frames.is_empty()).then(|| task.frames.iter().map(padded).collect::<Vec<_>>().join(",")),
     }
 }
 
-/// The length in bytes of what [`expand`] would give, without building it.
+/// The length in bytes of what [`expand`] would give, without building it. A padded name counts as a number.
 pub fn expanded_len(text: &str, task: Values) -> usize {
     if task.launch.no_expand || !text.contains('{') { text.len() } else { Lengths::from(task).of(text) }
 }
@@ -138,6 +175,7 @@ pub(crate) struct Lengths {
     last: Option<usize>,
     /// How many frames there are of each length.
     frames: [usize; LONGEST_NUMBER + 1],
+    pub(crate) named: BTreeMap<String, usize>,
     literal_folder: Option<String>,
 }
 
@@ -165,6 +203,7 @@ impl From<Values<'_>> for Lengths {
             first: task.frames.first().copied().map(written_len),
             last: task.frames.last().copied().map(written_len),
             frames,
+            named: task.named.iter().map(|(name, value)| (name.clone(), value.len())).collect(),
             literal_folder: task.launch.literal_folder.clone(),
         }
     }
@@ -180,6 +219,8 @@ impl Lengths {
         let (index, count) = (Some(written_len(low).max(written_len(high))), Some(written_len(u32::MAX.into())));
         let literal_folder = group.launch.literal_folder.clone();
         let mut lengths = Self { job: count, task: index, attempt: count, literal_folder, ..Self::default() };
+        let columns = group.tasks.columns().into_iter();
+        lengths.named = columns.map(|(name, values)| (name.into(), values.map(str::len).max().unwrap_or(0))).collect();
         match &group.tasks {
             TaskSet::Lines(lines) => lengths.line = Some(lines.longest()),
             TaskSet::Frames { chunk, .. } => {
@@ -211,6 +252,7 @@ impl Lengths {
             Name::Task => self.task,
             Name::Attempt => self.attempt,
             Name::Line => self.line,
+            Name::Own(name) => self.named.get(name).copied(),
             Name::First => self.first,
             Name::Last => self.last,
             Name::Frames => {
@@ -226,8 +268,10 @@ impl Lengths {
 mod tests {
     use super::*;
 
+    static NONE: BTreeMap<String, String> = BTreeMap::new();
+
     fn seventh(launch: &Launch) -> Values<'_> {
-        Values { launch, job: Some(JobId(1)), index: 7, attempt: 1, line: None, frames: &[] }
+        Values { launch, job: Some(JobId(1)), index: 7, attempt: 1, line: None, frames: &[], named: &NONE }
     }
 
     #[track_caller]
@@ -257,6 +301,17 @@ mod tests {
         let task = Values { frames: &[-3, 0, 12345], ..seventh(&launch) };
         check("{job:03} {task:02} {attempt:010}", task, "001 07 0000000001");
         check("{first:04} {last:04} {frames:03}", task, "-003 12345 -03,000,12345");
+    }
+
+    #[test]
+    fn named_values_are_replaced_once_and_whole_numbers_pad() {
+        let (launch, named) =
+            (Launch::default(), [("seed", "7"), ("my file", "{seed}")].map(|(k, v)| (k.into(), v.into())).into());
+        check(
+            "{seed:03} {my file} ${seed} {other}",
+            Values { named: &named, ..seventh(&launch) },
+            "007 {seed} ${seed} {other}",
+        );
     }
 
     #[test]

@@ -13,11 +13,11 @@ use crate::{
     failure::{Failure, FailureKind},
     ids::JobId,
     layout::{Layout, Positions},
-    limits::{MAX_FRAMES, MAX_GPUS, MAX_GROUPS, MAX_LAUNCH_BYTES, MAX_NAME_BYTES, MAX_TASKS},
+    limits::{MAX_FRAMES, MAX_GPUS, MAX_GROUPS, MAX_HOOKS, MAX_LAUNCH_BYTES, MAX_NAME_BYTES, MAX_TASKS},
     ranges::Allowance,
     refuse,
     selector::check_label,
-    spec::{Cpus, DEFAULT_ACCOUNT, Edit, GroupSpec, JobSpec, Launch, Needs, TaskSet, Upstream},
+    spec::{Arrangements, Cpus, DEFAULT_ACCOUNT, Edit, GroupSpec, JobSpec, Launch, Needs, TaskSet, Upstream},
     text::suggestion,
     units::{Milli, Span},
 };
@@ -33,6 +33,8 @@ pub struct Plan {
     pub priority: i32,
     /// Its groups, in the order given.
     pub groups: Vec<Arc<Group>>,
+    /// When it starts, and who hears of its end.
+    pub arrangements: Arrangements,
 }
 
 /// A valid group.
@@ -59,6 +61,12 @@ impl Plan {
     /// Checks everything about a new job that can be checked without a cluster.
     pub fn new(spec: JobSpec) -> Result<Self, Failure> {
         check_name("the account's name", spec.account.as_deref().unwrap_or_default())?;
+        if spec.arrangements.notify.len() > MAX_HOOKS {
+            refuse!("the job is past the limit of {MAX_HOOKS} hooks to notify");
+        }
+        if spec.arrangements.begin.is_some_and(|begin| begin.after(0) > 2 * Span::FOREVER.ms) {
+            refuse!("begin is more than 100 years away");
+        }
         let (mut tally, mut allowance, mut frames) = (Tally::default(), Allowance::NEW, 0);
         Self::laid_out(spec, demands::note, |group| {
             tally.add(group)?;
@@ -108,13 +116,19 @@ impl Plan {
             Vec::from_iter(groups.into_iter().map(|(spec, layout)| Arc::new(Group { spec, layout: Arc::new(layout) })));
         check_references(&groups)?;
         let account = spec.account.unwrap_or_else(|| DEFAULT_ACCOUNT.into());
-        Ok(Self { name: spec.name, account, priority: spec.priority, groups })
+        Ok(Self { name: spec.name, account, priority: spec.priority, groups, arrangements: spec.arrangements })
     }
 
     /// The specification that gives this plan.
     pub fn to_spec(&self) -> JobSpec {
         let groups = self.groups.iter().map(|group| group.spec.clone()).collect();
-        JobSpec { name: self.name.clone(), account: Some(self.account.clone()), priority: self.priority, groups }
+        JobSpec {
+            name: self.name.clone(),
+            account: Some(self.account.clone()),
+            priority: self.priority,
+            groups,
+            arrangements: self.arrangements.clone(),
+        }
     }
 
     /// What the job will do that its submitter is unlikely to mean.
@@ -135,6 +149,15 @@ impl Plan {
                 edit.and_then(|edit| edit.preferred.as_ref()).unwrap_or(&needs.preferred),
             )
         })
+    }
+
+    /// What people call some of its groups, or other jobs.
+    pub fn names(&self, upstreams: &[Upstream]) -> Vec<String> {
+        let name = |upstream: &Upstream| match upstream {
+            Upstream::Group(group_id) => self.groups[*group_id as usize].spec.name.clone(),
+            Upstream::Job(job) => job.to_string(),
+        };
+        upstreams.iter().map(name).collect()
     }
 
     /// The other jobs that this one refers to.
@@ -188,7 +211,7 @@ impl Group {
 
     fn references(&self) -> impl Iterator<Item = Upstream> {
         let spec = &self.spec;
-        spec.after.iter().chain(&spec.after_each).chain(&spec.near).chain(&spec.near_each).copied()
+        spec.awaited().chain(&spec.near).chain(&spec.near_each).copied()
     }
 }
 
@@ -283,8 +306,7 @@ fn check_references(groups: &[Arc<Group>]) -> Result<(), Failure> {
     {
         refuse!("a group refers to a group that the job does not have");
     }
-    let parents =
-        |group_id: usize| groups[group_id].spec.after.iter().chain(&groups[group_id].spec.after_each).filter_map(local);
+    let parents = |group_id: usize| groups[group_id].spec.awaited().filter_map(local);
     let (mut done, mut on_path) = (vec![false; groups.len()], vec![false; groups.len()]);
     for start in 0..groups.len() {
         let mut path = vec![(start, parents(start))];

@@ -7,7 +7,10 @@ use std::{collections::BTreeMap, fmt, str::FromStr, sync::Arc};
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{failure::Failure, ids::JobId, lines::Lines, offer::Capability, selector::Selector, units::Milli};
+use crate::{
+    failure::Failure, grid::Grid, ids::JobId, lines::Lines, offer::Capability, rows::Rows, selector::Selector,
+    units::Milli, when::When,
+};
 
 /// The account that always exists.
 pub const DEFAULT_ACCOUNT: &str = "default";
@@ -23,6 +26,21 @@ pub struct JobSpec {
     pub priority: i32,
     /// Its groups of like tasks.
     pub groups: Vec<GroupSpec>,
+    /// When it starts, and who hears of its end.
+    #[serde(default)]
+    pub arrangements: Arrangements,
+}
+
+/// What holds a job back at first, and who hears of its end.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Arrangements {
+    /// It is submitted paused.
+    pub hold: bool,
+    /// No task starts before this. A delay counts from the submit.
+    pub begin: Option<When>,
+    /// Hooks in the master's config, by name.
+    pub notify: Vec<String>,
 }
 
 /// Tasks that differ only in their index.
@@ -41,6 +59,12 @@ pub struct GroupSpec {
     pub after: Vec<Upstream>,
     /// Each task waits for the tasks of these that share a frame with it.
     pub after_each: Vec<Upstream>,
+    /// Wait until each of these has ended, however it did.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub after_any: Vec<Upstream>,
+    /// The same, and run only if none of them succeeded.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub after_failure: Vec<Upstream>,
     /// Prefer the nodes where this ran.
     pub near: Option<Upstream>,
     /// Each task prefers the node where its counterpart in this ran.
@@ -80,6 +104,48 @@ pub enum TaskSet {
         /// Each task's own duration.
         ms: Vec<u64>,
     },
+    /// A task per row, numbered from 1.
+    Rows(Rows),
+    /// A task per combination, numbered from 1.
+    Grid(Grid),
+}
+
+impl TaskSet {
+    /// The named values of the task at a position. Only rows and grids have any.
+    pub fn values(&self, position: u32) -> BTreeMap<String, String> {
+        let owned = |(name, value): (&str, &str)| (name.into(), value.into());
+        match self {
+            Self::Rows(rows) => rows.get(position).map(owned).collect(),
+            Self::Grid(grid) => grid.get(position).map(owned).collect(),
+            _ => BTreeMap::new(),
+        }
+    }
+
+    /// The names of those values, each with all that it stands for.
+    pub(crate) fn columns(&self) -> Vec<(&str, Column<'_>)> {
+        match self {
+            Self::Rows(Rows { names, cells }) => {
+                let column = |first| (first..).step_by(names.len()).map_while(|at| cells.get(at));
+                names.iter().zip(0..).map(|(name, at)| (name.as_str(), Box::new(column(at)) as Column)).collect()
+            }
+            Self::Grid(grid) => grid
+                .0
+                .iter()
+                .map(|axis| (axis.name.as_str(), Box::new(axis.values.iter().map(String::as_str)) as Column))
+                .collect(),
+            _ => Vec::new(),
+        }
+    }
+}
+
+/// The values that one name takes.
+pub(crate) type Column<'a> = Box<dyn Iterator<Item = &'a str> + 'a>;
+
+impl GroupSpec {
+    /// All that it waits for, in any way.
+    pub fn awaited(&self) -> impl Iterator<Item = &Upstream> {
+        [&self.after, &self.after_each, &self.after_any, &self.after_failure].into_iter().flatten()
+    }
 }
 
 /// What a group refers to.

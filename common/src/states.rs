@@ -174,10 +174,12 @@ named! {
         Unavailable = "unavailable",
         /// The workers that could run them will stop before their time limit would end
         Lifetime = "lifetime",
-        /// They will not run, because a dependency failed or was cancelled
+        /// They will not run, because a dependency did not end as they need
         Skipped = "skipped",
         /// The nodes that fit run a release that cannot do what they need
         NeedsNewerWorker = "needs-newer-worker",
+        /// The time that the job is to begin at has not come
+        Begin = "begin",
     }
 }
 

@@ -37,6 +37,16 @@ pub struct JobView {
     pub tasks: Counts,
 }
 
+/// When a job starts, and who hears of its end.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct ArrangementsView {
+    /// No task starts before this.
+    pub begin_at: Option<Moment>,
+    /// The hooks that are notified.
+    pub notify: Vec<String>,
+}
+
 /// One group of a job.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -51,6 +61,12 @@ pub struct GroupView {
     pub after: Vec<String>,
     /// Those that it waits for task by task.
     pub after_each: Vec<String>,
+    /// Those whose end it waits for, however they end.
+    #[serde(default)]
+    pub after_any: Vec<String>,
+    /// Those that must end without success.
+    #[serde(default)]
+    pub after_failure: Vec<String>,
     /// Its tasks, by state.
     pub tasks: Counts,
     /// The failures and cancels that made its tasks be skipped, if any are.

@@ -8,13 +8,15 @@ use allot_common::{
 use allot_core::record::Summary;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 #[derive(Default)]
 pub(crate) struct Board {
     summaries: Mutex<FxHashMap<JobId, Summary>>,
     watched: Mutex<FxHashMap<JobId, watch::Sender<Option<Summary>>>>,
     pub(crate) readings: Mutex<FxHashMap<AttemptId, Reading>>,
+    /// Woken when a job's end has been committed.
+    pub(crate) endings: Notify,
     /// How many readers each paced job has.
     readers: Mutex<FxHashMap<JobId, usize>>,
 }
@@ -36,6 +38,7 @@ impl Board {
     pub(crate) fn post(&self, job: JobId, summary: Summary) {
         if summary.state.is_finished() {
             self.summaries.lock().remove(&job);
+            self.endings.notify_one();
         } else {
             self.summaries.lock().insert(job, summary);
         }

@@ -21,7 +21,7 @@ use tokio::{
 use crate::{
     calendar::Eras,
     clock::date_ms,
-    http, listener,
+    http, listener, notify,
     options::MasterOptions,
     retention,
     ring::{Ring, start::Vitals},
@@ -174,6 +174,7 @@ async fn serve(service: &Arc<Service>) {
         listener::accept(&setup.listener, |socket| listener::serve(service.clone(), socket)),
         yacs,
         http::serve(service),
+        notify::deliver(service),
         retention::enforce(service)
     );
 }

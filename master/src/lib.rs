@@ -9,6 +9,7 @@ mod daemon;
 mod endpoint;
 mod http;
 mod listener;
+mod notify;
 mod options;
 mod retention;
 mod ring;

@@ -30,6 +30,8 @@ Examples:
   allot submit --array 1-100 --wait -- ./render --frame {task}
   find . -name '*.wav' | allot submit --each-line - -- flac {line}
   allot submit --frames 1-240 --chunk 10 --cpus 4 --retries 2 -- ./render {first} {last}
+  allot submit --grid lr=0.1,0.01 --grid seed=1,2,3 -- python train.py --lr {lr} --seed {seed}
+  allot submit --each-row samples.csv --begin 18:00 --notify chat -- ./align {reads} {genome}
   allot submit --after last --gpus 1 --where 'gpu_type in (a100, h100)' -- python train.py
   allot submit --file shot.toml --dry-run";
 

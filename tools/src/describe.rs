@@ -85,10 +85,16 @@ pub(crate) fn used(used: &GroupUse, needs: &Needs) -> String {
     )
 }
 
-/// What a group waits for, if anything.
-pub(crate) fn dependencies(after: &[String], after_each: &[String]) -> Option<String> {
-    let each = after_each.iter().map(|upstream| format!("each of {upstream}"));
-    Some(after.iter().cloned().chain(each).collect::<Vec<_>>().join(", ")).filter(|text| !text.is_empty())
+/// What a group waits for, if anything: its `after`, `after_each`, `after_any` and `after_failure`.
+pub(crate) fn dependencies(lists: [&Vec<String>; 4]) -> Option<String> {
+    let ways = ["", "each of ", "any end of ", "failure of "].into_iter().zip(lists);
+    let all = ways.flat_map(|(way, upstreams)| upstreams.iter().map(move |upstream| format!("{way}{upstream}")));
+    Some(all.collect::<Vec<_>>().join(", ")).filter(|text| !text.is_empty())
+}
+
+/// When a job begins, and who hears of its end.
+pub(crate) fn arrangements(begin_at: Option<Moment>, notify: &[String]) -> [(&'static str, Option<String>); 2] {
+    [("Begins", begin_at.map(local_time)), ("Notifies", (!notify.is_empty()).then(|| notify.join(", ")))]
 }
 
 /// A quota level.

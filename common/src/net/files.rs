@@ -12,7 +12,7 @@ use crate::{config::Config, failure::Failure, limits::MAX_FILE_BYTES, refuse};
 /// The config file that is read when none is named.
 pub const DEFAULT_CONFIG: &str = "config.json";
 
-/// Reads a UTF-8 file of up to 128 MiB, or standard input for `-`.
+/// Reads a file of up to 128 MiB, or standard input for `-`. It is UTF-8, unless a byte-order mark says UTF-16.
 pub fn read_text(path: &Path) -> Result<String, Failure> {
     let (name, source): (String, io::Result<Box<dyn Read>>) = match path.to_str() {
         Some("-") => ("standard input".into(), Ok(Box::new(io::stdin()))),
@@ -25,11 +25,12 @@ pub fn read_text(path: &Path) -> Result<String, Failure> {
     if bytes.len() > MAX_FILE_BYTES {
         refuse!("{name} is past the limit of 128 MiB");
     }
-    String::from_utf8(bytes).map_err(|error| {
-        let line =
-            error.as_bytes()[..error.utf8_error().valid_up_to()].iter().filter(|byte| **byte == b'\n').count() + 1;
-        Failure::bad_input(format!("{name}: line {line} is not UTF-8 text; save the file as UTF-8"))
-    })
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if is_malformed {
+        let line = text.chars().take_while(|c| *c != char::REPLACEMENT_CHARACTER).filter(|c| *c == '\n').count() + 1;
+        refuse!("{name}: line {line} is not UTF-8 text; save the file as UTF-8");
+    }
+    Ok(text.into())
 }
 
 /// Reads and checks a config file.

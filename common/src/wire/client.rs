@@ -13,8 +13,8 @@ use crate::{
     spec::{Edit, JobSpec},
     states::{JobState, Stream, TaskState, named},
     view::{
-        AccountView, AuditView, GridView, GroupView, JobView, LimitView, NodeDetail, NodeView, RangeView, Role,
-        SpendingView, StatusView, SteeredView, TaskView, TokenView, UsageView, WhyView,
+        AccountView, ArrangementsView, AuditView, GridView, GroupView, JobView, LimitView, NodeDetail, NodeView,
+        RangeView, Role, SpendingView, StatusView, SteeredView, TaskView, TokenView, UsageView, WhyView,
     },
     when::When,
 };
@@ -38,7 +38,7 @@ pub enum Request {
     LastJob,
     /// Answered by pages of `Jobs`, newest first.
     Jobs(JobFilter),
-    /// Answered by `Job`, then by `Groups` if the token may read the job.
+    /// Answered by `Job`, then by `Groups` and `Arrangements` if the token may read the job.
     Job(JobId),
     /// Answered by `Job` now and as it changes, until it has ended.
     Wait(JobId),
@@ -313,6 +313,8 @@ pub enum Response {
     Ranges(Vec<RangeView>),
     /// A link that signs one browser in, with the rights of the token that asked.
     SignIn(String),
+    /// When a job starts, and who hears of its end.
+    Arrangements(ArrangementsView),
     /// One node.
     Node(Box<NodeDetail>),
     /// The licences.

@@ -62,6 +62,7 @@ pub struct Particulars {
     cpus: Milli,
     mem: u64,
     devices: Vec<u32>,
+    values: Labels,
 }
 
 /// What the master remembers of a template that it has sent. It does not keep a finished job's command alive.
@@ -109,8 +110,19 @@ impl Packer {
                 frames.extend((!batch.is_empty()).then(|| Frame::Start(std::mem::take(&mut batch))));
                 self.send_template(&task, frames)
             });
-            let Assignment { attempt, index, sleep_ms, line, frames, cpus, mem, devices, .. } = task;
-            batch.push(Particulars { slot: slot as u8, attempt, index, sleep_ms, line, frames, cpus, mem, devices });
+            let Assignment { attempt, index, sleep_ms, line, frames, cpus, mem, devices, values, .. } = task;
+            batch.push(Particulars {
+                slot: slot as u8,
+                attempt,
+                index,
+                sleep_ms,
+                line,
+                frames,
+                cpus,
+                mem,
+                devices,
+                values,
+            });
         }
         frames.push(Frame::Start(batch));
     }
@@ -158,7 +170,7 @@ impl Unpacker {
     }
 
     fn fill(&self, task: Particulars) -> Result<Assignment, Failure> {
-        let Particulars { slot, attempt, index, sleep_ms, line, frames, cpus, mem, devices } = task;
+        let Particulars { slot, attempt, index, sleep_ms, line, frames, cpus, mem, devices, values } = task;
         let Some(Template { group, launch, time_limit_ms, provision, run_as }) = self.0.get(usize::from(slot)).cloned()
         else {
             refuse!("malformed message: attempt {attempt} has no template")
@@ -171,6 +183,7 @@ impl Unpacker {
             sleep_ms,
             line,
             frames,
+            values,
             cpus,
             mem,
             devices,

@@ -143,6 +143,8 @@ pub struct Assignment {
     pub line: Option<String>,
     /// Its frames, in a `--frames` group.
     pub frames: Vec<i64>,
+    /// Its row or its combination, by name.
+    pub values: Labels,
     /// The cores booked.
     pub cpus: Milli,
     /// The bytes of memory to enforce, or 0.
@@ -168,6 +170,7 @@ impl Assignment {
             launch,
             line: None,
             frames: Vec::new(),
+            values: Labels::new(),
             cpus: Milli::ONE,
             mem: 0,
             devices: Vec::new(),

@@ -53,6 +53,8 @@ pub enum Record {
     Replan(JobId, Arc<Plan>),
     /// A job was steered, or finished.
     Checkpoint(JobId, Box<Checkpoint>, Summary),
+    /// These hooks are to hear that a job has ended, as the checkpoint before this says.
+    Notices(JobId, Vec<String>),
     /// A finished job is to be deleted.
     Forget(JobId),
     /// An attempt was assigned.
@@ -117,7 +119,7 @@ pub struct Checkpoint {
     pub priority: i32,
     /// Whether it is paused.
     pub paused: bool,
-    /// Whether any task has ever come back from failed, cancelled or skipped.
+    /// Whether any task has ever come back after it had ended.
     pub revived: bool,
     /// When it ended.
     pub finished_ms: Option<u64>,

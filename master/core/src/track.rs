@@ -12,7 +12,7 @@ use rangemap::RangeMap;
 
 /// What a dependency means for the tasks that wait for it. The worst of several decides.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Verdict {
+pub(crate) enum Verdict {
     Passed,
     Pending,
     Broken,
@@ -26,14 +26,27 @@ impl Verdict {
             TaskState::Failed | TaskState::Cancelled | TaskState::Skipped => Self::Broken,
         }
     }
+}
 
-    pub(crate) fn of_all(counts: Counts) -> Self {
-        if counts.failed + counts.cancelled + counts.skipped > 0 {
-            Self::Broken
-        } else if counts.unfinished() > 0 {
-            Self::Pending
-        } else {
-            Self::Passed
+/// How all the tasks of a group or a job stand together.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Overall {
+    Open,
+    /// Some are broken, and others have not ended.
+    Failing,
+    Succeeded,
+    Failed,
+    /// It is no longer in the store, and holds nothing back.
+    Forgotten,
+}
+
+impl Overall {
+    pub(crate) fn of(counts: Counts) -> Self {
+        match (counts.failed + counts.cancelled + counts.skipped > 0, counts.unfinished() > 0) {
+            (false, true) => Self::Open,
+            (true, true) => Self::Failing,
+            (false, false) => Self::Succeeded,
+            (true, false) => Self::Failed,
         }
     }
 }

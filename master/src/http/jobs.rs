@@ -10,7 +10,7 @@ use allot_common::{
     options::Remote,
     refuse,
     units::Span,
-    view::{GroupView, JobView, WhyView},
+    view::{ArrangementsView, GroupView, JobView, WhyView},
     when::When,
     wire::client::{JobFilter, Request, Response},
 };
@@ -140,6 +140,8 @@ pub(super) struct JobDetail {
     /// Absent unless the token may read the job.
     #[serde(skip_serializing_if = "Option::is_none")]
     groups: Option<Vec<GroupView>>,
+    #[serde(flatten)]
+    arrangements: ArrangementsView,
 }
 
 /// Show a job
@@ -147,7 +149,9 @@ pub(super) struct JobDetail {
 pub(super) async fn show_job(Extension(caller): Extension<Caller>, Path(id): Path<u64>) -> Result<Json<JobDetail>> {
     let mut frames = caller.start(Request::Job(JobId(id)));
     let job = frames.expect(pick!(Job)).await?;
-    Ok(Json(JobDetail { job, groups: frames.next().await?.and_then(pick!(Groups)) }))
+    let groups = frames.next().await?.and_then(pick!(Groups));
+    let arrangements = if groups.is_some() { frames.expect(pick!(Arrangements)).await? } else { Default::default() };
+    Ok(Json(JobDetail { job, groups, arrangements }))
 }
 
 /// The job that was deleted.

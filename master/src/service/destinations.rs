@@ -23,7 +23,8 @@ fn path_of(group: &Group, id: AttemptId, path: &str) -> String {
     let line = if let TaskSet::Lines(lines) = tasks { lines.get(id.position) } else { None };
     let frames =
         Vec::from_iter(group.layout.frames(id.position).take_while(|_| matches!(tasks, TaskSet::Frames { .. })));
-    let values = Values { launch, job: Some(id.job), index, attempt: id.number, line, frames: &frames };
+    let named = tasks.values(id.position);
+    let values = Values { launch, job: Some(id.job), index, attempt: id.number, line, frames: &frames, named: &named };
     let folder = expand(launch.cwd.as_deref().unwrap_or_default(), values);
     std::path::Path::new(&*folder).join(&*expand(path, values)).display().to_string()
 }

@@ -8,10 +8,9 @@ use allot_common::{
     limits::MAX_SEARCH_BYTES,
     plan::Selection,
     refuse,
-    spec::Upstream,
     states::Counts,
     units::Moment,
-    view::{GroupView, JobView},
+    view::{ArrangementsView, GroupView, JobView},
     when::period,
     wire::client::{JobFilter, Response, Steer},
 };
@@ -86,36 +85,34 @@ impl Service {
 
     pub(super) async fn describe_job(&self, who: &Principal, id: JobId, sink: &mut impl Sink) -> Result<(), Failure> {
         let view = self.job(id).await?;
-        let owned = owns(who, &view);
+        let (owned, submitted_ms) = (owns(who, &view), view.submitted_at.ms);
         sink.push(Response::Job(view)).await?;
         if !owned {
             return Ok(());
         }
         let (plan, states) = self.states(id).await?;
-        let name = |upstream: &Upstream| match upstream {
-            Upstream::Group(group_id) => plan.groups[*group_id as usize].spec.name.clone(),
-            Upstream::Job(job) => job.to_string(),
-        };
         let mut skips: HashMap<_, _> =
             self.why_skipped(id).await?.into_iter().map(|why| (why.group, why.detail)).collect();
         let uses = self.sizing.of(&self.ring.store, id, &plan).await?;
         let groups = plan.groups.iter().zip(states).zip(0..).map(|((group, states), group_id)| {
             let (spec, mut tasks) = (&group.spec, Counts::default());
             states.iter().for_each(|(range, state)| *tasks.of_mut(*state) += range.len() as u32);
-            let (after, after_each) =
-                (spec.after.iter().map(name).collect(), spec.after_each.iter().map(name).collect());
             GroupView {
                 name: spec.name.clone(),
                 command: spec.launch.command.clone(),
                 needs: spec.needs.clone(),
-                after,
-                after_each,
+                after: plan.names(&spec.after),
+                after_each: plan.names(&spec.after_each),
+                after_any: plan.names(&spec.after_any),
+                after_failure: plan.names(&spec.after_failure),
                 tasks,
                 skipped_because: skips.remove(&spec.name),
                 used: uses.get(&group_id).cloned(),
             }
         });
-        sink.push(Response::Groups(groups.collect())).await
+        sink.push(Response::Groups(groups.collect())).await?;
+        let begin_at = plan.arrangements.begin.map(|begin| Moment { ms: begin.after(submitted_ms) });
+        sink.push(Response::Arrangements(ArrangementsView { begin_at, notify: plan.arrangements.notify.clone() })).await
     }
 
     pub(super) async fn wait(&self, id: JobId, sink: &mut impl Sink) -> Result<(), Failure> {

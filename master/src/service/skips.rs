@@ -11,7 +11,7 @@ use allot_common::{
     layout::{Layout, Positions},
     plan::Plan,
     spec::Upstream,
-    states::{Reason, TaskState},
+    states::{JobState, Reason, TaskState},
     view::WhyView,
 };
 use rangemap::RangeMap;
@@ -61,6 +61,7 @@ impl Service {
             let known = match self.job(job).await {
                 Err(failure) if failure.kind == FailureKind::NotFound => Known::Forgotten,
                 Err(failure) => return Err(failure),
+                Ok(other) if job != id && other.state == JobState::Succeeded => Known::Sound,
                 Ok(other) if BROKEN.iter().all(|state| other.tasks.of(*state) == 0) => Known::Sound,
                 Ok(other) if other.account != view.account || read == MOST_JOBS_READ => Known::Broken,
                 Ok(other) => {
@@ -146,7 +147,18 @@ impl Inquiry {
             let upstreams = whole.chain(group.spec.after_each.iter().map(|upstream| (*upstream, only)));
             upstreams.flat_map(|(upstream, only)| self.causes_in(job, upstream, only)).take(NAMED).collect::<Vec<_>>()
         };
-        Some(search(true)).filter(|causes| !causes.is_empty()).unwrap_or_else(|| search(false))
+        let succeeded = group.spec.after_failure.iter().filter_map(|upstream| {
+            let name = match upstream {
+                Upstream::Job(other) if matches!(self.jobs.get(other), Some(Known::Sound)) => format!("job {other}"),
+                Upstream::Group(other) if !broken.contains_key(other) => {
+                    format!("group {}", plan.groups[*other as usize].spec.name)
+                }
+                _ => return None,
+            };
+            Some(Cause { words: format!("{name} succeeded, and they were to run only if it did not"), skipped: None })
+        });
+        let causes = Vec::from_iter(succeeded.chain(search(true)).take(NAMED));
+        if causes.is_empty() { search(false) } else { causes }
     }
 
     /// The broken tasks of an upstream; with `only`, those of them that are counterparts of some tasks.

@@ -9,6 +9,7 @@ use allot_common::{
     plan::Plan,
     refuse,
     spec::{DEFAULT_ACCOUNT, JobSpec},
+    text::{excerpt, suggestion},
     wire::client::Response,
 };
 use allot_core::{
@@ -62,6 +63,7 @@ impl Service {
                 });
             }
         };
+        self.check_hooks(&plan)?;
         match self.ring.ask(Command::Submit(Submission { plan, key, by })).await? {
             Answer::Accepted { job: Some(job), warnings } => {
                 Ok(Response::Submitted { job, warnings: [advice, warnings].concat() })
@@ -70,8 +72,21 @@ impl Service {
         }
     }
 
+    fn check_hooks(&self, plan: &Plan) -> Result<(), Failure> {
+        let hooks = &self.setup.config.borrow().notify;
+        if let Some(name) = plan.arrangements.notify.iter().find(|name| !hooks.contains_key(*name)) {
+            let nearest = suggestion(name, hooks.keys().map(String::as_str));
+            refuse!(
+                "--notify takes a name under `notify` in the master's config, which has no `{}`{nearest}",
+                excerpt(name)
+            );
+        }
+        Ok(())
+    }
+
     pub(super) async fn vet(&self, spec: JobSpec) -> Result<Response, Failure> {
         let (plan, advice) = self.ring.store.read(|db| checked_plan(db, spec)).await?;
+        self.check_hooks(&plan)?;
         match self.ring.ask(Command::Vet(plan)).await? {
             Answer::Accepted { warnings, .. } => Ok(Response::Warnings([advice, warnings].concat())),
             other => Err(unexpected(&other)),

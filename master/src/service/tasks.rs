@@ -96,7 +96,7 @@ impl Service {
                         } else {
                             None
                         },
-                        values: None,
+                        values: Some(group.spec.tasks.values(position)).filter(|values| !values.is_empty()),
                         frames: matches!(group.spec.tasks, TaskSet::Frames { .. })
                             .then(|| group.layout.frames_text(position)),
                         attempts: std::iter::from_fn(|| attempts.next_if(|(task, _)| *task == position))

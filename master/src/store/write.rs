@@ -15,6 +15,7 @@ use super::{
     bulk::Bulk,
     database::{Database, params},
     load::last_job,
+    notices::{self, Notice},
     output,
     schema::set_meta,
     tokens::{self, StoredToken},
@@ -43,6 +44,8 @@ pub(crate) enum Write {
     Audit(AuditView),
     Token(StoredToken),
     Revoke(String),
+    /// A notice was tried; and whether that was the last time.
+    Tried(Box<Notice>, bool),
     /// Set a row of `meta`.
     Meta(&'static str, String),
     /// Delete the samples from before one date, and the usage and audit entries from before another.
@@ -84,6 +87,7 @@ fn apply(db: &mut dyn Database, write: &Write) -> Result<()> {
         Write::Audit(entry) => audit(db, entry.at.ms, &entry.by, entry.job, &entry.action),
         Write::Token(token) => tokens::insert(db, token),
         Write::Revoke(name) => db.execute("DELETE FROM tokens WHERE name = $1", params![name]),
+        Write::Tried(notice, is_over) => notices::update(db, notice, *is_over),
         Write::Meta(name, value) => set_meta(db, name, value),
         Write::Prune { samples_ms, accounting_ms } => {
             // A row's date is the start of its bucket.
@@ -113,6 +117,7 @@ fn apply_record(db: &mut dyn Database, record: &Record) -> Result<()> {
             db.execute("UPDATE specs SET spec = $2 WHERE job = $1", params![id.0, &json(&plan.to_spec())?])
         }
         Record::Checkpoint(id, saved, summary) => checkpoint(db, *id, saved, summary),
+        Record::Notices(id, hooks) => notices::insert(db, *id, hooks),
         Record::Forget(id) => forget(db, *id),
         Record::Started(attempt) => insert_attempts(db, &[attempt]),
         Record::Ended(id, at_ms, end) => {

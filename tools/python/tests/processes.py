@@ -40,9 +40,9 @@ class Cluster:
         self.processes.append(subprocess.Popen(self.command(*arguments), cwd=self.folder))
         return self.processes[-1]
 
-    def start_master(self, http: str = "127.0.0.1:0") -> None:
+    def start_master(self, http: str = "127.0.0.1:0", *flags: str) -> None:
         """Starts it where workers found it before, if it ran before."""
-        self.master = self.spawn("master", "--listen", self.listen, "--http", http)
+        self.master = self.spawn("master", "--listen", self.listen, "--http", http, *flags)
         until(lambda: self.master.poll() is not None or self.ask("status"))
         self.listen = self.ask("status")["listen"]
 

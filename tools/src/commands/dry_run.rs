@@ -1,11 +1,13 @@
 //! `--dry-run`: what a submission would run.
 
+use std::collections::BTreeMap;
+
 use allot_common::{
     failure::{Failure, FailureKind},
     placeholders::{Values, expand},
     plan::{Group, Plan},
-    spec::{Destination, JobSpec, Needs, TaskSet, Upstream},
-    units::Span,
+    spec::{Arrangements, Destination, JobSpec, Needs, TaskSet},
+    units::{Moment, Span},
     wire::client::Request,
 };
 use serde::Serialize;
@@ -30,12 +32,15 @@ struct GroupPreview<'a> {
     cwd: Option<&'a str>,
     after: Vec<String>,
     after_each: Vec<String>,
+    after_any: Vec<String>,
+    after_failure: Vec<String>,
     first_tasks: Vec<TaskPreview>,
 }
 
 #[derive(Serialize)]
 struct TaskPreview {
     index: i64,
+    values: Option<BTreeMap<String, String>>,
     command: Vec<String>,
     /// In seconds, for a task without a command.
     sleep: Option<f64>,
@@ -51,13 +56,21 @@ pub(super) async fn show(spec: JobSpec, plan: &Plan, hints: Vec<String>, cx: &Co
     warn(&warnings);
     let groups: Vec<GroupPreview> = plan.groups.iter().map(|group| preview(group, plan)).collect();
     let tasks: u32 = groups.iter().map(|group| group.tasks).sum();
+    let Arrangements { hold, begin, notify } = &plan.arrangements;
+    let begin_at = begin.map(|begin| Moment { ms: begin.after(jiff::Timestamp::now().as_millisecond().max(0) as u64) });
     let value = json!({
+        "hold": hold, "begin_at": begin_at, "notify": notify,
         "name": plan.name, "account": account, "priority": plan.priority,
         "tasks": tasks, "groups": groups, "warnings": warnings,
     });
     cx.show(&value, || {
         let size = format!("{} in {}", plural(tasks, "task"), plural(groups.len() as u64, "group"));
         line(format!("Job {} would have {size}. Nothing was submitted.", plan.name))
+            + &facts(
+                describe::arrangements(begin_at, notify)
+                    .into_iter()
+                    .chain([("Held", hold.then(|| "until it is resumed".into()))]),
+            )
             + &groups.iter().map(group_text).collect::<String>()
     })
 }
@@ -75,17 +88,15 @@ async fn vet(spec: JobSpec, plan: &Plan, cx: &Context) -> Result<Vec<String>, Fa
 }
 
 fn preview<'a>(group: &'a Group, plan: &Plan) -> GroupPreview<'a> {
-    let name = |upstream: &Upstream| match upstream {
-        Upstream::Group(place) => plan.groups[*place as usize].spec.name.clone(),
-        Upstream::Job(job) => job.to_string(),
-    };
     GroupPreview {
         name: &group.spec.name,
         tasks: group.layout.count(),
         needs: &group.spec.needs,
         cwd: group.spec.launch.cwd.as_deref(),
-        after: group.spec.after.iter().map(name).collect(),
-        after_each: group.spec.after_each.iter().map(name).collect(),
+        after: plan.names(&group.spec.after),
+        after_each: plan.names(&group.spec.after_each),
+        after_any: plan.names(&group.spec.after_any),
+        after_failure: plan.names(&group.spec.after_failure),
         first_tasks: (0..group.layout.count().min(SHOWN)).map(|position| task(group, position)).collect(),
     }
 }
@@ -95,11 +106,13 @@ fn task(group: &Group, position: u32) -> TaskPreview {
     let sleep_ms = if let TaskSet::Sleeps { ms } = tasks { ms[position as usize] } else { launch.sleep_ms };
     let line = if let TaskSet::Lines(lines) = tasks { lines.get(position) } else { None };
     let frames = if let TaskSet::Frames { .. } = tasks { group.layout.frames(position).collect() } else { Vec::new() };
-    let values = Values { launch, job: None, index, attempt: 1, line, frames: &frames };
+    let named = tasks.values(position);
+    let values = Values { launch, job: None, index, attempt: 1, line, frames: &frames, named: &named };
     let file =
         |to: &Destination| if let Destination::File(path) = to { Some(expand(path, values).into()) } else { None };
     TaskPreview {
         index,
+        values: Some(named.clone()).filter(|named| !named.is_empty()),
         cwd: launch.cwd.as_ref().map(|cwd| expand(cwd, values).into()),
         stdout: file(&launch.stdout),
         stderr: file(&launch.stderr),
@@ -113,7 +126,7 @@ fn group_text(group: &GroupPreview) -> String {
     text += &facts([
         ("  Needs", Some(describe::needs(group.needs))),
         ("  Folder", Some(group.cwd.unwrap_or("a fresh one for each task").into())),
-        ("  After", describe::dependencies(&group.after, &group.after_each)),
+        ("  After", describe::dependencies([&group.after, &group.after_each, &group.after_any, &group.after_failure])),
     ]);
     for task in &group.first_tasks {
         let sleep =

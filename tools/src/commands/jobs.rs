@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use allot_common::{
-    view::{GroupView, JobView},
+    view::{ArrangementsView, GroupView, JobView},
     wire::client::{JobFilter, Request, Response},
 };
 use serde::Serialize;
@@ -39,6 +39,8 @@ struct Detail {
     #[serde(flatten)]
     job: JobView,
     groups: Vec<GroupView>,
+    #[serde(flatten)]
+    arrangements: ArrangementsView,
 }
 
 pub(crate) async fn list(args: ListArgs, cx: &Context) -> Exit {
@@ -78,17 +80,22 @@ fn row(job: &JobView) -> [String; 8] {
 
 pub(crate) async fn show(job: JobRef, cx: &Context) -> Exit {
     let (mut client, id) = cx.open(job).await?;
-    let (mut job, mut groups) = (None, Vec::new());
+    let (mut job, mut groups, mut arrangements) = (None, Vec::new(), ArrangementsView::default());
     let mut answer = client.send(&Request::Job(id)).await?;
     while let Some(response) = answer.next().await? {
         match response {
             Response::Job(view) => job = Some(view),
             Response::Groups(page) => groups.extend(page),
+            Response::Arrangements(view) => arrangements = view,
             _ => {}
         }
     }
-    let detail = Detail { job: job.ok_or_else(incomplete)?, groups };
-    cx.show(&detail, || facts(job_facts(&detail.job)) + &detail.groups.iter().map(group_text).collect::<String>())
+    let detail = Detail { job: job.ok_or_else(incomplete)?, groups, arrangements };
+    let arranged = describe::arrangements(detail.arrangements.begin_at, &detail.arrangements.notify);
+    cx.show(&detail, || {
+        facts(job_facts(&detail.job).into_iter().chain(arranged))
+            + &detail.groups.iter().map(group_text).collect::<String>()
+    })
 }
 
 fn job_facts(job: &JobView) -> [(&'static str, Option<String>); 8] {
@@ -113,7 +120,7 @@ fn group_text(group: &GroupView) -> String {
         ("  Needs", Some(describe::needs(&group.needs))),
         ("  Used", group.used.as_ref().map(|used| describe::used(used, &group.needs))),
         ("  Advice", group.used.as_ref().and_then(|used| used.advice.clone())),
-        ("  After", describe::dependencies(&group.after, &group.after_each)),
+        ("  After", describe::dependencies([&group.after, &group.after_each, &group.after_any, &group.after_failure])),
         ("  Skipped", group.skipped_because.clone()),
     ]);
     format!("\n{}{facts}", line(format!("Group {}", group.name)))

@@ -20,6 +20,7 @@ use allot_common::{
     refuse,
     spec::JobSpec,
     view::JobView,
+    when::When,
 };
 use serde::Serialize;
 use serde_json::json;
@@ -61,6 +62,15 @@ pub(crate) struct Args {
     /// A second submit with this key gets the first one's job
     #[arg(long)]
     key: Option<String>,
+    /// Submit it paused; `allot resume` lets it start
+    #[arg(long, help_heading = "Start and end")]
+    hold: bool,
+    /// Start no task before this: a delay, a date or a time, such as 2h, 18:00 or 2031-05-17T08:00
+    #[arg(long, value_name = "WHEN", help_heading = "Start and end")]
+    begin: Option<When>,
+    /// When it ends, call the webhook or command of this name in the master's config
+    #[arg(long, value_name = "NAME", help_heading = "Start and end")]
+    notify: Vec<String>,
     #[command(flatten)]
     group: GroupOptions,
 }
@@ -131,7 +141,7 @@ impl Args {
         let mut spec = match &self.file {
             None => JobOptions { groups: vec![self.group], ..JobOptions::default() }.resolve(here)?,
             Some(_) if self.group != GroupOptions::default() => refuse!(
-                "with --file, the program and its options belong in the file; only --name, --account and --priority override it"
+                "with --file, the program and its options belong in the file; only --name, --account, --priority, --hold, --begin and --notify apply to it"
             ),
             Some(path) => job_file::parse(&read_text(path)?, here).map_err(|failure| match path.to_str() {
                 Some("-") => failure.at("standard input"),
@@ -141,6 +151,9 @@ impl Args {
         spec.name = self.name.unwrap_or(spec.name);
         spec.account = self.account.or(spec.account);
         spec.priority = self.priority.unwrap_or(spec.priority);
+        spec.arrangements.hold |= self.hold;
+        spec.arrangements.begin = self.begin.or(spec.arrangements.begin);
+        spec.arrangements.notify.extend(self.notify);
         Ok(spec)
     }
 }

@@ -111,9 +111,11 @@ impl Setting<'_> {
         for (name, value) in marks.into_iter().chain(others).chain(site.gpus.variables(&task.devices)) {
             set(name, value.map(Into::into));
         }
-        for (name, value) in &task.provision {
-            let name = name.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-            set(&format!("ALLOT_PROVISION_{name}"), Some(value.into()));
+        for (kind, values) in [("PROVISION", &task.provision), ("VALUE", &task.values)] {
+            for (name, value) in values {
+                let name = name.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+                set(&format!("ALLOT_{kind}_{name}"), Some(value.into()));
+            }
         }
         variables
     }

@@ -56,7 +56,7 @@ impl JobGroup {
             let doomed = std::mem::take(&mut job.groups[group_id as usize].doomed);
             job.step.checkpoint |= job.cancel(group_id, &doomed, &[TaskState::Blocked, TaskState::Running]) > 0;
         }
-        job.verdict = Verdict::of_all(job.counts);
+        job.published = job.overall();
         job
     }
 

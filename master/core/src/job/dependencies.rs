@@ -6,6 +6,7 @@ use allot_common::{
     layout::Positions,
     spec::Upstream,
     states::{Reason, TaskState},
+    units::Moment,
     view::WhyView,
 };
 use rangemap::RangeMap;
@@ -16,22 +17,22 @@ use super::{
 };
 use crate::{
     messages::{Change, Piece, TrackChange, Wish},
-    track::{Track, Verdict, shift_counts},
+    track::{Overall, Track, Verdict, shift_counts},
 };
 
 impl JobGroup {
     /// Moves tasks of this job, all in the state `from`, and marks what depends on them.
     pub(super) fn shift(&mut self, group_id: u32, range: Range<u32>, from: TaskState, to: TaskState) {
         let track = &mut self.groups[group_id as usize].track;
-        let before = Verdict::of_all(track.counts);
+        let before = Overall::of(track.counts);
         track.shift(range.clone(), from, to);
         shift_counts(&mut self.counts, &range, from, to);
         if Verdict::of(from) == Verdict::of(to) {
             return;
         }
-        self.step.revived |= Verdict::of(from) == Verdict::Broken;
-        let after = Verdict::of_all(track.counts);
-        self.verdict_moved(Upstream::Group(group_id), before, after);
+        self.step.revived |= Verdict::of(from) != Verdict::Pending;
+        let after = Overall::of(track.counts);
+        self.overall_moved(Upstream::Group(group_id), before, after);
         self.tasks_moved(Upstream::Group(group_id), 0, range.clone());
         self.publish(TrackChange::State(group_id, range, to));
     }
@@ -46,19 +47,23 @@ impl JobGroup {
 
     /// What all of an upstream's tasks together mean.
     pub(super) fn verdict_of(&self, upstream: Upstream) -> Verdict {
+        Relation::After.verdict(self.overall_of(upstream))
+    }
+
+    pub(super) fn overall_of(&self, upstream: Upstream) -> Overall {
         match upstream {
-            Upstream::Group(group_id) => Verdict::of_all(self.groups[group_id as usize].track.counts),
-            Upstream::Job(job) => self.mirrors.get(&job).map_or(Verdict::Pending, |mirror| mirror.verdict),
+            Upstream::Group(group_id) => Overall::of(self.groups[group_id as usize].track.counts),
+            Upstream::Job(job) => self.mirrors.get(&job).map_or(Overall::Open, |mirror| mirror.overall),
         }
     }
 
-    pub(super) fn verdict_moved(&mut self, upstream: Upstream, before: Verdict, after: Verdict) {
+    pub(super) fn overall_moved(&mut self, upstream: Upstream, before: Overall, after: Overall) {
         let Some(referrers) = self.referrers.get(&upstream).filter(|_| before != after) else { return };
-        for group_id in referrers.after.iter().copied() {
+        for (group_id, relation) in referrers.after.iter().copied() {
             let group = &mut self.groups[group_id as usize];
             let was = group.gate.verdict();
-            group.gate.tally[before as usize] -= 1;
-            group.gate.add(after);
+            group.gate.tally[relation.verdict(before) as usize] -= 1;
+            group.gate.add(relation.verdict(after));
             if group.gate.verdict() != was {
                 self.step.dirty.insert(group_id, group.track.all());
             }
@@ -134,7 +139,8 @@ impl JobGroup {
     /// What all their dependencies together mean for each of some tasks.
     fn verdicts(&self, group_id: u32, range: Range<u32>) -> RangeMap<u32, Verdict> {
         let group = &self.groups[group_id as usize];
-        let mut verdicts = RangeMap::from([(range.clone(), group.gate.verdict())]);
+        let gate = group.gate.verdict().max(if self.begins_ms.is_some() { Verdict::Pending } else { Verdict::Passed });
+        let mut verdicts = RangeMap::from([(range.clone(), gate)]);
         let (mut pending, mut broken) = (Positions::new(), Positions::new());
         for upstream in &self.plan.groups[group_id as usize].spec.after_each {
             let whole = self.verdict_of(*upstream);
@@ -161,8 +167,7 @@ impl JobGroup {
         }
         for (positions, verdict) in [(pending, Verdict::Pending), (broken, Verdict::Broken)] {
             for found in positions.overlapping(&range) {
-                verdicts
-                    .insert(found.start.max(range.start)..found.end.min(range.end), verdict.max(group.gate.verdict()));
+                verdicts.insert(found.start.max(range.start)..found.end.min(range.end), verdict.max(gate));
             }
         }
         verdicts
@@ -171,7 +176,7 @@ impl JobGroup {
     /// Splits ready tasks where their attempt numbers or their wishes differ.
     fn cut_into_pieces(&self, now_ms: u64, group_id: u32, range: Range<u32>, pieces: &mut Vec<(Wish, Piece)>) {
         let (group, spec) = (&self.groups[group_id as usize], &self.plan.groups[group_id as usize].spec);
-        let free_standing = spec.after.is_empty() && spec.after_each.is_empty();
+        let free_standing = spec.awaited().next().is_none() && self.plan.arrangements.begin.is_none();
         let tried = group
             .heard
             .overlapping(&range)
@@ -212,9 +217,12 @@ impl JobGroup {
                 Upstream::Group(group_id) => format!("group {}", self.plan.groups[group_id as usize].spec.name),
                 Upstream::Job(job) => format!("job {job}"),
             };
-            let verdict = self.verdict_of(upstream);
+            let verdict = relation.verdict(self.overall_of(upstream));
             match relation {
                 Relation::After if verdict != Verdict::Passed => Some(name),
+                Relation::AfterAny | Relation::AfterFailure if verdict != Verdict::Passed => {
+                    Some(format!("the end of {name}"))
+                }
                 Relation::AfterEach if verdict != Verdict::Passed => {
                     Some(format!("their tasks in {name}, or all of it if they have none"))
                 }
@@ -223,13 +231,11 @@ impl JobGroup {
         };
         let views = blocked.map(|(state, group)| {
             let awaited: Vec<String> = references(&group.spec).filter_map(explain).take(10).collect();
-            let detail = format!("waiting for {}", awaited.join(", "));
-            WhyView {
-                group: group.spec.name.clone(),
-                tasks: state.track.counts.blocked,
-                reason: Reason::Dependency,
-                detail,
-            }
+            let (reason, detail) = match self.begins_ms {
+                Some(ms) => (Reason::Begin, format!("the job begins at {}", Moment { ms })),
+                None => (Reason::Dependency, format!("waiting for {}", awaited.join(", "))),
+            };
+            WhyView { group: group.spec.name.clone(), tasks: state.track.counts.blocked, reason, detail }
         });
         views.collect()
     }

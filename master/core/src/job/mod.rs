@@ -26,19 +26,19 @@ use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 
 use self::{
-    references::{Gate, Mirror, Referrers},
+    references::{Gate, Mirror, Referrers, contingent_groups},
     sweeper::Sweeper,
 };
 pub use crate::messages::{Directive, JobMessage};
 use crate::{
-    effects::{Effects, Machine, Outgoing},
+    effects::{Alarm, Effects, Machine, Outgoing},
     messages::{
         AccountMessage, Answer, Change, Ended, Interest, JobHeader, JobReport, Message, News, RootMessage, Ticket,
         TrackChange, Work,
     },
     record::{Attempt, Record, Setbacks, Summary},
     settings::AccountId,
-    track::{Track, Verdict},
+    track::{Overall, Track},
 };
 
 /// One job.
@@ -64,8 +64,13 @@ pub struct JobGroup {
     interest: Option<Interest>,
     revived: bool,
     told: Option<Summary>,
-    /// Its verdict as a whole, as its followers know it.
-    verdict: Verdict,
+    /// How it stands as a whole, as its followers know it.
+    published: Overall,
+    /// When it is to begin, until it has.
+    begins_ms: Option<u64>,
+    alarm: Alarm,
+    /// The groups that are meant to be skipped if all goes well.
+    contingent: BTreeSet<u32>,
     step: Step,
 }
 
@@ -138,9 +143,12 @@ impl JobGroup {
             }
         });
         Self {
-            header: JobHeader { id, account, priority: plan.priority, paused: false },
+            header: JobHeader { id, account, priority: plan.priority, paused: plan.arrangements.hold },
             groups: groups.collect(),
             counts,
+            begins_ms: plan.arrangements.begin.map(|begin| begin.after(submitted_ms)),
+            alarm: Alarm::default(),
+            contingent: contingent_groups(&plan),
             plan,
             submitted_ms,
             finished_ms: None,
@@ -153,7 +161,7 @@ impl JobGroup {
             interest: None,
             revived: false,
             told: None,
-            verdict: Verdict::of_all(counts),
+            published: Overall::of(counts),
             step: Step::default(),
         }
     }
@@ -191,10 +199,12 @@ impl JobGroup {
     /// Draws the consequences of a message, and sends them on. Records go first.
     fn conclude(&mut self, now_ms: u64, effects: &mut Effects) {
         self.give_up();
+        self.keep_time(now_ms, effects);
         if self.is_informed() {
             self.evaluate_dirty(now_ms);
         }
         let finished = self.counts.unfinished() == 0;
+        let has_just_ended = finished && self.finished_ms.is_none();
         if finished != self.finished_ms.is_some() {
             self.finished_ms = finished.then_some(now_ms);
             self.header.paused &= !finished;
@@ -205,20 +215,23 @@ impl JobGroup {
         // A sweep's first checkpoint is the cause of all that its slices do.
         let is_saved = self.revived && self.sweeper.is_some();
         self.revived |= step.revived;
-        let (id, summary, verdict) = (self.header.id, self.summary(), Verdict::of_all(self.counts));
+        let (id, summary, overall) = (self.header.id, self.summary(), self.overall());
         if step.checkpoint || step.revived && !is_saved {
             effects.record(Record::Checkpoint(id, Box::new(self.checkpoint()), summary));
+        }
+        if has_just_ended && !self.plan.arrangements.notify.is_empty() {
+            effects.record(Record::Notices(id, self.plan.arrangements.notify.clone()));
         }
         if self.told.replace(summary) != Some(summary) {
             effects.after_commit(Outgoing::Progress(id, summary));
         }
-        let moved = mem::replace(&mut self.verdict, verdict) != verdict;
+        let moved = mem::replace(&mut self.published, overall) != overall;
         if self.interest.is_some() && (moved || !step.published.is_empty()) {
             let frames = step.published.iter().filter_map(|change| self.frames_of(change)).collect();
             effects.send(Message::Root(RootMessage::Publish(
                 id,
                 None,
-                Arc::new(News::Update { verdict, moved, changes: step.published, frames }),
+                Arc::new(News::Update { overall, moved, changes: step.published, frames }),
             )));
         }
         let mut work = Work { job: self.header, started: step.started, ended: step.ended, changes: step.changes };
@@ -241,10 +254,34 @@ impl JobGroup {
         }
     }
 
+    /// Lets its tasks go once its time has come.
+    fn keep_time(&mut self, now_ms: u64, effects: &mut Effects) {
+        match self.begins_ms.filter(|_| self.begun) {
+            Some(at_ms) if now_ms < at_ms => {
+                self.alarm.set(at_ms, Message::Root(RootMessage::Due(self.header.id)), effects)
+            }
+            Some(_) => {
+                self.begins_ms = None;
+                self.step.dirty.extend((0..).zip(self.groups.iter().map(|group| group.track.all())));
+            }
+            None => {}
+        }
+    }
+
+    /// The skipped tasks that count against it.
+    fn missed(&self) -> u32 {
+        self.counts.skipped
+            - self.contingent.iter().map(|id| self.groups[*id as usize].track.counts.skipped).sum::<u32>()
+    }
+
+    fn overall(&self) -> Overall {
+        Overall::of(Counts { skipped: self.missed(), ..self.counts })
+    }
+
     fn summary(&self) -> Summary {
         let counts = self.counts;
         let state = match self.finished_ms {
-            Some(_) if counts.failed + counts.skipped > 0 => JobState::Failed,
+            Some(_) if counts.failed + self.missed() > 0 => JobState::Failed,
             Some(_) if counts.cancelled > 0 => JobState::Cancelled,
             Some(_) => JobState::Succeeded,
             None if self.header.paused => JobState::Paused,

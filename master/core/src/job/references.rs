@@ -4,33 +4,83 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use allot_common::{
     ids::NodeId,
+    plan::Plan,
     spec::{GroupSpec, Upstream},
 };
 
 use crate::{
     spans::{Span, Spans},
-    track::{Track, Verdict},
+    track::{Overall, Track, Verdict},
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Relation {
     After,
     AfterEach,
+    AfterAny,
+    AfterFailure,
     Near,
     NearEach,
+}
+
+impl Relation {
+    /// What the state of a whole upstream means for a group that refers to it in this way.
+    pub(super) fn verdict(self, upstream: Overall) -> Verdict {
+        match (self, upstream) {
+            (Self::Near | Self::NearEach, _) | (_, Overall::Forgotten) => Verdict::Passed,
+            (_, Overall::Open) | (Self::AfterAny | Self::AfterFailure, Overall::Failing) => Verdict::Pending,
+            (Self::After | Self::AfterEach, Overall::Failing | Overall::Failed) => Verdict::Broken,
+            (Self::AfterFailure, Overall::Succeeded) => Verdict::Broken,
+            (_, Overall::Succeeded | Overall::Failed) => Verdict::Passed,
+        }
+    }
+
+    /// Whether it counts in the group's [`Gate`].
+    pub(super) fn is_gated(self) -> bool {
+        matches!(self, Self::After | Self::AfterAny | Self::AfterFailure)
+    }
+}
+
+/// The groups that run only if another of their job fails, with all that need their success. That they are skipped
+/// does not count against the job.
+pub(super) fn contingent_groups(plan: &Plan) -> BTreeSet<u32> {
+    let groups = || plan.groups.iter().map(|group| &group.spec).zip(0..);
+    let is_own = |upstream: &Upstream| matches!(upstream, Upstream::Group(_));
+    let mut open = Vec::from_iter(groups().filter(|(spec, _)| spec.after_failure.iter().any(is_own)).map(|(_, id)| id));
+    let (mut found, mut dependents) = (BTreeSet::new(), BTreeMap::<u32, Vec<u32>>::new());
+    for (spec, group_id) in groups().take_while(|_| !open.is_empty()) {
+        for upstream in spec.after.iter().chain(&spec.after_each) {
+            if let Upstream::Group(parent) = upstream {
+                dependents.entry(*parent).or_default().push(group_id);
+            }
+        }
+    }
+    while let Some(group_id) = open.pop() {
+        found.insert(group_id);
+        open.extend(dependents.remove(&group_id).unwrap_or_default());
+    }
+    found
 }
 
 pub(super) fn references(spec: &GroupSpec) -> impl Iterator<Item = (Upstream, Relation)> {
     let after = spec.after.iter().map(|upstream| (*upstream, Relation::After));
     let after_each = spec.after_each.iter().map(|upstream| (*upstream, Relation::AfterEach));
     let near = spec.near.map(|upstream| (upstream, Relation::Near));
-    after.chain(after_each).chain(near).chain(spec.near_each.map(|upstream| (upstream, Relation::NearEach)))
+    let any = spec.after_any.iter().map(|upstream| (*upstream, Relation::AfterAny));
+    let failure = spec.after_failure.iter().map(|upstream| (*upstream, Relation::AfterFailure));
+    after
+        .chain(after_each)
+        .chain(any)
+        .chain(failure)
+        .chain(near)
+        .chain(spec.near_each.map(|upstream| (upstream, Relation::NearEach)))
 }
 
 /// The groups of a job that refer to one group or job.
 #[derive(Default)]
 pub(super) struct Referrers {
-    pub(super) after: Vec<u32>,
+    /// Those that wait for it as a whole.
+    pub(super) after: Vec<(u32, Relation)>,
     /// By their frames, so that a task's news reaches only the groups that it may concern.
     pub(super) after_each: Spans,
     pub(super) near_each: Spans,
@@ -50,7 +100,7 @@ impl Referrers {
     /// Adds a group that has these frames, if it has any.
     pub(super) fn add(&mut self, group_id: u32, relation: Relation, frames: Option<Span>) {
         match (relation, frames) {
-            (Relation::After, _) => self.after.push(group_id),
+            (Relation::After | Relation::AfterAny | Relation::AfterFailure, _) => self.after.push((group_id, relation)),
             (Relation::Near, _) => _ = self.near.get_or_insert_default(),
             (Relation::AfterEach, Some(frames)) => self.after_each.insert(frames, group_id.into()),
             (Relation::NearEach, Some(frames)) => self.near_each.insert(frames, group_id.into()),
@@ -60,7 +110,7 @@ impl Referrers {
 
     /// The groups that wait for it, as a whole or task by task.
     pub(super) fn dependents(&self) -> impl Iterator<Item = u32> {
-        self.after.iter().copied().chain(self.after_each.iter().map(|group_id| group_id as u32))
+        self.after.iter().map(|(group_id, _)| *group_id).chain(self.after_each.iter().map(|group_id| group_id as u32))
     }
 
     /// Whether any cares where its tasks ran.
@@ -69,7 +119,7 @@ impl Referrers {
     }
 }
 
-/// A tally of a group's `after` dependencies, so that each costs nothing until it changes.
+/// A tally of a group's dependencies on whole groups and jobs, so that each costs nothing until it changes.
 #[derive(Debug, Default)]
 pub(super) struct Gate {
     /// How many have each [`Verdict`].
@@ -94,6 +144,6 @@ impl Gate {
 /// What this job knows of another.
 pub(super) struct Mirror {
     pub(super) heard: bool,
-    pub(super) verdict: Verdict,
+    pub(super) overall: Overall,
     pub(super) tracks: Vec<Track>,
 }

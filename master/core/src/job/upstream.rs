@@ -12,7 +12,7 @@ use crate::{
     effects::Effects,
     messages::{Change, Interest, Message, News, RootMessage, TrackChange},
     spans::Span,
-    track::Verdict,
+    track::Overall,
 };
 
 impl JobGroup {
@@ -31,7 +31,7 @@ impl JobGroup {
             let frames = LazyCell::new(|| group.layout.span(0..group.layout.count()));
             for (upstream, relation) in references(&group.spec) {
                 let frames = match relation {
-                    Relation::After => None,
+                    Relation::After | Relation::AfterAny | Relation::AfterFailure => None,
                     Relation::Near => Some((i64::MIN, i64::MAX)),
                     Relation::AfterEach | Relation::NearEach => *frames,
                 };
@@ -40,8 +40,8 @@ impl JobGroup {
                     let wanted = frames_wanted.entry(job).or_default();
                     *wanted = wanted.iter().copied().chain(frames).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
                 }
-                if relation == Relation::After {
-                    let verdict = self.verdict_of(upstream);
+                if relation.is_gated() {
+                    let verdict = relation.verdict(self.overall_of(upstream));
                     self.groups[group_id as usize].gate.add(verdict);
                 }
             }
@@ -52,7 +52,7 @@ impl JobGroup {
         }
         self.unheard = frames_wanted.len();
         for (upstream, frames) in frames_wanted {
-            self.mirrors.insert(upstream, Mirror { heard: false, verdict: Verdict::Pending, tracks: Vec::new() });
+            self.mirrors.insert(upstream, Mirror { heard: false, overall: Overall::Open, tracks: Vec::new() });
             effects.send(Message::Root(RootMessage::Follow { job: self.header.id, upstream, frames }));
         }
         self.step.changes.extend(self.sweeper.is_some().then_some(Change::Proceed));
@@ -66,12 +66,12 @@ impl JobGroup {
             return;
         }
         self.unheard -= usize::from(!std::mem::replace(&mut mirror.heard, true));
-        let before = mirror.verdict;
-        mirror.verdict = match news {
-            News::Snapshot(verdict, _) | News::Update { verdict, .. } => *verdict,
-            News::Forgotten => Verdict::Passed,
+        let before = mirror.overall;
+        mirror.overall = match news {
+            News::Snapshot(overall, _) | News::Update { overall, .. } => *overall,
+            News::Forgotten => Overall::Forgotten,
         };
-        let after = mirror.verdict;
+        let after = mirror.overall;
         match news {
             News::Snapshot(_, tracks) => {
                 mirror.tracks.clone_from(tracks);
@@ -85,7 +85,7 @@ impl JobGroup {
                 .dependents()
                 .for_each(|group_id| self.groups[group_id as usize].gate.orphaned = true),
         }
-        self.verdict_moved(upstream, before, after);
+        self.overall_moved(upstream, before, after);
     }
 
     fn mirror(&mut self, job: JobId, change: &TrackChange) {
@@ -110,7 +110,7 @@ impl JobGroup {
     pub(super) fn on_watch(&mut self, watcher: JobId, interest: Interest, effects: &mut Effects) {
         self.set_interest(Some(interest));
         let tracks = self.groups.iter().filter(|_| interest == Interest::Tasks).map(|group| group.track.clone());
-        let snapshot = News::Snapshot(Verdict::of_all(self.counts), tracks.collect());
+        let snapshot = News::Snapshot(self.overall(), tracks.collect());
         effects.send(Message::Root(RootMessage::Publish(self.header.id, Some(watcher), Arc::new(snapshot))));
     }
 

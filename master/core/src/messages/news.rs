@@ -6,7 +6,7 @@ use allot_common::{ids::NodeId, states::TaskState};
 
 use crate::{
     spans::Span,
-    track::{Track, Verdict},
+    track::{Overall, Track},
 };
 
 /// How closely one job follows another.
@@ -22,16 +22,16 @@ pub enum Interest {
 #[derive(Debug)]
 pub enum News {
     /// How things stand. The tracks are there for [`Interest::Tasks`].
-    Snapshot(Verdict, Vec<Track>),
+    Snapshot(Overall, Vec<Track>),
     /// What has changed since, and the frames that this concerns. If the verdict has moved, it concerns everyone.
-    Update { verdict: Verdict, moved: bool, changes: Vec<TrackChange>, frames: Vec<Span> },
+    Update { overall: Overall, moved: bool, changes: Vec<TrackChange>, frames: Vec<Span> },
     /// The job is no longer in the store.
     Forgotten,
 }
 
 impl News {
     pub(crate) fn unreadable() -> Self {
-        Self::Snapshot(Verdict::Broken, Vec::new())
+        Self::Snapshot(Overall::Failed, Vec::new())
     }
 }
 

@@ -186,6 +186,7 @@ impl Node {
             } else {
                 Vec::new()
             },
+            values: spec.tasks.values(position),
             cpus: Milli(grant.cpus),
             mem: grant.mem,
             devices: grant.devices(),

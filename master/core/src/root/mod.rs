@@ -86,6 +86,8 @@ impl Machine for Root {
                 self.in_flight -= 1;
                 jobs.into_iter().for_each(|job| self.direct(job, Directive::Begin(None), effects));
             }
+            RootMessage::Due(job) if self.live.contains_key(&job) => self.direct(job, Directive::Begin(None), effects),
+            RootMessage::Due(_) => {}
             RootMessage::Report(job, report) => self.on_report(job, *report, effects),
             RootMessage::Follow { job, upstream, frames } => self.follow(job, upstream, frames, effects),
             RootMessage::Publish(job, to, news) => self.publish(job, to, &news, effects),

@@ -65,7 +65,7 @@ impl MemoryStore {
                 let (_, end) = self.job_mut(id.job).attempts.get_mut(&id).expect("an attempt starts before it ends");
                 assert!(end.replace((at_ms, ending.outcome)).is_none(), "attempt {id} ended twice");
             }
-            Record::Output(_) | Record::Cut(..) => {}
+            Record::Notices(..) | Record::Output(_) | Record::Cut(..) => {}
             Record::Node(id, node) if id.0 as usize == self.nodes.len() => self.nodes.push(*node),
             Record::Node(id, node) => self.nodes[id.0 as usize] = *node,
             Record::Ledger(account, mut ledger, _) => {

@@ -29,7 +29,8 @@ pub(crate) fn job(spice: u64, fleet: &[Offer], earlier: &[JobId], dice: &mut Dic
         upstreams.extend([Upstream::Group(group_id); 2]);
     }
     let (account, priority) = (Some(dice.pick(ACCOUNTS).into()), dice.pick(&[0, 0, 0, 1, -1]));
-    Plan::new(JobSpec { name: "job".into(), account, priority, groups }).expect("the workload is valid")
+    Plan::new(JobSpec { name: "job".into(), account, priority, groups, ..JobSpec::default() })
+        .expect("the workload is valid")
 }
 
 fn group(spice: u64, fleet: &[Offer], upstreams: &[Upstream], dice: &mut Dice) -> GroupSpec {

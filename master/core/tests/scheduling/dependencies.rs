@@ -2,7 +2,10 @@
 
 use allot_common::{
     plan::Selection,
-    states::JobState::{Cancelled, Failed, Succeeded},
+    states::{
+        JobState::{Cancelled, Failed, Succeeded},
+        Reason,
+    },
     wire::client::Steer,
 };
 
@@ -99,4 +102,55 @@ fn a_job_that_has_ended_decides_at_once() {
     farm.submit("sleep = 1");
     let jobs = [1, 2].map(|upstream| farm.finish().submit(&format!("sleep = 1; after = {upstream}")));
     assert_eq!((farm.finish().counts(jobs[0]).skipped, farm.state(jobs[1])), (1, Succeeded));
+}
+
+#[test]
+fn after_any_and_after_failure_wait_for_the_very_end() {
+    for fails in [false, true] {
+        let mut farm = Farm::of(&["a 9"]);
+        farm.fail_if(move |_, task| fails && (task.attempt.job.0, task.index) == (1, 1));
+        farm.submit("sleep = 10; array = '1-2%1'");
+        let [any, failure] = ["after_any", "after_failure"].map(|key| farm.submit(&format!("sleep = 1; {key} = 1")));
+        assert_eq!(farm.at(15).why(failure), (Reason::Dependency, "waiting for the end of job 1".into()));
+        assert_eq!(farm.finish().starts(any), [20.0]);
+        let expected = if fails { (vec![20.0], 0) } else { (vec![], 1) };
+        assert_eq!((farm.starts(failure), farm.counts(failure).skipped), expected);
+    }
+}
+
+#[test]
+fn after_failure_follows_a_cancel_and_a_second_run_that_fails() {
+    let mut farm = Farm::of(&["a 9"]);
+    farm.fail_if(|_, task| task.attempt.number == 2);
+    let [cancelled, rerun] = ["sleep = 9"; 2].map(|job| farm.submit(job));
+    let handlers = [1, 2].map(|upstream| farm.submit(&format!("sleep = 1; after_failure = {upstream}")));
+    farm.at(1).steer(cancelled, Steer::Cancel(Selection::default()));
+    assert_eq!((farm.finish().state(handlers[0]), farm.counts(handlers[1]).skipped), (Succeeded, 1));
+    farm.steer(rerun, Steer::Retry { selection: Selection::default(), succeeded: true });
+    assert_eq!(farm.finish().state(handlers[1]), Succeeded);
+}
+
+#[test]
+fn a_handler_that_is_not_needed_does_not_fail_its_own_job() {
+    for (fails, state, skipped) in [(false, Succeeded, 2), (true, Failed, 0)] {
+        let mut farm = Farm::of(&["a 9"]);
+        farm.fail_if(move |_, task| fails && task.group == "work");
+        let job = farm.submit(
+            "[[groups]]; name = 'work'; sleep = 1; [[groups]]; name = 'alert'; sleep = 1; after_failure = 'work'
+             [[groups]]; sleep = 1; after = 'alert'; [[groups]]; sleep = 1; after_any = 'alert'",
+        );
+        let next = farm.submit("sleep = 1; after = 1");
+        assert_eq!((farm.finish().state(job), farm.counts(job).skipped, farm.state(next)), (state, skipped, state));
+    }
+}
+
+#[test]
+fn a_job_waits_for_its_time_and_a_held_one_for_a_resume() {
+    let mut farm = Farm::of(&["a 9"]);
+    let jobs = ["begin = '1m'", "hold = true", "hold = true; begin = 90", "begin = 30"];
+    let [timed, held, both, cancelled] = jobs.map(|keys| farm.at(5).submit(&format!("sleep = 1; {keys}")));
+    assert_eq!((farm.at(10).why(timed).0, farm.why(held).0), (Reason::Begin, Reason::Paused));
+    farm.steer(cancelled, Steer::Cancel(Selection::default()));
+    [held, both].into_iter().for_each(|job| farm.at(20).steer(job, Steer::Resume));
+    assert_eq!((farm.finish().first_starts([timed, held, both]), farm.starts(cancelled)), ([65.0, 20.0, 95.0], vec![]));
 }

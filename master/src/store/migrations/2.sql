@@ -10,3 +10,15 @@ ALTER TABLE attempts ADD COLUMN may_move INTEGER;
 CREATE TABLE costs (account TEXT PRIMARY KEY, costs TEXT NOT NULL);
 -- What a victim had cost at each level when it was chosen, as a JSON list.
 ALTER TABLE evictions ADD COLUMN cost TEXT;
+
+-- Ends of jobs that a hook has still to hear of. body is the job as it ended, in JSON.
+CREATE TABLE notices (
+    hook TEXT NOT NULL,
+    job INTEGER NOT NULL,
+    ended_at INTEGER NOT NULL,
+    body TEXT NOT NULL,
+    tries INTEGER NOT NULL,
+    due_at INTEGER NOT NULL,
+    PRIMARY KEY (hook, job, ended_at)
+);
+CREATE INDEX notices_by_turn ON notices (hook, due_at, job);

@@ -28,7 +28,16 @@ pub(super) fn plan(name: &str, after: &[JobId]) -> Arc<Plan> {
         after: after.iter().copied().map(Upstream::Job).collect(),
         ..GroupSpec::default()
     };
-    Arc::new(Plan::new(JobSpec { name: name.into(), account: None, priority: -3, groups: vec![group] }).unwrap())
+    Arc::new(
+        Plan::new(JobSpec {
+            name: name.into(),
+            account: None,
+            priority: -3,
+            groups: vec![group],
+            ..JobSpec::default()
+        })
+        .unwrap(),
+    )
 }
 
 pub(super) fn job(id: u64, after: &[JobId]) -> Record {

@@ -5,7 +5,7 @@ from .errors import AllotError, BadInput, Denied, NotFound, Unavailable
 from .job import Group, Job
 from .selectors import DoesNotExist, Exists, Gt, In, Lt, NotIn
 from .submitted import SubmittedJob
-from .views import Account, Attempt, Counts, JobStatus, Node, Reason, Task
+from .views import Account, Attempt, Counts, JobStatus, Limit, Node, NodeDetail, Reason, Running, Steered, Task, Usage
 
 __all__ = [
     "Account",
@@ -22,12 +22,17 @@ __all__ = [
     "In",
     "Job",
     "JobStatus",
+    "Limit",
     "Lt",
     "Node",
+    "NodeDetail",
     "NotFound",
     "NotIn",
     "Reason",
+    "Running",
+    "Steered",
     "SubmittedJob",
     "Task",
     "Unavailable",
+    "Usage",
 ]

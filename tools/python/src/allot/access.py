@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import SplitResult, urlsplit
@@ -12,9 +13,9 @@ from .errors import BadInput, Unavailable
 
 @dataclass(frozen=True)
 class Access:
-    """All that it takes to reach a master."""
+    """All that it takes to reach a master, at whichever of its URLs it leads."""
 
-    url: SplitResult
+    urls: tuple[SplitResult, ...]
     token: str = field(repr=False)
     certificate: str | None
 
@@ -23,14 +24,15 @@ class Access:
 class Location:
     """Where to look. The file is read for each request, since a master that restarts may take another port."""
 
-    url: str | None
+    urls: Sequence[str]
     token: str | None = field(repr=False)
     file: str | os.PathLike[str] | None
     folder: str | os.PathLike[str] | None
 
     def access(self) -> Access:
-        if self.url and self.token and not self.file:
-            return Access(_split(self.url), self.token, None)
+        given = tuple(map(_split, self.urls))
+        if given and self.token and not self.file:
+            return Access(given, self.token, None)
         path = self._path()
         try:
             data = json.loads(path.read_text(encoding="utf-8-sig"))
@@ -39,13 +41,17 @@ class Location:
             raise Unavailable(f"no master found: there is no {path}; start one, or give dir= or access=") from None
         except (OSError, ValueError, LookupError, TypeError) as error:
             raise BadInput(f"{path} is not an access file: {error!r}") from None
-        if not (address := self.url or data.get("http")):
+        if given:
+            return Access(given, self.token or token, certificate)
+        if not (address := data.get("http")):
             raise BadInput(f"{path} has no `http` field; start the master without `--http off`, or give url=")
-        url = _split(address)
+        url, hosts = _split(address), [master.rpartition(":")[0] for master in masters]
         # Whatever listens on this machine's loopback must not get the token of a master elsewhere.
-        if not self.url and url.scheme == "http" and not any(_is_here(master.rpartition(":")[0]) for master in masters):
+        if url.scheme == "http" and not any(map(_is_here, hosts)):
             raise BadInput(f"the master serves {address} to its own machine only; see its --http flag, or give url=")
-        return Access(url, self.token or token, certificate)
+        # A standby has the same certificate, so the token goes to no stranger.
+        standbys = [_split(f"https://{host}:{url.port or 443}") for host in hosts if url.scheme == "https"]
+        return Access(tuple(dict.fromkeys([url, *standbys])), self.token or token, certificate)
 
     def _path(self) -> Path:
         if file := self.file or (not self.folder and os.environ.get("ALLOT_ACCESS")):

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias, TypedDict, Unpack
 from .errors import BadInput
 from .selectors import Selector, selector_texts
 from .submitted import SubmittedJob
+from .times import Duration, When, when_text
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +19,6 @@ class Group:
     name: str
 
 
-Duration: TypeAlias = float | str | timedelta
 Path: TypeAlias = str | os.PathLike[str]
 Upstream: TypeAlias = Group | SubmittedJob | int
 
@@ -30,6 +30,9 @@ class GroupOptions(TypedDict, total=False):
     frames: str | range
     chunk: int
     lines: Iterable[str]
+    null: bool
+    rows: Iterable[Mapping[str, object]]
+    grid: Mapping[str, Iterable[object]]
     sleep: Duration
     cpus: float | str
     mem: int | str
@@ -44,6 +47,8 @@ class GroupOptions(TypedDict, total=False):
     setup: str
     after: Upstream | Sequence[Upstream]
     after_each: Upstream | Sequence[Upstream]
+    after_any: Upstream | Sequence[Upstream]
+    after_failure: Upstream | Sequence[Upstream]
     near: Upstream
     near_each: Upstream
     locality_wait: Duration
@@ -60,8 +65,18 @@ class GroupOptions(TypedDict, total=False):
 class Job:
     """A job that has yet to be submitted."""
 
-    def __init__(self, name: str | None = None, *, account: str | None = None, priority: int = 0) -> None:
+    def __init__(
+        self,
+        name: str | None = None,
+        *,
+        account: str | None = None,
+        priority: int = 0,
+        hold: bool = False,
+        begin: When | None = None,
+        notify: str | Sequence[str] = (),
+    ) -> None:
         self.name, self.account, self.priority = name, account, priority
+        self.hold, self.begin, self.notify = hold, begin, notify
         self._groups: dict[Group, dict[str, Any]] = {}
 
     def group(self, name: str, command: Sequence[Path | int] = (), **options: Unpack[GroupOptions]) -> Group:
@@ -78,13 +93,15 @@ class Job:
     def to_dict(self) -> dict[str, Any]:
         """Its job file, which `allot submit --file` also takes once it is written as JSON."""
         groups = list(self._groups.values())
-        return {"name": self.name, "account": self.account, "priority": self.priority, "groups": groups}
+        arranged = {"hold": self.hold, "begin": when_text(self.begin), "notify": self.notify}
+        given = {key: value for key, value in arranged.items() if value}
+        return {"name": self.name, "account": self.account, "priority": self.priority, **given, "groups": groups}
 
     def _value(self, key: str, value: Any) -> Any:
         match key:
             case "where" | "prefer":
                 return selector_texts(value)
-            case "after" | "after_each":
+            case "after" | "after_each" | "after_any" | "after_failure":
                 return [self._reference(one) for one in (value if isinstance(value, list | tuple) else [value])]
             case "near" | "near_each":
                 return self._reference(value)
@@ -96,6 +113,13 @@ class Job:
                 if isinstance(value, str):
                     raise BadInput("give the lines as a list, such as text.splitlines()")
                 return [_plain(line) for line in value]
+            case "rows":
+                return [{name: str(cell) for name, cell in row.items()} for row in value]
+            case "grid":
+                if any(isinstance(values, str) for values in value.values()):
+                    raise BadInput('give each name in the grid a list, as in {"seed": [1, 2]}')
+                # A list of objects keeps the names in their order.
+                return [{name: [str(one) for one in values]} for name, values in value.items()]
             case _:
                 return _plain(value)
 

@@ -66,11 +66,15 @@ class SubmittedJob:
         attempt: int | None = None,
         stderr: bool = False,
         tail: int | None = None,
+        lines: int | None = None,
     ) -> bytes:
-        """What tasks have written, task by task: in the last attempt by default, and only the last `tail` bytes."""
+        """What tasks have written, task by task, in the last attempt by default.
+
+        `tail` keeps only that many bytes from the end of it all, and `lines` the last lines of each task.
+        """
         stream = "stderr" if stderr else "stdout"
         query = {"group": group, "tasks": tasks, "attempt": attempt, "stream": stream, "tail": tail}
-        return self._transport.read(f"jobs/{self.id}/logs", query)
+        return self._transport.read(f"jobs/{self.id}/logs", {**query, "lines": lines})
 
     def why(self) -> list[Reason]:
         """Why its tasks are not running."""

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from typing import Any, TypeAlias, TypeVar
-from urllib.parse import urlencode
+from urllib.parse import SplitResult, urlencode
 
 from .access import Access, Location
 from .errors import BadInput, ConnectionLost, Denied, NotFound, Unavailable
@@ -19,6 +19,8 @@ T = TypeVar("T")
 # The name in every master's certificate. Trust rests on the certificate itself, so addresses may change.
 _CERTIFICATE_NAME = "allot"
 _SILENCE_S = 120
+# How long each of several masters has to say that it leads.
+_GREETING_S = 3
 _RETRY_PAUSE_S = 0.25
 _ERRORS = {401: Denied, 403: Denied, 404: NotFound}
 
@@ -28,6 +30,7 @@ class Transport:
 
     def __init__(self, location: Location, patience: float) -> None:
         self._location, self._patience = location, patience
+        self._leader: SplitResult | None = None
 
     def call(self, method: str, path: str, query: Query | None = None, body: object = None, key: str = "") -> Any:
         return json.loads(self._request(method, _target(path, query), body, key)[1])
@@ -55,6 +58,22 @@ class Transport:
                     raise
                 time.sleep(_RETRY_PAUSE_S)
 
+    def _reach(self, access: Access) -> HTTPConnection:
+        """A connection to the master that leads. The one that led last is tried first."""
+        if len(access.urls) == 1:
+            return _connect(access, access.urls[0], _SILENCE_S)
+        errors: list[Unavailable | Denied] = []
+        for url in sorted(access.urls, key=lambda url: url != self._leader):
+            try:
+                connection = _greeted(_connect(access, url, _GREETING_S))
+            except (Unavailable, Denied) as error:
+                errors.append(error)
+            else:
+                self._leader = url
+                return connection
+        kind = Denied if all(isinstance(error, Denied) for error in errors) else Unavailable
+        raise kind("; ".join(map(str, errors)))
+
     def _request(self, method: str, target: str, body: object = None, key: str = "") -> tuple[HTTPResponse, bytes]:
         access, content = self._location.access(), None if body is None else json.dumps(body)
         headers: dict[str, str | bytes] = {"Authorization": f"Bearer {access.token}"}
@@ -62,7 +81,7 @@ class Transport:
             headers["Content-Type"] = "application/json"
         if key:
             headers["Idempotency-Key"] = key.encode()
-        with closing(_connect(access)) as connection:
+        with closing(self._reach(access)) as connection:
             try:
                 # A master that refuses a request unread may close the connection before the body is sent.
                 with suppress(ConnectionError, ssl.SSLEOFError):
@@ -70,7 +89,9 @@ class Transport:
                 response = connection.getresponse()
                 answer = response.read()
             except (OSError, HTTPException) as error:
-                raise ConnectionLost(f"the connection to {access.url.netloc} was lost: {error}") from error
+                raise ConnectionLost(
+                    f"the connection to {connection.host}:{connection.port} was lost: {error}"
+                ) from error
         if response.status >= 300:
             kind = _ERRORS.get(response.status, Unavailable if response.status >= 500 else BadInput)
             is_json = response.headers.get_content_type() == "application/json"
@@ -83,10 +104,24 @@ def _target(path: str, query: Query | None) -> str:
     return f"/api/v1/{path}?{urlencode(given)}".removesuffix("?")
 
 
-def _connect(access: Access) -> HTTPConnection:
-    address = access.url.netloc
-    kind = HTTPConnection if access.url.scheme == "http" else HTTPSConnection
-    connection = kind(address, timeout=_SILENCE_S)
+def _greeted(connection: HTTPConnection) -> HTTPConnection:
+    """A standby hangs up, so a request that must not be repeated is sent only after a health check."""
+    try:
+        connection.request("GET", "/healthz")
+        connection.getresponse().read()
+    except (OSError, HTTPException) as error:
+        connection.close()
+        raise Unavailable(f"no master leads at {connection.host}:{connection.port}: {error}") from error
+    if connection.sock is None:
+        raise Unavailable(f"{connection.host}:{connection.port} hung up after a health check")
+    connection.sock.settimeout(_SILENCE_S)
+    return connection
+
+
+def _connect(access: Access, url: SplitResult, timeout: float) -> HTTPConnection:
+    address = url.netloc
+    kind = HTTPConnection if url.scheme == "http" else HTTPSConnection
+    connection = kind(address, timeout=timeout)
     try:
         if kind is HTTPSConnection and access.certificate:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

@@ -2,7 +2,7 @@
 
 from dataclasses import astuple, dataclass, fields
 from datetime import datetime
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias, get_args, get_origin
 
 JobState: TypeAlias = Literal["waiting", "running", "paused", "succeeded", "failed", "cancelled"]
 TaskState: TypeAlias = Literal["blocked", "waiting", "running", "succeeded", "failed", "cancelled", "skipped", "waived"]
@@ -90,6 +90,8 @@ class Task(_View):
     state: TaskState
     line: str | None
     attempts: list[Attempt]
+    values: dict[str, str] | None = None
+    frames: str | None = None
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,69 @@ class Node(_View):
     running: int
     labels: dict[str, str]
     version: str | None = None
+    drain_reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Running(_View):
+    """An attempt that holds room. `group` and `index` are None for a job that the token may not read."""
+
+    job: int
+    name: str
+    account: str
+    submitted_by: str
+    group: str | None
+    index: int | None
+    number: int
+    node: str
+    started_at: datetime
+    cpus: float
+    mem: int
+    gpus: float
+    ends_by: datetime | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeDetail(Node):
+    """A node and what runs on it. `drained_by` is None if one of those tasks has no time limit."""
+
+    attempts: list[Running]
+    drained_by: datetime | None
+
+
+@dataclass(frozen=True)
+class Limit(_View):
+    """A licence, and the attempts that hold it."""
+
+    name: str
+    per: Literal["task", "node"]
+    max: int
+    used: int
+    holders: list[Running]
+
+
+@dataclass(frozen=True)
+class Usage(_View):
+    """What was used: by an account at a `level`, by a `user`, or by a `job` with its `name`."""
+
+    account: str
+    core_seconds: float
+    gpu_seconds: float
+    level: int | None = None
+    user: str | None = None
+    job: int | None = None
+    name: str | None = None
+
+
+@dataclass(frozen=True)
+class Steered(_View):
+    """What a change to several jobs did to one. `state` is from before, and `error` says why it was left alone."""
+
+    job: int
+    name: str | None
+    state: JobState | None
+    tasks: int | None
+    error: str | None
 
 
 @dataclass(frozen=True)
@@ -135,6 +200,6 @@ class Account(_View):
 def _read(kind: object, value: Any) -> Any:
     if kind in (datetime, datetime | None) and value is not None:
         return datetime.fromisoformat(value)
-    if kind == list[Attempt]:
-        return [Attempt.from_json(attempt) for attempt in value]
+    if get_origin(kind) is list and issubclass(item := get_args(kind)[0], _View):
+        return [item.from_json(one) for one in value]
     return Counts.from_json(value) if kind is Counts else value

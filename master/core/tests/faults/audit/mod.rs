@@ -71,6 +71,7 @@ impl Audit {
             Record::Job(new) => self.on_job(new),
             Record::Replan(job, plan) => self.on_replan(*job, plan),
             Record::Checkpoint(job, checkpoint, summary) => self.on_checkpoint(*job, checkpoint, summary),
+            Record::Notices(job, _) => assert!(!self.unfinished_jobs().contains(job), "job {job} has not ended"),
             Record::Forget(job) => self.on_forget(*job),
             Record::Started(attempt) => self.on_started(attempt),
             Record::Ended(attempt, at_ms, ending) => self.on_ended(*attempt, *at_ms, ending.outcome),

@@ -1,0 +1,83 @@
+"""Finding and steering jobs, looking into nodes, describing work, and following a takeover."""
+
+import json
+import os
+import subprocess
+import uuid
+from datetime import date, datetime, timedelta
+from pathlib import Path
+
+import pytest
+
+from allot import BadInput, Client, Job
+from allot.access import Location
+from processes import Cluster, until
+
+
+def sleeper(name: str, **arrangements) -> Job:
+    job = Job(name, **arrangements)
+    job.group("main", sleep=3600, time_limit="2h")
+    return job
+
+
+def test_a_grid_and_rows_give_tasks_their_values(cluster: Cluster) -> None:
+    cluster.start_worker("a")
+    job = Job(hold=True, begin=date(2001, 1, 1))
+    fit = job.group("fit", ["echo", "{seed}/{lr}"], grid={"seed": range(2), "lr": [0.1, 1e-5]})
+    job.group("report", ["printf", "a\\n{file}"], rows=[{"file": Path("x y")}], after_any=fit)
+    job.group("alert", ["echo", "alas"], after_failure=fit)
+    submitted = Client().submit(job)
+    assert submitted.status().state == "paused"
+    submitted.resume()
+    assert submitted.wait().succeeded
+    assert submitted.logs(lines=1) == b"0/0.1\n0/1e-05\n1/0.1\n1/1e-05\nx y"
+    assert next(submitted.tasks()).values == {"seed": "0", "lr": "0.1"}
+    assert [used.job for used in Client().usage("job", since=timedelta(hours=1))] == [submitted.id]
+
+
+def test_jobs_are_found_and_steered_and_nodes_drained(cluster: Cluster) -> None:
+    cluster.start_worker("a-b", "rack=1")
+    client = Client()
+    first = client.submit(sleeper("Fit-1"))
+    client.submit(sleeper("fit-2", begin=datetime.now() + timedelta(days=1)))
+    until(lambda: client.node("a-b").attempts)
+    node = client.node("a-b")
+    assert node.drained_by == node.attempts[0].started_at + timedelta(hours=2)
+    assert [job.id for job in client.jobs(name="FIT", mine=True, node="a-b", since="1h")] == [first.id]
+    with pytest.raises(BadInput):
+        client.steer("cancel", name=None)
+    assert client.steer("cancel", []) == []
+    assert [(one.job, one.tasks) for one in client.steer("cancel", name="fit")] == [(2, 1), (1, 1)]
+    assert client.drain(where={"rack": "1"}, reason="fan", wait=True) == ["a-b"]
+    assert [(node.running, node.drain_reason) for node in client.nodes()] == [(0, "fan")]
+    assert (client.resume_nodes("a-b"), client.limits()) == (["a-b"], [])
+
+
+@pytest.mark.filterwarnings("ignore:the job will wait")
+def test_a_wait_follows_a_takeover(tmp_path: Path) -> None:
+    if not (server := os.environ.get("ALLOT_TEST_POSTGRES")):
+        pytest.skip("ALLOT_TEST_POSTGRES names no server")
+    schema = f"test_{uuid.uuid4().hex}"
+    subprocess.run(["psql", server, "-qc", f"CREATE SCHEMA {schema}"], check=True)
+    store = ["--store", f"{server}{'&' if '?' in server else '?'}options=-csearch_path%3D{schema}"]
+    (tmp_path / "standby").mkdir()
+    leader, standby = Cluster(tmp_path), Cluster(tmp_path / "standby")
+    try:
+        leader.start_master("127.0.0.1:0", *store)
+        standby.spawn("master", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", *store)
+        until((standby.state / "admin.access").exists)
+        client = Client([standby.access()["http"], leader.access()["http"]], dir=leader.state)
+        job = client.submit(sleeper("across", hold=True))
+        leader.kill_master()
+        assert job.wait(progress=lambda status: status.finished or job.cancel()).state == "cancelled"
+    finally:
+        leader.stop()
+        standby.stop()
+        subprocess.run(["psql", server, "-qc", f"DROP SCHEMA {schema} CASCADE"], check=True)
+
+
+def test_an_access_file_leads_to_each_of_its_masters(tmp_path: Path) -> None:
+    access = {"masters": ["a:5001", "b:5001"], "http": "https://b:8443", "token": "t", "certificate": "c"}
+    (tmp_path / "file").write_text(json.dumps(access))
+    urls = Location([], None, tmp_path / "file", None).access().urls
+    assert [url.geturl() for url in urls] == ["https://b:8443", "https://a:8443"]
