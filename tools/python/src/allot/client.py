@@ -94,7 +94,7 @@ class Client:
         ids = [job if isinstance(job, int) else job.id for job in jobs or ()]
         if jobs is not None and not ids:
             return []
-        body = {"action": action, "jobs": ids, "filter": _filter(filters), "dry_run": dry_run}
+        body: dict[str, Any] = {"action": action, "jobs": ids, "filter": _filter(filters), "dry_run": dry_run}
         body |= {"priority": priority, "group": group, "tasks": tasks, "succeeded": succeeded}
         return [Steered.from_json(one) for one in self._transport.call("POST", "steer", body=body)]
 
