@@ -12,6 +12,8 @@ pub mod grid;
 pub mod hooks;
 pub mod ids;
 pub mod job_file;
+#[cfg(feature = "openapi")]
+pub mod job_file_schema;
 pub mod layout;
 pub mod limits;
 pub mod lines;

@@ -2,18 +2,12 @@
 
 use utoipa::{
     PartialSchema, ToSchema,
-    openapi::{
-        KnownFormat, ObjectBuilder, Ref, RefOr, Schema, SchemaFormat, Type,
-        schema::{AnyOfBuilder, SchemaType},
-    },
+    openapi::{KnownFormat, ObjectBuilder, RefOr, Schema, SchemaFormat, Type, schema::SchemaType},
 };
 
 use crate::{
-    job_file::{JOB_KEYS, JobOptions},
-    options::GroupOptions,
     selector::Selector,
     units::{Milli, Moment, Size, Span},
-    yacs,
 };
 
 /// A string, a number or a boolean, read as the command line would read it.
@@ -60,35 +54,6 @@ pub enum SomeAxes {
 pub enum Axes {
     List(Vec<SomeAxes>),
     Lone(SomeAxes),
-}
-
-/// Each form that a job file may take.
-pub struct JobFile;
-
-impl PartialSchema for JobFile {
-    fn schema() -> RefOr<Schema> {
-        let forms = AnyOfBuilder::new().description(Some("A job of groups, a job of one group, or a YACS request."));
-        let forms = forms.item(Ref::from_schema_name(JobOptions::name())).item(lone_group());
-        Schema::AnyOf(forms.item(yacs::Request::schema()).build()).into()
-    }
-}
-
-impl ToSchema for JobFile {
-    fn schemas(schemas: &mut Vec<(String, RefOr<Schema>)>) {
-        schemas.push((JobOptions::name().into(), JobOptions::schema()));
-        JobOptions::schemas(schemas);
-        yacs::Request::schemas(schemas);
-    }
-}
-
-/// A group's keys beside the job's own.
-fn lone_group() -> RefOr<Schema> {
-    let mut schema = GroupOptions::schema();
-    if let (RefOr::T(Schema::Object(group)), RefOr::T(Schema::Object(job))) = (&mut schema, JobOptions::schema()) {
-        group.properties.extend(job.properties.into_iter().filter(|(key, _)| JOB_KEYS.contains(&key.as_str())));
-        group.description = Some("A job of one group, with that group's keys at the top.".into());
-    }
-    schema
 }
 
 macro_rules! schema {

@@ -66,6 +66,22 @@ def test_a_task_list_shows_what_sets_each_task_apart(cluster: Cluster, page: Pag
     for tasks, text in [
         ({"lines": ["a.exr", "b.exr"]}, "b.exr"),
         ({"frames": "1-20", "chunk": 10}, "frames 11-20"),
+        ({"grid": {"lr": ["0.1", "0.01"], "seed": ["7"]}}, "lr=0.01 seed=7"),
     ]:
         page.goto(cluster.url(f"/jobs/{cluster.submit(command=['true'], **tasks)}"))
         expect(page.locator("tbody tr").last).to_contain_text(text)
+
+
+def test_the_graph_shows_each_kind_of_dependency(cluster: Cluster, page: Page) -> None:
+    kinds = [{"name": kind, "sleep": 0, kind: "first"} for kind in ("after", "after_any", "after_failure")]
+    page.goto(cluster.url(f"/jobs/{cluster.submit(groups=[{'name': 'first', 'sleep': 0}, *kinds])}"))
+    groups = page.get_by_role("region", name="Groups")
+    expect(groups.locator(".legend .row")).to_have_text(["after all", "however it ends", "only if it fails"])
+    expect(groups.locator("path.head")).to_have_count(3)
+
+
+def test_a_job_that_is_held_or_begins_later_says_so(cluster: Cluster, page: Page) -> None:
+    page.goto(cluster.url(f"/jobs/{cluster.run('submit', '--hold', '--', 'true')['job']}"))
+    expect(page.get_by_role("button", name="Resume")).to_be_visible()
+    page.goto(cluster.url(f"/jobs/{cluster.run('submit', '--begin', '2099-06-15', '--', 'true')['job']}"))
+    expect(page.get_by_role("region", name="Why it waits")).to_contain_text("2099")

@@ -4,7 +4,7 @@
 
 use std::{collections::BTreeMap, fs, path::Path};
 
-const CRATES: [&str; 3] = ["analysis", "master", "worker"];
+const CRATES: [&str; 7] = ["analysis", "common", "master", "master/core", "tools", "worker", "worker/core"];
 
 type Module = Vec<String>;
 

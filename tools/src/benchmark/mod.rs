@@ -11,23 +11,24 @@ mod process;
 mod python;
 mod report;
 mod sample;
+mod sizes;
 mod targets;
 mod testbed;
 mod trial;
 
 use std::path::{Path, PathBuf};
 
-use allot_common::{failure::Failure, net::interrupts::Interrupts, refuse};
+use allot_common::{net::interrupts::Interrupts, refuse};
 use allot_master::StoreUrl;
 use anyhow::{Context as _, bail};
-use clap::{ValueEnum, value_parser};
-use serde::Serialize;
+use clap::ValueEnum;
 use tempfile::TempDir;
 
 use self::{
     peers::{Peer, Peers},
     report::Report,
     sample::{Measured, Sample},
+    sizes::Sizes,
     testbed::Testbed,
     trial::{Contender, Trial, Workload},
 };
@@ -61,34 +62,6 @@ pub(crate) struct Args {
     /// How the benchmark starts one run of placement
     #[arg(long, hide = true, value_name = "NODES,TASKS", value_delimiter = ',')]
     simulate: Vec<u32>,
-}
-
-/// How much is run.
-#[derive(Clone, Copy, Serialize, clap::Args)]
-struct Sizes {
-    /// How many times each contender runs; the median counts
-    #[arg(long, value_name = "N", default_value_t = 5, value_parser = value_parser!(u32).range(1..=100))]
-    runs: u32,
-    /// Multiplies each workload's number of tasks; at most 10
-    #[arg(long, value_name = "X", default_value_t = 1.0, value_parser = parse_scale)]
-    scale: f64,
-    /// The workers of many-workers
-    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = value_parser!(u32).range(1..=25_000))]
-    connections: u32,
-    /// The slots of each of those; by default as many as a worker has in dispatch
-    #[arg(long, value_name = "N", default_value_t = 256, value_parser = value_parser!(u32).range(1..=1024))]
-    slots: u32,
-    /// The nodes of placement, which is compared with 1,000
-    #[arg(long, value_name = "N", default_value_t = 10_000, value_parser = value_parser!(u32).range(1000..=1_000_000))]
-    nodes: u32,
-}
-
-/// At ten times its size, the array of Queue is the longest that a job may have.
-fn parse_scale(text: &str) -> Result<f64, Failure> {
-    match text.parse() {
-        Ok(scale) if scale > 0.0 && scale <= 10.0 => Ok(scale),
-        _ => refuse!("give a number above 0 and at most 10, such as 0.1"),
-    }
 }
 
 pub(crate) fn run(args: Args, cx: &Context) -> Exit {

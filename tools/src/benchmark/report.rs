@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::{
-    Sizes, many_jobs,
+    many_jobs,
     peers::Peer,
     placement::SMALL_NODES,
     sample::{Measured, Metric, Sample},
+    sizes::Sizes,
     targets::{Bound, Verdict},
     testbed::Testbed,
     trial::{Contender, Workload, name},

@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::{
-    Sizes,
     sample::{Measured, Metric},
+    sizes::Sizes,
     trial::{Contender, Workload},
 };
 

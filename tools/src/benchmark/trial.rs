@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{Sizes, peers::Peer};
+use super::{peers::Peer, sizes::Sizes};
 
 /// How long a task of Full slots sleeps.
 pub(super) const SLEEP_SECONDS: f64 = 0.1;

@@ -5,6 +5,7 @@ mod backoff;
 mod held_back;
 mod lease;
 mod output;
+mod pace;
 mod session;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -23,7 +24,7 @@ use allot_common::{
 };
 use rustc_hash::FxHashMap;
 
-use self::{backoff::Backoff, output::Pace};
+use self::{backoff::Backoff, pace::Pace};
 pub use crate::messages::{Dispatch, NodeInfo, NodeMessage};
 use crate::{
     effects::{Alarm, Effects, Machine, Outgoing},

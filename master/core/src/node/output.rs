@@ -10,7 +10,7 @@ use allot_common::{
     wire::worker::{FIRST_ALLOWANCE, Output, ToWorker},
 };
 
-use super::Node;
+use super::{Node, pace::Pace};
 use crate::{
     effects::{Effects, Outgoing},
     record::Record,
@@ -22,22 +22,6 @@ const LEAD_BYTES: u64 = 16 << 20;
 const MAX_BACKLOG_BYTES: u64 = 1 << 30;
 /// How long a reader has to turn up, after an attempt's start or the master's.
 const READER_PATIENCE_MS: u64 = 10_000;
-
-/// Where a paced attempt stands with its reader.
-pub(super) struct Pace {
-    /// How far each stream may run. It is `u64::MAX` once nobody reads.
-    allowed: [u64; 2],
-    /// The bytes that have come since the reader was last heard of.
-    backlog: u64,
-    /// When to begin looking for the reader.
-    expected_ms: u64,
-}
-
-impl Pace {
-    fn is_read(&self) -> bool {
-        self.allowed != [u64::MAX; 2]
-    }
-}
 
 impl Node {
     pub(super) fn pace(&mut self, now_ms: u64) -> Box<Pace> {

@@ -81,8 +81,8 @@
  * @property {Needs} needs
  * @property {string[]} after
  * @property {string[]} after_each
- * @property {string[]} [after_any]
- * @property {string[]} [after_failure]
+ * @property {string[]} after_any
+ * @property {string[]} after_failure
  * @property {string | null} skipped_because
  * @property {GroupUse | null} used
  * @property {Counts} tasks

@@ -1,54 +1,16 @@
 //! How a session ends: stop the tasks, kill what they left behind, deliver, and say goodbye.
 
-use std::{mem, time::Duration};
+use std::mem;
 
 use allot_common::{failure::Failure, states::Outcome};
 
-use super::{Session, send};
+use super::{Session, departure::Leaving, send};
 use crate::{
     attempts::StopReason,
     effects::{Effect, Fatal, StopCause},
     spool::Spool,
     time::Uptime,
 };
-
-/// How long a worker with no tasks left waits for a master that acknowledges nothing.
-const PATIENCE: Duration = Duration::from_secs(3);
-
-#[derive(Default)]
-pub(super) struct Leaving {
-    /// Its attempts have ended, and the last sweep has been asked for.
-    sweeping: bool,
-    /// Set once every process is dead.
-    give_up_at: Option<Uptime>,
-    /// The master has heard the goodbye, or is not there to hear it.
-    master_away: bool,
-    /// Why the master will not have this worker.
-    refusal: Option<Failure>,
-    orphaned: bool,
-}
-
-impl Leaving {
-    pub(super) fn give_up_at(&self) -> Option<Uptime> {
-        self.give_up_at
-    }
-
-    pub(super) fn is_refused(&self) -> bool {
-        self.refusal.is_some()
-    }
-
-    pub(super) fn note_swept(&mut self, now: Uptime) {
-        self.give_up_at = self.sweeping.then_some(now + PATIENCE);
-    }
-
-    pub(super) fn note_progress(&mut self, now: Uptime) {
-        self.give_up_at = self.give_up_at.map(|_| now + PATIENCE);
-    }
-
-    pub(super) fn note_master_away(&mut self) {
-        self.master_away = self.give_up_at.is_some();
-    }
-}
 
 impl<S: Spool> Session<S> {
     pub(super) fn obey(&mut self, cause: StopCause, now: Uptime, effects: &mut Vec<Effect>) {

@@ -1,5 +1,6 @@
 //! The session: one worker process's dealings with its masters, from its start to its exit.
 
+mod departure;
 mod leaving;
 mod messages;
 
@@ -11,7 +12,7 @@ use allot_common::{
     wire::worker::{FromWorker, Load},
 };
 
-use self::leaving::Leaving;
+use self::departure::Leaving;
 use crate::{
     attempts::{Attempts, StopReason},
     conversation::Conversation,

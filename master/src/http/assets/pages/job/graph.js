@@ -23,7 +23,7 @@ const KINDS = /** @type {const} */ ([
 ]);
 
 /** @param {Group} group */
-export const upstream = (group) => KINDS.flatMap(([kind]) => group[kind] ?? []);
+export const upstream = (group) => KINDS.flatMap(([kind]) => group[kind]);
 
 /** Those that need a look first: failed, running, waiting, and then the rest. @param {Group[]} groups */
 export function byUrgency(groups) {
@@ -77,7 +77,7 @@ function arrow(from, to, boxes) {
   /** @param {number} x @param {number} fromY @param {number} toY */
   const bend = (x, fromY, toY) => `C${x + gap / 2},${fromY} ${x + gap / 3},${toY} ${x + gap - 8},${toY}`;
   const route = `${isBarred ? bend(x1, y1, lane) : ""}H${x2 - gap}${bend(x2 - gap, isBarred ? lane : y1, y2)}`;
-  const look = KINDS.find(([kind]) => to.group?.[kind]?.includes(from.name))?.[1];
+  const look = KINDS.find(([kind]) => to.group?.[kind].includes(from.name))?.[1];
   return [h(`path.${look}`, { d: `M${x1},${y1}${route}` }), h("path.head", { d: `M${x2},${y2}l-7,-4v8z` })];
 }
 
@@ -120,7 +120,7 @@ export function groupsCard(address, groups, chosen) {
       "div.legend",
       KINDS.map(
         ([kind, look, name]) =>
-          groups.some((group) => group[kind]?.length) && h("span.row", h(`span.stroke.${look}`), name),
+          groups.some((group) => group[kind].length) && h("span.row", h(`span.stroke.${look}`), name),
       ),
     );
     return card("Groups", key, graph(layOut(groups), chosen, link));
