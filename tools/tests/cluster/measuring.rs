@@ -11,8 +11,13 @@ fn hold(mib: u64, name: &str) -> String {
     format!("dd if=/dev/zero bs={mib}M count=1 2>/dev/null | ({})", gate(name))
 }
 
+/// With 1 MiB to spare, because the kernel's counts of resident pages lag a little.
+fn mib(bytes: &Value) -> u64 {
+    bytes.as_u64().map_or(0, |bytes| bytes.div_ceil(MIB) + 1)
+}
+
 fn peak_mib(attempt: &Value) -> u64 {
-    attempt["peak_mem"].as_u64().unwrap_or(0) / MIB
+    mib(&attempt["peak_mem"])
 }
 
 #[test]
@@ -83,8 +88,7 @@ fn a_job_sets_what_its_groups_used_beside_what_they_booked() {
     cluster.worker("a", "--cpus 4 --mem 16G");
     cluster.ok("run --array 30,40,90 --cpus 4 --mem 8G -- dd if=/dev/zero of=/dev/null bs={task}M count=1");
     let used = &cluster.json("job 1")["groups"][0]["used"];
-    let mib = |field: &str| used[field].as_u64().unwrap() / MIB;
-    assert!((40..50).contains(&mib("median_mem")) && (90..100).contains(&mib("highest_mem")), "{used}");
+    assert!((40..50).contains(&mib(&used["median_mem"])) && (90..100).contains(&mib(&used["highest_mem"])), "{used}");
     let text = cluster.ok("job 1");
     assert!(text.contains("8 GiB booked; over 3 attempts") && text.contains("--mem 128M would do"), "{text}");
 }

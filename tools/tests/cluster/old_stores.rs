@@ -53,3 +53,11 @@ fn a_store_of_schema_1_opens_and_its_work_finishes() {
     check_contents(&cluster);
     finish_the_work(&cluster);
 }
+
+#[test]
+fn a_store_of_schema_2_opens_and_its_work_finishes() {
+    let cluster = open(include_bytes!("../fixtures/schema-2.db"));
+    check_contents(&cluster);
+    assert!(cluster.attempts(4)[0]["peak_mem"].as_u64() > Some(0));
+    finish_the_work(&cluster);
+}
