@@ -253,6 +253,22 @@ pub struct NodeDetail {
     pub drained_by: Option<Moment>,
 }
 
+/// For the wire. A flattened field is read as if people had written it, which would take thousandths for cores.
+pub(crate) mod node_detail_in_parts {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::NodeDetail;
+
+    pub(crate) fn serialize<S: Serializer>(detail: &NodeDetail, serializer: S) -> Result<S::Ok, S::Error> {
+        (&detail.node, &detail.attempts, detail.drained_by).serialize(serializer)
+    }
+
+    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Box<NodeDetail>, D::Error> {
+        let (node, attempts, drained_by) = Deserialize::deserialize(deserializer)?;
+        Ok(Box::new(NodeDetail { node, attempts, drained_by }))
+    }
+}
+
 /// An attempt that holds room on a node.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]

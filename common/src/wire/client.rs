@@ -316,7 +316,7 @@ pub enum Response {
     /// When a job starts, and who hears of its end.
     Arrangements(ArrangementsView),
     /// One node.
-    Node(Box<NodeDetail>),
+    Node(#[serde(with = "crate::view::node_detail_in_parts")] Box<NodeDetail>),
     /// The licences.
     Limits(Vec<LimitView>),
     /// A page of what users or jobs used.

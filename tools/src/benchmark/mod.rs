@@ -5,6 +5,7 @@ mod baselines;
 mod hq;
 mod many_jobs;
 mod many_workers;
+mod names;
 mod peers;
 mod placement;
 mod process;

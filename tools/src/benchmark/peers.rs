@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context as _, ensure};
 use serde::Serialize;
 
-use super::trial::name;
+use super::names::name;
 
 /// Set for the copy of this program that runs in the namespace.
 const ISOLATED: &str = "ALLOT_BENCHMARK_ISOLATED";

@@ -6,9 +6,10 @@ use tempfile::TempDir;
 use tokio::time::sleep;
 
 use super::{
+    names::name,
     process::{Daemon, POLL},
     sample::Sample,
-    trial::{Trial, Workload, name},
+    trial::{Trial, Workload},
 };
 
 pub(super) const RAY: &str = include_str!("scripts/time_ray.py");

@@ -6,13 +6,14 @@ use serde::Serialize;
 
 use super::{
     many_jobs,
+    names::name,
     peers::Peer,
     placement::SMALL_NODES,
     sample::{Measured, Metric, Sample},
     sizes::Sizes,
     targets::{Bound, Verdict},
     testbed::Testbed,
-    trial::{Contender, Workload, name},
+    trial::{Contender, Workload},
 };
 use crate::{
     describe::plural,

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{peers::Peer, sizes::Sizes};
+use super::{names::name, peers::Peer, sizes::Sizes};
 
 /// How long a task of Full slots sleeps.
 pub(super) const SLEEP_SECONDS: f64 = 0.1;
@@ -155,11 +155,6 @@ impl fmt::Display for Trial {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}, {}", name(self.workload), name(self.contender))
     }
-}
-
-/// What JSON calls a variant, so that text calls it the same.
-pub(super) fn name(variant: impl Serialize) -> String {
-    serde_json::json!(variant).as_str().unwrap_or_default().into()
 }
 
 /// The trials that the targets of these workloads need, in the order of the table.

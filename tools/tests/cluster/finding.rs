@@ -76,6 +76,7 @@ fn a_node_and_a_licence_show_who_holds_them() {
     cluster.submit("--name first --limit nuke --array 5-6 --time-limit 1h --sleep 1h");
     cluster.wait_for_count(1, "running", 2);
     let node = cluster.json("node show a");
+    assert_eq!((&node["cpus"], &node["cpus_used"]), (&cluster.node("a")["cpus"], &json!(2)));
     assert_eq!(column(&node["attempts"], "index"), json!([5, 6]));
     assert_eq!((&node["running"], &node["drained_by"]), (&json!(2), &node["attempts"][1]["ends_by"]));
     assert!(cluster.ok("node show a").contains("would end by"));
