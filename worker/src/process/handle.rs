@@ -50,6 +50,13 @@ struct State {
     signalled: bool,
 }
 
+impl State {
+    /// A kill counts from when it is wanted, because a sweep may carry it out before the thread does.
+    fn note_doom(&mut self) {
+        self.signalled |= self.stop == Some(Urgency::Kill) && self.leader.is_some_and(|pid| !spawn::has_exited(pid));
+    }
+}
+
 impl Handle {
     pub(super) fn new(bell: Arc<OwnedFd>, paced: bool) -> Self {
         let allowed = [(); 2].map(|()| AtomicU64::new(if paced { FIRST_ALLOWANCE } else { u64::MAX }));
@@ -71,6 +78,7 @@ impl Handle {
         if let Some(newborn) = Pid::from_raw(self.newborn.load(SeqCst)) {
             state.signalled |= kill_process(newborn, urgency.signals()[0]).is_ok();
         }
+        state.note_doom();
         self.ring();
     }
 
@@ -102,6 +110,7 @@ impl Handle {
         let mut state = self.state();
         self.newborn.store(0, SeqCst);
         state.leader = Some(pid);
+        state.note_doom();
         drop(state);
         failure.map_or(Ok(pid), |error| self.reap().and(Err(error)))
     }
@@ -125,5 +134,32 @@ impl Handle {
 
     pub(super) fn is_done(&self) -> bool {
         self.done.load(SeqCst)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::{Command, Stdio};
+
+    use rustix::event::{EventfdFlags, eventfd};
+
+    use super::*;
+
+    #[test]
+    fn a_wanted_kill_counts_whoever_carries_it_out() {
+        for comes_first in [false, true] {
+            let handle = Handle::new(Arc::new(eventfd(0, EventfdFlags::CLOEXEC).unwrap()), false);
+            let mut child = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
+            if comes_first {
+                handle.stop(Urgency::Kill);
+            }
+            handle.adopt(|_| Ok(Spawned { pid: Pid::from_child(&child), failure: None })).unwrap();
+            if !comes_first {
+                handle.stop(Urgency::Kill);
+            }
+            child.kill().unwrap();
+            child.wait().unwrap();
+            assert!(handle.was_signalled());
+        }
     }
 }
