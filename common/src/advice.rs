@@ -1,11 +1,11 @@
 //! Warnings about a job that is valid, but will do something that its submitter is unlikely to mean.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::{
     demands::{differs_by_task, target},
     layout::Layout,
-    placeholders::{Lengths, Name, applying, find},
+    placeholders::{Lengths, Name, applying, find, variable_name},
     spec::GroupSpec,
     text::{excerpt, suggestion},
 };
@@ -22,6 +22,8 @@ pub(crate) fn warnings<'a>(groups: impl ExactSizeIterator<Item = (&'a GroupSpec,
         let mut found = shared_files(group, layout.count(), &lengths, &mut writers);
         found.extend(literal_placeholders(group, &lengths).take(MAX_WARNINGS));
         found.extend(unknown_names(group, &lengths).take(MAX_WARNINGS));
+        found.extend(shared_variables("VALUE", group.tasks.columns().into_iter().map(|(name, _)| name)));
+        found.extend(shared_variables("PROVISION", group.needs.provision.keys().map(String::as_str)));
         found.into_iter().map(move |text| if several { format!("group `{}`: {text}", group.name) } else { text })
     });
     found.take(MAX_WARNINGS).collect()
@@ -59,6 +61,19 @@ fn literal_placeholders(group: &GroupSpec, lengths: &Lengths) -> impl Iterator<I
         Some(format!("--setup keeps {found} as it is written, because it runs for a node and not for each task"))
     });
     variables.chain(setup)
+}
+
+/// Names that differ only in what the name of a variable cannot hold. The last in order gets the variable.
+fn shared_variables<'a>(kind: &str, names: impl Iterator<Item = &'a str>) -> impl Iterator<Item = String> {
+    let mut sharers = BTreeMap::<String, BTreeSet<&str>>::new();
+    names.for_each(|name| _ = sharers.entry(variable_name(kind, name)).or_default().insert(name));
+    sharers.into_iter().filter_map(|(variable, mut names)| {
+        let (last, first) = (excerpt(names.pop_last()?), excerpt(names.first()?));
+        Some(format!(
+            "`{first}` and `{last}` share the variable {variable}, which holds only `{last}`; rename one if the \
+             program reads it"
+        ))
+    })
 }
 
 /// Words in braces that look like a column or a name in the grid, and are none.
@@ -101,6 +116,9 @@ mod tests {
             ("RUN; env = { SEED = 'x{task:04}' }", "--env SEED keeps {task:04} as it is written"),
             ("command = ['x', '{sede}']; grid = 'seed=1,2'", "nearest known one is `seed`"),
             ("RUN; rows = [{ a = 1, b = 1 }, { a = 1, b = 2 }]; stdout = '/{a}'", "all 2 tasks append"),
+            ("RUN; rows = [{ 'a b' = 1, a_b = 2 }]", "`a b` and `a_b` share the variable ALLOT_VALUE_A_B"),
+            ("RUN; grid = ['lr=1', 'LR=2']", "ALLOT_VALUE_LR, which holds only `lr`"),
+            ("RUN; provision = ['v-x=1', 'v.x=2']", "share the variable ALLOT_PROVISION_V_X"),
             ("RUN; provision = 'v=1'; setup = 'get {job}'", "--setup keeps {job}"),
         ] {
             let found = warnings(keys);

@@ -32,7 +32,8 @@ impl Lines {
         for (line, number) in numbered.filter(|(line, _)| !line.trim().is_empty()) {
             if line.contains('\0') {
                 refuse!(
-                    "line {number} holds a NUL byte, which no program can take; save the list as UTF-8, one item to a line"
+                    "line {number} holds a NUL byte, which no program can take; add -0 if NUL bytes end the items, as \
+                     from find -print0, or else save the list as UTF-8"
                 );
             }
             if line.len() > MAX_LINE_BYTES {

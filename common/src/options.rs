@@ -39,7 +39,7 @@ pub trait Submitter {
 
     /// The text of an `--each-line` or `--each-row` file.
     fn read(&self, _path: &str) -> Result<String, Failure> {
-        refuse!("a file cannot be read from here; list the lines under `lines`, or the rows under `rows`")
+        refuse!("a file cannot be read from here; list the lines under `lines`, or the rows under `rows` or `csv`")
     }
 
     /// The job that `last` means.
@@ -103,6 +103,9 @@ pub struct GroupOptions {
     #[serde(deserialize_with = "tables")]
     #[cfg_attr(feature = "openapi", schema(value_type = Option<Vec<BTreeMap<String, crate::openapi::Scalar>>>))]
     pub rows: Option<Vec<BTreeMap<String, String>>>,
+    /// Or the text of such a file
+    #[arg(skip)]
+    pub csv: Option<String>,
     /// A task per combination, as in --grid lr=0.1,0.01 --grid seed=1,2,3; each {name} is replaced
     #[arg(long, value_name = "NAME=A,B", help_heading = "Tasks")]
     #[serde(deserialize_with = "axes")]
@@ -278,7 +281,7 @@ impl GroupOptions {
         if self.null && self.each_line.is_none() && self.lines.is_none() {
             refuse!("-0 needs --each-line");
         }
-        let ways = [&self.array, &self.frames, &self.each_line, &self.each_row].map(Option::is_some);
+        let ways = [&self.array, &self.frames, &self.each_line, &self.each_row, &self.csv].map(Option::is_some);
         if ways
             .iter()
             .chain(&[self.lines.is_some(), self.rows.is_some(), !self.grid.is_empty()])
@@ -291,6 +294,9 @@ impl GroupOptions {
         if let Some(path) = &self.each_row {
             let name = if path == "-" { "standard input" } else { path };
             return Rows::parse(&submitter.read(path)?).map(TaskSet::Rows).map_err(|failure| failure.at(name));
+        }
+        if let Some(text) = &self.csv {
+            return Rows::parse(text).map(TaskSet::Rows).map_err(|failure| failure.at("the table"));
         }
         if let Some(rows) = &self.rows {
             return Rows::of_tables(rows).map(TaskSet::Rows);

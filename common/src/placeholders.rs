@@ -117,6 +117,11 @@ pub(crate) fn check_own_name(name: &str) -> Result<(), Failure> {
     }
 }
 
+/// The variable that holds a task's value of this name, where `kind` is `VALUE` or `PROVISION`.
+pub fn variable_name(kind: &str, name: &str) -> String {
+    format!("ALLOT_{kind}_{}", name.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
+}
+
 /// The placeholders in a text that have a value.
 pub(crate) fn applying<'a>(text: &'a str, lengths: &Lengths) -> impl Iterator<Item = Placeholder<'a>> {
     find(text, lengths.literal_folder.as_deref()).filter(|placeholder| lengths.of_value(placeholder).is_some())

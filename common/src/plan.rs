@@ -151,6 +151,16 @@ impl Plan {
         })
     }
 
+    /// This job with an edit made to one group or to all, and the ids of those.
+    pub fn edited(&self, group: Option<String>, edit: &Edit) -> Result<(Self, Vec<u32>), Failure> {
+        let ids = Vec::from_iter(self.select(&Selection { group, tasks: None })?.into_iter().map(|(id, _)| id));
+        let mut plan = self.clone();
+        for id in ids.iter().map(|id| *id as usize) {
+            plan.groups[id] = Arc::new(self.groups[id].edited(edit)?);
+        }
+        Ok((plan, ids))
+    }
+
     /// What people call some of its groups, or other jobs.
     pub fn names(&self, upstreams: &[Upstream]) -> Vec<String> {
         let name = |upstream: &Upstream| match upstream {

@@ -1,6 +1,6 @@
 //! The table of an `--each-row` group, read from CSV or TSV as people and spreadsheets save it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 use csv::{ReaderBuilder, StringRecord, Trim};
 use serde::{Deserialize, Serialize};
@@ -24,6 +24,31 @@ pub struct Rows {
     pub(crate) cells: Lines,
 }
 
+/// Drops the spaces between a delimiter and an opening quote, which would otherwise be part of the value.
+fn tightened(text: &str, delimiter: u8) -> Cow<'_, str> {
+    let is_space = |byte: u8| byte != delimiter && matches!(byte, b' ' | b'\t');
+    if !text.contains(" \"") && (delimiter == b'\t' || !text.contains("\t\"")) {
+        return text.into();
+    }
+    let (mut tight, mut copied) = (String::with_capacity(text.len()), 0);
+    // Where the value began, as long as it has only spaces; and where a quote last closed.
+    let (mut start, mut is_quoted, mut closed) = (Some(0), false, None);
+    for (at, byte) in text.bytes().enumerate() {
+        match (byte, start) {
+            (b'"', _) if is_quoted => (is_quoted, closed) = (false, Some(at + 1)),
+            _ if is_quoted => {}
+            (b'"', Some(spaces)) => {
+                tight += &text[copied..spaces];
+                (copied, start, is_quoted) = (at, None, true);
+            }
+            (b'"', None) => is_quoted = closed == Some(at),
+            _ if byte == delimiter || byte == b'\n' => start = Some(at + 1),
+            _ => start = start.filter(|_| is_space(byte)),
+        }
+    }
+    (tight + &text[copied..]).into()
+}
+
 /// The records that are not blank, each with the number of its first line.
 fn records(text: &str, delimiter: u8) -> impl Iterator<Item = (u64, StringRecord)> {
     let mut reader = ReaderBuilder::new();
@@ -39,7 +64,8 @@ fn records(text: &str, delimiter: u8) -> impl Iterator<Item = (u64, StringRecord
 /// The one that cuts the header and the first row alike, and into the most columns.
 fn delimiter(text: &str) -> u8 {
     let score = |delimiter: &u8| {
-        let mut widths = records(text, *delimiter).map(|(_, record)| record.len());
+        let text = tightened(text, *delimiter);
+        let mut widths = records(&text, *delimiter).map(|(_, record)| record.len());
         let header = widths.next().unwrap_or(0);
         let next = Vec::from_iter(widths.take(20));
         // Below a title, tabs must not pass for part of a lone column.
@@ -67,6 +93,7 @@ impl Rows {
             }
             _ => delimiter(&text),
         };
+        let text = tightened(&text, delimiter);
         let mut records = records(&text, delimiter).filter(|(_, record)| !record.iter().eq([END]));
         let Some((header_line, header)) = records.next() else { refuse!("it is empty, so there is nothing to run") };
         if header.len() > MAX_COLUMNS {
@@ -152,6 +179,7 @@ mod tests {
             "id;note é\r007;\"a, \"\"b\"\"\rc\"\r2;\r",
             "sep=;\nid;note é\n007;\"a, \"\"b\"\"\nc\"\n2;\n",
             "\n\"id\"\t note é \n007\t\"a, \"\"b\"\"\nc\"\n\n 2\t\n",
+            "id, \"note é\"\n \"007\",\t \"a, \"\"b\"\"\nc\" \n2, \"\"\n",
             ",,,\n,id,note é,\n,007,\"a, \"\"b\"\"\nc\",\n,,,\n,2,,\n",
         ] {
             assert_eq!(Rows::parse(saved).unwrap(), clean, "{saved:?}");

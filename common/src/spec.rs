@@ -43,6 +43,21 @@ pub struct Arrangements {
     pub notify: Vec<String>,
 }
 
+impl Arrangements {
+    /// What to tell the submitter of a job whose time has passed, as by a wrong year or zone.
+    pub fn warning(&self, now_ms: u64) -> Option<String> {
+        let ago = match now_ms.saturating_sub(self.begin?.after(now_ms)) / 1000 {
+            // It may have been now when it was given.
+            ..10 => return None,
+            seconds @ ..120 => format!("{seconds} seconds"),
+            seconds @ ..7200 => format!("{} minutes", seconds / 60),
+            seconds @ ..172_800 => format!("{} hours", seconds / 3600),
+            seconds => format!("{} days", seconds / 86_400),
+        };
+        Some(format!("--begin is {ago} in the past, so it holds nothing back"))
+    }
+}
+
 /// Tasks that differ only in their index.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -52,7 +52,7 @@ named! {
         Failed = "failed",
         /// Cancelled by a user, or by --max-failures
         Cancelled = "cancelled",
-        /// A dependency failed, was cancelled or was skipped
+        /// A dependency did not end as it needs
         Skipped = "skipped",
         /// It failed, and a user wrote that off
         Waived = "waived",
@@ -68,7 +68,7 @@ named! {
         Running = "running",
         /// No further task starts until it is resumed
         Paused = "paused",
-        /// Every task succeeded or was waived
+        /// Every task succeeded, was waived, or was not needed
         Succeeded = "succeeded",
         /// It ended with failed or skipped tasks
         Failed = "failed",
@@ -231,6 +231,11 @@ impl Counts {
     /// All tasks.
     pub fn total(self) -> u32 {
         TaskState::ALL.iter().map(|state| self.of(*state)).sum()
+    }
+
+    /// Whether there are tasks, and each was skipped.
+    pub fn are_all_skipped(self) -> bool {
+        self.skipped > 0 && self.skipped == self.total()
     }
 
     /// Tasks that have not ended.

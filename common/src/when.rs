@@ -67,6 +67,13 @@ impl FromStr for When {
     type Err = Failure;
 
     fn from_str(text: &str) -> Result<Self, Failure> {
+        if is_ambiguous(text.trim()) {
+            let text = excerpt(text.trim());
+            refuse!(
+                "`{text}` is ambiguous: give a duration its unit, as in 90s, 2h or 7d, and write a time as 18:00 and a \
+                 date as 2031-05-17"
+            );
+        }
         match Self::read(text.trim(), &ZonedDateTime::now()) {
             Some(when) => Ok(when),
             None => refuse!(
@@ -75,6 +82,26 @@ impl FromStr for When {
                 excerpt(text)
             ),
         }
+    }
+}
+
+/// As durations, `2031` and `1800` would be seconds, and `12-25` days and hours.
+fn is_ambiguous(text: &str) -> bool {
+    let is_short_number = |part: &str| part.len() <= 2 && part.parse::<u8>().is_ok();
+    text.parse::<f64>().is_ok_and(|number| number > 0.0)
+        || text.split_once('-').is_some_and(|(first, second)| is_short_number(first) && is_short_number(second))
+}
+
+/// The start of a period of usage: a [`When`], or bare seconds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct UsageStart(pub When);
+
+impl FromStr for UsageStart {
+    type Err = Failure;
+
+    fn from_str(text: &str) -> Result<Self, Failure> {
+        if is_ambiguous(text.trim()) { text.parse().map(|span: Span| When::Away(span.ms)) } else { text.parse() }
+            .map(Self)
     }
 }
 
@@ -99,7 +126,7 @@ mod tests {
         let now = "2031-05-17T10:00:00Z".parse::<Timestamp>().unwrap().to_zoned_datetime(TimeZone::fixed(offset(2)));
         for (text, back, ahead) in [
             ("90m", "17T08:30", "17T11:30"),
-            ("1-12", "15T22:00", "18T22:00"),
+            ("1-12:00", "15T22:00", "18T22:00"),
             ("18:00", "16T16:00", "17T16:00"),
             ("9:30:00", "17T07:30", "18T07:30"),
             ("today", "16T22:00", "16T22:00"),
@@ -114,5 +141,13 @@ mod tests {
         for text in ["", "soon", "2031-05", "2031-02-30", "05/03/2031", "25:00", "-5m"] {
             assert_eq!(When::read(text, &now), None, "{text}");
         }
+    }
+
+    #[test]
+    fn what_could_be_a_year_a_time_or_a_day_is_no_duration() {
+        for text in ["2031", " 1800", "20310517", "18.30", "5", "12-25"] {
+            assert!(text.parse::<When>().unwrap_err().message.contains("ambiguous"), "{text}");
+        }
+        assert_eq!(("0".parse(), "3600".parse()), (Ok(When::Away(0)), Ok(UsageStart(When::Away(3_600_000)))));
     }
 }

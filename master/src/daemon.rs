@@ -27,7 +27,7 @@ use crate::{
     ring::{Ring, start::Vitals},
     service::Service,
     setup::Setup,
-    standby,
+    shelving, standby,
     store::{Store, database::is_lost, files, load, writer::StoreWriter},
     yacs,
 };
@@ -175,7 +175,8 @@ async fn serve(service: &Arc<Service>) {
         yacs,
         http::serve(service),
         notify::deliver(service),
-        retention::enforce(service)
+        retention::enforce(service),
+        shelving::keep_up(&service.ring)
     );
 }
 

@@ -15,6 +15,7 @@ mod retention;
 mod ring;
 mod service;
 mod setup;
+mod shelving;
 mod standby;
 mod store;
 mod worker_link;

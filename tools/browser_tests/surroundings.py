@@ -15,6 +15,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from cluster import until
+
 
 class Namespace:
     """A machine with a network of its own. It lasts as long as a process that waits for the test's end."""
@@ -31,15 +33,19 @@ class Namespace:
     def __exit__(self, *_: object) -> None:
         self.holder.communicate()
 
-    def ip(self, words: str) -> None:
-        subprocess.run([*self.prefix, "ip", *words.split()], check=True)
+    def ip(self, words: str) -> str:
+        return subprocess.check_output([*self.prefix, "ip", *words.split()], text=True)
 
     def connect(self, other: Self) -> str:
         """Lays a cable between the two, and gives this end's address."""
         self.ip(f"link add cable type veth peer name cable netns {other.holder.pid}")
         for number, end in enumerate((self, other), 1):
+            # Chromium drops its requests when the network changes, as it would when an IPv6 address appears.
+            end.ip("link set cable addrgenmode none")
             end.ip(f"address add 192.0.2.{number}/24 dev cable")
             end.ip("link set cable up")
+        # The kernel takes up to a second to pass the carrier on.
+        until(lambda: all("state UP" in end.ip("link show cable") for end in (self, other)))
         return "192.0.2.1"
 
     def launcher(self, program: str, folder: Path) -> Path:

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from playwright.sync_api import Page, expect
+from playwright.sync_api import Browser, Page, expect
 
 from cluster import Cluster
 
@@ -85,3 +85,24 @@ def test_a_job_that_is_held_or_begins_later_says_so(cluster: Cluster, page: Page
     expect(page.get_by_role("button", name="Resume")).to_be_visible()
     page.goto(cluster.url(f"/jobs/{cluster.run('submit', '--begin', '2099-06-15', '--', 'true')['job']}"))
     expect(page.get_by_role("region", name="Why it waits")).to_contain_text("2099")
+
+
+def test_a_begin_time_is_local(cluster: Cluster, browser: Browser) -> None:
+    job = cluster.submit(begin="2099-06-15T08:00Z", sleep=1)
+    with browser.new_context(timezone_id="Asia/Tokyo", locale="en-GB") as context:
+        page = context.new_page()
+        page.goto(cluster.link())
+        page.goto(cluster.url(f"/jobs/{job}"))
+        expect(page.get_by_role("region", name="Why it waits")).to_contain_text("17:00")
+
+
+def test_other_accounts_attempts_are_shown_without_their_tasks(cluster: Cluster, visitor: Page) -> None:
+    cluster.add_worker()
+    cluster.await_state(cluster.submit(name="theirs", limit="nuke", sleep=600), "running")
+    cluster.run("token", "create", "--account", "lighting", "--out", "lighting.access")
+    visitor.goto(cluster.link("--access", "lighting.access"))
+    for path in ("/nodes/node-1", "/accounts"):
+        visitor.goto(cluster.url(path))
+        row = visitor.get_by_role("row").filter(has_text="1 theirs")
+        expect(row.get_by_role("cell").nth(1)).to_have_text("\N{EN DASH}")
+        expect(visitor.get_by_role("main")).not_to_contain_text("null")

@@ -40,6 +40,8 @@ def test_a_task_that_is_being_stopped_says_so(cluster: Cluster, page: Page) -> N
     until((cluster.folder / "ready").exists)
     cluster.run("cancel", str(job))
     expect(page.locator("tbody .badge")).to_have_text("stopping")
+    expect(page.get_by_role("region", name="Task 0").locator(".card-head .badge")).to_have_text("stopping")
+    expect(page.get_by_role("link", name="Task 0: stopping")).to_be_visible()
     (cluster.folder / "go").touch()
 
 

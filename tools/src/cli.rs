@@ -1,11 +1,11 @@
 //! The command line: every command, its help, and the function that carries it out.
 
 use allot_common::wire::client::Steer;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand, error::ErrorKind};
 use serde_json::json;
 
 use crate::{
-    benchmark,
+    benchmark, brief_help,
     client::block_on,
     commands::{
         accounts, analyze, audit, backup, chaos, dashboard, demo, edit, generate, init, jobs, limits, logs, man, node,
@@ -179,6 +179,18 @@ enum Command {
 }
 
 impl Cli {
+    /// Reads the program's arguments, or ends it with help or an error.
+    pub(crate) fn read() -> Self {
+        Self::try_parse().unwrap_or_else(|error| {
+            if error.kind() == ErrorKind::DisplayHelp
+                && std::env::args_os().any(|word| word == "-h" || word == "--help")
+            {
+                brief_help::shortened(Self::command()).get_matches();
+            }
+            error.exit()
+        })
+    }
+
     pub(crate) fn run(self) -> Exit {
         let cx = &self.context;
         if cx.json && matches!(self.command, Command::Master(_) | Command::Worker(_)) {

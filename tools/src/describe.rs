@@ -14,9 +14,14 @@ pub(crate) fn local_time(moment: Moment) -> String {
     timestamp.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
 }
 
+/// Milliseconds since the Unix epoch.
+pub(crate) fn now_ms() -> u64 {
+    Timestamp::now().as_millisecond().max(0) as u64
+}
+
 /// The time from `start` to `end`, or to now.
 pub(crate) fn elapsed(start: Moment, end: Option<Moment>) -> String {
-    let end_ms = end.map_or_else(|| Timestamp::now().as_millisecond().max(0) as u64, |end| end.ms);
+    let end_ms = end.map_or_else(now_ms, |end| end.ms);
     match end_ms.saturating_sub(start.ms) {
         ms @ ..1000 => format!("{ms}ms"),
         ms @ ..60_000 => format!("{:.1}s", ms as f64 / 1000.0),

@@ -1,6 +1,7 @@
 //! `allot`: the daemons and every client command, in one program.
 
 mod benchmark;
+mod brief_help;
 mod children;
 mod cli;
 mod client;
@@ -15,10 +16,8 @@ mod unread_input;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
 fn main() -> ExitCode {
-    match cli::Cli::parse().run() {
+    match cli::Cli::read().run() {
         Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
         result => allot_common::net::program::finish(result),
     }

@@ -59,6 +59,9 @@ pub struct CellView {
     pub last_index: i64,
     /// How many are in each state.
     pub tasks: Counts,
+    /// How many of those that run have been told to end.
+    #[serde(default)]
+    pub stopping: u32,
 }
 
 /// Some tasks of one group, as a cancel, retry or waive names them.

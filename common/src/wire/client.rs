@@ -231,6 +231,16 @@ pub enum Steer {
     Edit(Option<String>, Edit),
 }
 
+impl Steer {
+    /// The tasks that it is about, if it can be about some.
+    pub fn selection(&self) -> Option<&Selection> {
+        match self {
+            Self::Cancel(selection) | Self::Retry { selection, .. } | Self::Waive(selection) => Some(selection),
+            Self::Pause | Self::Resume | Self::Priority(_) | Self::Edit(..) => None,
+        }
+    }
+}
+
 /// A change to a node.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum NodeAction {

@@ -3,7 +3,10 @@
 //! Jobs, checkpoints and attempts are the truth; task states are derived from them. The JSON form of the
 //! serializable types here is part of the store's format.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use allot_common::{
     config::PolicyName,
@@ -128,6 +131,9 @@ pub struct Checkpoint {
     /// A command that was still being carried out. Recovery does it again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sweep: Option<Box<Sweep>>,
+    /// The groups whose skipped tasks do not count against it.
+    #[serde(default)]
+    pub unneeded: Option<BTreeSet<u32>>,
 }
 
 /// A cancel, a retry or a waive.

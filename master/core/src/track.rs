@@ -36,6 +36,8 @@ pub enum Overall {
     Failing,
     Succeeded,
     Failed,
+    /// It was skipped, because the failure that it was to follow did not come.
+    Unneeded,
     /// It is no longer in the store, and holds nothing back.
     Forgotten,
 }

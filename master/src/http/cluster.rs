@@ -7,7 +7,7 @@ use allot_common::{
     refuse,
     selector::Selector,
     view::{AccountView, LimitView, NodeDetail, NodeView, Role, SpendingView, StatusView, UsageView},
-    when::When,
+    when::{UsageStart, When},
     wire::client::{NodeAction, Request, Response, UsageFilter, UsageKey},
 };
 use axum::{Extension, Json, extract::Path};
@@ -156,7 +156,7 @@ pub(super) struct Period {
     /// From when: a duration ago, a date or a time; 30 days before the end by default.
     #[param(value_type = Option<String>, example = "7d")]
     #[serde(default, deserialize_with = "optional_scalar")]
-    since: Option<When>,
+    since: Option<UsageStart>,
     /// Up to when; now by default.
     #[param(value_type = Option<String>, example = "1h")]
     #[serde(default, deserialize_with = "optional_scalar")]
@@ -184,7 +184,7 @@ pub(super) async fn list_usage(
         Response::Spending(rows) => Some(rows.into_iter().map(Used::Other).collect()),
         _ => None,
     };
-    let filter = UsageFilter { by: by.unwrap_or(UsageKey::Account), since, until };
+    let filter = UsageFilter { by: by.unwrap_or(UsageKey::Account), since: since.map(|start| start.0), until };
     Ok(Json(caller.list(Request::Usage(filter), rows).await?))
 }
 

@@ -37,16 +37,27 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        let bad = |message: String| Failure::bad_input(message).at("bad query");
-        let given: Vec<_> = pairs(&parts.uri).filter(|pair| pair.split_once('=').is_none_or(has_value)).collect();
-        if given.iter().any(|pair| pair.contains("%00")) {
-            return Err(bad("it holds a NUL byte".into()).into());
-        }
-        let uri = Uri::try_from(format!("/?{}", given.join("&"))).map_err(|error| bad(error.to_string()))?;
-        let query = axum::extract::Query::try_from_uri(&uri)
-            .map_err(|error| bad(error.source().unwrap_or(&error).to_string()))?;
-        Ok(Self(query.0))
+        read_query(pairs(&parts.uri)).map(Self)
     }
+}
+
+/// A query as two: the parameters of some names, and all others.
+pub(super) fn split_query<A: DeserializeOwned, B: DeserializeOwned>(uri: &Uri, names: &[&str]) -> Result<(A, B)> {
+    let (named, others): (Vec<_>, Vec<_>) =
+        pairs(uri).partition(|pair| pair.split('=').next().is_some_and(|name| names.contains(&name)));
+    Ok((read_query(named.into_iter())?, read_query(others.into_iter())?))
+}
+
+fn read_query<'a, T: DeserializeOwned>(pairs: impl Iterator<Item = &'a str>) -> Result<T> {
+    let bad = |message: String| Failure::bad_input(message).at("bad query");
+    let given: Vec<_> = pairs.filter(|pair| pair.split_once('=').is_none_or(has_value)).collect();
+    if given.iter().any(|pair| pair.contains("%00")) {
+        return Err(bad("it holds a NUL byte".into()).into());
+    }
+    let uri = Uri::try_from(format!("/?{}", given.join("&"))).map_err(|error| bad(error.to_string()))?;
+    let query =
+        axum::extract::Query::try_from_uri(&uri).map_err(|error| bad(error.source().unwrap_or(&error).to_string()))?;
+    Ok(query.0)
 }
 
 fn has_value((_, value): (&str, &str)) -> bool {

@@ -1,7 +1,7 @@
 //! Routes that submit, list, show, await and delete jobs.
 
 use allot_common::{
-    document::{from_json, optional_scalar},
+    document::from_json,
     failure::{Failure, FailureKind},
     ids::JobId,
     job_file,
@@ -11,7 +11,6 @@ use allot_common::{
     refuse,
     units::Span,
     view::{ArrangementsView, GroupView, JobView, WhyView},
-    when::When,
     wire::client::{JobFilter, Request, Response},
 };
 use axum::{
@@ -32,36 +31,15 @@ use super::{
     caller::{Caller, pick},
     error::Result,
     input::{self, Query},
+    picking::Filter,
 };
 
 const DEFAULT_WAIT: Span = Span::seconds(30);
 const MAX_WAIT: Span = Span::seconds(600);
 
 #[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub(super) struct JobsQuery {
-    /// Only these states, with commas between them.
-    #[param(example = "waiting,running")]
-    state: Option<String>,
-    /// Only this account's.
-    account: Option<String>,
-    /// Only those whose name holds this, in any case.
-    name: Option<String>,
-    /// Only those that the token of this name submitted.
-    user: Option<String>,
-    /// Only those that the caller's token submitted.
-    mine: Option<bool>,
-    /// Only those that have, or had, an attempt on this node.
-    node: Option<String>,
-    /// Only those submitted since: a duration ago, a date or a time, in the master's zone unless it names one.
-    #[param(value_type = Option<String>, example = "7d")]
-    #[serde(default, deserialize_with = "optional_scalar")]
-    since: Option<When>,
-    /// Only those submitted before.
-    #[param(value_type = Option<String>, example = "1h")]
-    #[serde(default, deserialize_with = "optional_scalar")]
-    until: Option<When>,
+pub(super) struct Paging {
     /// Only those with a lower id.
     before: Option<u64>,
     /// At most this many; 1000 by default.
@@ -70,27 +48,13 @@ pub(super) struct JobsQuery {
 }
 
 /// List jobs, newest first
-#[utoipa::path(get, path = "/api/v1/jobs", params(JobsQuery), responses(
+#[utoipa::path(get, path = "/api/v1/jobs", params(Filter, Paging), responses(
     (status = OK, description = "A page", body = [JobView], headers(("Link" = String, description = "The next page"))),
 ))]
-pub(super) async fn list_jobs(
-    Extension(caller): Extension<Caller>,
-    uri: Uri,
-    Query(query): Query<JobsQuery>,
-) -> Result<impl IntoResponse> {
-    let size = input::page_size(query.limit)?;
-    let filter = JobFilter {
-        states: input::states(query.state.as_deref())?,
-        account: query.account,
-        name: query.name,
-        user: query.user,
-        mine: query.mine.unwrap_or(false),
-        node: query.node,
-        since: query.since,
-        until: query.until,
-        before: query.before.map(JobId),
-        limit: Some(size + 1),
-    };
+pub(super) async fn list_jobs(Extension(caller): Extension<Caller>, uri: Uri) -> Result<impl IntoResponse> {
+    let (paging, filter): (Paging, Filter) = input::split_query(&uri, &["before", "limit"])?;
+    let size = input::page_size(paging.limit)?;
+    let filter = JobFilter { before: paging.before.map(JobId), limit: Some(size + 1), ..filter.checked()? };
     let jobs = caller.list(Request::Jobs(filter), pick!(Jobs)).await?;
     Ok(input::page(&uri, jobs, size, "before", |last| last.id.0))
 }

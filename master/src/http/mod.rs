@@ -10,6 +10,7 @@ mod input;
 mod jobs;
 mod logs;
 mod metrics;
+mod picking;
 mod routes;
 mod several;
 mod sign_in;

@@ -1,14 +1,11 @@
 //! The route that makes one change to several jobs.
 
 use allot_common::{
-    document::optional_scalar,
     ids::JobId,
-    openapi::Scalar,
     plan::Selection,
     refuse,
     view::SteeredView,
-    when::When,
-    wire::client::{JobFilter, Request, Steer, SteerMany},
+    wire::client::{Request, Steer, SteerMany},
 };
 use axum::{Extension, Json};
 use serde::Deserialize;
@@ -17,7 +14,8 @@ use utoipa::ToSchema;
 use super::{
     caller::{Caller, pick},
     error::Result,
-    input::{self, Object},
+    input::Object,
+    picking::{Filter, with_selection},
 };
 
 /// Each is the command of that name.
@@ -32,48 +30,24 @@ enum Action {
     Forget,
 }
 
-/// The filters of `GET /api/v1/jobs`.
-#[derive(Default, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
-struct Filter {
-    state: Option<String>,
-    account: Option<String>,
-    name: Option<String>,
-    user: Option<String>,
-    mine: bool,
-    node: Option<String>,
-    #[serde(deserialize_with = "optional_scalar")]
-    #[schema(value_type = Option<Scalar>)]
-    since: Option<When>,
-    #[serde(deserialize_with = "optional_scalar")]
-    #[schema(value_type = Option<Scalar>)]
-    until: Option<When>,
-}
-
-/// A change, and either `jobs` or a `filter` that is not empty.
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct SeveralBody {
-    action: Action,
-    #[serde(default)]
-    jobs: Vec<JobId>,
-    /// It takes only jobs that the token may steer, and that the action could concern.
-    #[serde(default)]
-    filter: Filter,
-    /// Only tell which jobs are meant.
-    #[serde(default)]
-    dry_run: bool,
-    /// For `priority`: the new one.
-    priority: Option<i32>,
-    /// For `cancel` and `retry`: only this group.
-    group: Option<String>,
-    /// For those too: only these indices.
-    #[serde(default, deserialize_with = "optional_scalar")]
-    #[schema(value_type = Option<Scalar>)]
-    tasks: Option<String>,
-    /// For `retry`: also those that succeeded or were waived.
-    #[serde(default)]
-    succeeded: bool,
+with_selection! {
+    /// A change, and either `jobs` or a `filter` that is not empty.
+    SeveralBody {
+        action: Action,
+        #[serde(default)]
+        jobs: Vec<JobId>,
+        /// It takes only jobs that the token may steer, and that the action could concern.
+        #[serde(default)]
+        filter: Filter,
+        /// Only tell which jobs are meant.
+        #[serde(default)]
+        dry_run: bool,
+        /// For `priority`: the new one.
+        priority: Option<i32>,
+        /// For `retry`: also those that succeeded or were waived.
+        #[serde(default)]
+        succeeded: bool,
+    }
 }
 
 /// Cancel, pause, resume, retry, prioritize or forget several jobs
@@ -84,8 +58,8 @@ pub(super) async fn steer_jobs(
     Extension(caller): Extension<Caller>,
     Object(body): Object<SeveralBody>,
 ) -> Result<Json<Vec<SteeredView>>> {
-    let SeveralBody { action, jobs, filter, dry_run, priority, group, tasks, succeeded } = body;
-    let selection = Selection { group, tasks };
+    let selection = body.selection();
+    let SeveralBody { action, jobs, filter, dry_run, priority, succeeded, .. } = body;
     let steer = match (action, priority, selection == Selection::default(), succeeded) {
         (Action::Cancel, None, _, false) => Some(Steer::Cancel(selection)),
         (Action::Retry, None, ..) => Some(Steer::Retry { selection, succeeded }),
@@ -98,9 +72,7 @@ pub(super) async fn steer_jobs(
              retry, and `succeeded` for retry"
         ),
     };
-    let Filter { state, account, name, user, mine, node, since, until } = filter;
-    let states = input::states(state.as_deref())?;
-    let filter = JobFilter { states, account, name, user, mine, node, since, until, before: None, limit: None };
+    let filter = filter.checked()?;
     let steered =
         caller.list(Request::SteerMany(SteerMany { jobs, filter, steer, dry_run }), pick!(SteeredMany)).await?;
     Ok(Json(steered.into_iter().map(|(view, _)| view).collect()))

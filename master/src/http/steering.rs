@@ -15,7 +15,7 @@ use axum::{Extension, Json, extract::Path};
 use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::{IntoResponses, ToSchema};
 
-use super::{caller::Caller, error::Result, input::Object};
+use super::{caller::Caller, error::Result, input::Object, picking::with_selection};
 
 /// The change is committed.
 #[derive(Serialize, IntoResponses)]
@@ -32,27 +32,22 @@ async fn steer(caller: Caller, id: u64, steer: Steer) -> SteeringReply {
     Ok(Json(caller.ask(Request::Steer(JobId(id), steer), steered).await?))
 }
 
-/// Some of a job's tasks; all of them by default.
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Tasks {
-    /// Only this group.
-    group: Option<String>,
-    /// Only these indices, such as `7` or `"1-10,15"`.
-    #[serde(default, deserialize_with = "optional_scalar")]
-    #[schema(value_type = Option<Scalar>)]
-    tasks: Option<String>,
-    /// Whether a retry also takes those that succeeded or were waived.
-    #[serde(default)]
-    succeeded: bool,
+with_selection! {
+    /// Some of a job's tasks; all of them by default.
+    Tasks {
+        /// Whether a retry also takes those that succeeded or were waived.
+        #[serde(default)]
+        succeeded: bool,
+    }
 }
 
 impl Tasks {
-    fn selection(self) -> Result<Selection> {
+    /// For a change that is no retry.
+    fn plain(self) -> Result<Selection> {
         if self.succeeded {
             refuse!("`succeeded` applies only to a retry");
         }
-        Ok(Selection { group: self.group, tasks: self.tasks })
+        Ok(self.selection())
     }
 }
 
@@ -63,7 +58,7 @@ pub(super) async fn cancel(
     Path(id): Path<u64>,
     body: Object<Tasks>,
 ) -> SteeringReply {
-    steer(caller, id, Steer::Cancel(body.0.selection()?)).await
+    steer(caller, id, Steer::Cancel(body.0.plain()?)).await
 }
 
 /// Run failed and cancelled tasks again, and then what was skipped because of them
@@ -73,8 +68,7 @@ pub(super) async fn retry(
     Path(id): Path<u64>,
     body: Object<Tasks>,
 ) -> SteeringReply {
-    let Tasks { group, tasks, succeeded } = body.0;
-    steer(caller, id, Steer::Retry { selection: Selection { group, tasks }, succeeded }).await
+    steer(caller, id, Steer::Retry { selection: body.0.selection(), succeeded: body.0.succeeded }).await
 }
 
 /// Write failed tasks off, so that their dependents run
@@ -84,7 +78,7 @@ pub(super) async fn waive(
     Path(id): Path<u64>,
     body: Object<Tasks>,
 ) -> SteeringReply {
-    steer(caller, id, Steer::Waive(body.0.selection()?)).await
+    steer(caller, id, Steer::Waive(body.0.plain()?)).await
 }
 
 /// Start no further tasks of a job

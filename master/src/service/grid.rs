@@ -1,11 +1,13 @@
 //! A group's task states in a bounded number of cells, however many tasks it has.
 
+use std::collections::BTreeSet;
+
 use allot_common::{
     failure::Failure,
     ids::JobId,
     plan::Selection,
     refuse,
-    states::Counts,
+    states::{Counts, Phase},
     view::{CellView, GridView},
     wire::client::{GridFilter, Response},
 };
@@ -31,15 +33,24 @@ impl Service {
         let to = filter.to.map_or(total, |to| to.min(total));
         let from = filter.from.min(to);
         let size = (to - from).div_ceil(filter.cells).max(1);
+        let stopping = self.stopping(id, group_id.unwrap_or(0) as u32);
         let cell = |position: u32| {
             let (end, mut tasks) = ((position + size).min(to), Counts::default());
             for (stretch, state) in states.overlapping(position..end) {
                 *tasks.of_mut(*state) += stretch.end.min(end) - stretch.start.max(position);
             }
             let (first_index, last_index) = (group.layout.index(position), group.layout.index(end - 1));
-            CellView { position, count: end - position, first_index, last_index, tasks }
+            let stopping = tasks.running.min(stopping.range(position..end).count() as u32);
+            CellView { position, count: end - position, first_index, last_index, tasks, stopping }
         };
         let cells = (from..to).step_by(size as usize).map(cell).collect();
         Ok(Response::Grid(GridView { group: group.spec.name.clone(), total, from, to, cells }))
+    }
+
+    /// The positions of a group's tasks whose workers are stopping them.
+    fn stopping(&self, job: JobId, group_id: u32) -> BTreeSet<u32> {
+        let readings = self.ring.board.readings.lock();
+        let found = readings.iter().filter(|(id, it)| (id.job, id.group, it.phase) == (job, group_id, Phase::Stopping));
+        found.map(|(id, _)| id.position).collect()
     }
 }

@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use allot_common::{
     failure::{Failure, FailureKind},
     ids::JobId,
-    limits::MAX_SEARCH_BYTES,
+    limits::{MAX_NAME_BYTES, MAX_SEARCH_BYTES},
     plan::Selection,
     refuse,
     states::Counts,
@@ -42,7 +42,7 @@ impl Service {
 
     pub(super) async fn last_job(&self, who: &Principal) -> Result<JobView, Failure> {
         let token = who.token.clone();
-        let newest = self.ring.store.read(move |db| listings::last_job_of(db, &token)).await?;
+        let newest = self.ring.store.read(move |db| search::last_job_of(db, &token)).await?;
         let none = || {
             let name = &who.token.name;
             let message = format!("there is no last job: this token, `{name}`, has submitted none; give a job's id");
@@ -58,6 +58,7 @@ impl Service {
         sink: &mut impl Sink,
     ) -> Result<(), Failure> {
         let filter = Arc::new(checked(who, filter)?);
+        self.check_user(who, &filter).await?;
         let submitted_ms = period(filter.since, filter.until, date_ms())?;
         let (mut next, mut left) =
             (Some(filter.before.map_or(u64::MAX, |job| job.0)), filter.limit.unwrap_or(u32::MAX));
@@ -159,6 +160,9 @@ fn checked(who: &Principal, mut filter: JobFilter) -> Result<JobFilter, Failure>
         // An empty one is most likely an unset shell variable, and would match every name.
         if text.is_empty() || text.contains('\0') {
             refuse!("the {what} to look for is empty, or holds a NUL byte");
+        }
+        if text.len() > MAX_NAME_BYTES {
+            refuse!("the {what} to look for is past the limit of 1 KiB");
         }
     }
     if filter.name.as_ref().is_some_and(|name| name.len() > MAX_SEARCH_BYTES) {

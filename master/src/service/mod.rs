@@ -8,6 +8,7 @@ mod jobs;
 mod keys;
 mod last_lines;
 mod logs;
+mod misspellings;
 mod ranges;
 mod rights;
 mod several;
@@ -154,12 +155,7 @@ impl Service {
 
     /// Has the ring change something, and records who did.
     async fn change(&self, by: &str, job: Option<JobId>, action: String, command: Command) -> Result<Answer, Failure> {
-        match &command {
-            Command::Steer(_, steer) if matches!(**steer, Steer::Edit(..) | Steer::Retry { .. }) => {
-                self.check_writable()?
-            }
-            _ => self.check_commits()?,
-        }
+        self.check_store(if let Command::Steer(_, steer) = &command { Some(steer) } else { None })?;
         let answer = self.ring.ask(command).await?;
         self.audit(by, job, action).await?;
         Ok(answer)
@@ -173,6 +169,14 @@ impl Service {
             action,
         }));
         self.ring.committed().await
+    }
+
+    /// Refuses a change that the store cannot take now.
+    fn check_store(&self, steer: Option<&Steer>) -> Result<(), Failure> {
+        match steer {
+            Some(Steer::Edit(..) | Steer::Retry { .. }) => self.check_writable(),
+            _ => self.check_commits(),
+        }
     }
 
     /// Refuses what would make the store grow, while it is full or failing.

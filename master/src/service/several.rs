@@ -4,15 +4,20 @@ use allot_common::{
     failure::{Failure, FailureKind},
     ids::JobId,
     limits::MAX_STEERED_JOBS,
+    plan::Selection,
     refuse,
     states::JobState,
     view::{JobView, Role, SteeredView},
     wire::client::{JobFilter, Response, Steer, SteerMany},
 };
+use allot_core::root::{Command, no_such_job};
 use futures_util::future::join_all;
 
 use super::{Service, Sink, rights::check_owner};
-use crate::credentials::Principal;
+use crate::{
+    credentials::Principal,
+    store::{database::Database, load},
+};
 
 /// This many changes share their commits.
 const BATCH: usize = 200;
@@ -80,6 +85,7 @@ impl Service {
         if filter.states.is_empty() && !matches!(steer, None | Some(Steer::Retry { .. } | Steer::Waive(_))) {
             filter.states = JobState::ALL.iter().copied().filter(|state| !state.is_finished()).collect();
         }
+        self.check_account(&filter).await?;
         let mut matches = Matches(steer, Vec::new());
         self.list_jobs(who, filter, &mut matches).await?;
         Ok(matches.1)
@@ -96,13 +102,35 @@ impl Service {
         let (name, state) = job.as_ref().ok().map(|job| (job.name.clone(), job.state)).unzip();
         let result = match (job.and_then(|job| check_owner(who, &job)), steer) {
             (Err(failure), _) => Err(failure),
-            _ if dry_run => Ok(None),
+            _ if dry_run => self.vet_change(id, steer).await.map(|()| None),
             (_, Some(steer)) => self.steer(&who.token.name, id, steer.clone()).await.map(Some),
             (_, None) => self.forget(&who.token.name, id).await.map(|()| None),
         };
         let tasks = result.as_ref().ok().copied().flatten();
         let (error, kind) = result.err().map(|failure| (failure.message, failure.kind)).unzip();
         (SteeredView { job: id, name, state, tasks, error }, kind)
+    }
+
+    /// Refuses what the change itself, or else forgetting, would refuse.
+    async fn vet_change(&self, id: JobId, steer: Option<&Steer>) -> Result<(), Failure> {
+        self.check_store(steer)?;
+        let Some(steer) = steer else { return self.ring.ask(Command::VetForget(id)).await.map(drop) };
+        if steer.selection().is_none_or(|selection| *selection == Selection::default())
+            && !matches!(steer, Steer::Edit(..))
+        {
+            return Ok(());
+        }
+        let steer = steer.clone();
+        let check = move |db: &mut dyn Database| {
+            let plan = load::plan(db, id)?.ok_or_else(|| no_such_job(id))?;
+            steer.selection().map(|selection| plan.select(selection)).transpose()?;
+            if let Steer::Edit(group, edit) = steer {
+                plan.check_edit(group.as_deref(), &edit)?;
+                plan.edited(group, &edit)?;
+            }
+            Ok(())
+        };
+        self.ring.store.read(check).await
     }
 }
 

@@ -32,6 +32,8 @@ type GroupId = (JobId, u32);
 /// What is known of a job.
 enum Known {
     Sound,
+    /// It was skipped as a whole, because all went well.
+    Unneeded,
     Forgotten,
     /// It has broken tasks, but is another account's, or one too many to read.
     Broken,
@@ -61,7 +63,13 @@ impl Service {
             let known = match self.job(job).await {
                 Err(failure) if failure.kind == FailureKind::NotFound => Known::Forgotten,
                 Err(failure) => return Err(failure),
-                Ok(other) if job != id && other.state == JobState::Succeeded => Known::Sound,
+                Ok(other) if job != id && other.state == JobState::Succeeded => {
+                    if other.tasks.are_all_skipped() {
+                        Known::Unneeded
+                    } else {
+                        Known::Sound
+                    }
+                }
                 Ok(other) if BROKEN.iter().all(|state| other.tasks.of(*state) == 0) => Known::Sound,
                 Ok(other) if other.account != view.account || read == MOST_JOBS_READ => Known::Broken,
                 Ok(other) => {
@@ -147,18 +155,33 @@ impl Inquiry {
             let upstreams = whole.chain(group.spec.after_each.iter().map(|upstream| (*upstream, only)));
             upstreams.flat_map(|(upstream, only)| self.causes_in(job, upstream, only)).take(NAMED).collect::<Vec<_>>()
         };
-        let succeeded = group.spec.after_failure.iter().filter_map(|upstream| {
-            let name = match upstream {
-                Upstream::Job(other) if matches!(self.jobs.get(other), Some(Known::Sound)) => format!("job {other}"),
-                Upstream::Group(other) if !broken.contains_key(other) => {
-                    format!("group {}", plan.groups[*other as usize].spec.name)
+        let unfailed = |upstream: &Upstream, were_skipped: bool| {
+            let (name, is_skipped) = match upstream {
+                Upstream::Job(other) => match self.jobs.get(other)? {
+                    Known::Sound => (format!("job {other}"), false),
+                    Known::Unneeded => (format!("job {other}"), true),
+                    _ => return None,
+                },
+                Upstream::Group(other) => {
+                    let name = format!("group {}", plan.groups[*other as usize].spec.name);
+                    match broken.get(other) {
+                        None => (name, false),
+                        Some([failed, cancelled, _]) if failed.is_empty() && cancelled.is_empty() => (name, true),
+                        Some(_) => return None,
+                    }
                 }
-                _ => return None,
             };
-            Some(Cause { words: format!("{name} succeeded, and they were to run only if it did not"), skipped: None })
-        });
-        let causes = Vec::from_iter(succeeded.chain(search(true)).take(NAMED));
-        if causes.is_empty() { search(false) } else { causes }
+            let words = match is_skipped {
+                true => format!("{name} was not needed, and they were to run only if it failed"),
+                false => format!("{name} succeeded, and they were to run only if it did not"),
+            };
+            (is_skipped == were_skipped).then_some(Cause { words, skipped: None })
+        };
+        let unfailed = |were_skipped| group.spec.after_failure.iter().filter_map(move |it| unfailed(it, were_skipped));
+        let causes = Vec::from_iter(unfailed(false).chain(search(true)).take(NAMED));
+        let causes = if causes.is_empty() { search(false) } else { causes };
+        // A skipped group may also have missed its turn, which is a failure. Then there is another cause.
+        if causes.is_empty() { unfailed(true).take(NAMED).collect() } else { causes }
     }
 
     /// The broken tasks of an upstream; with `only`, those of them that are counterparts of some tasks.
@@ -172,6 +195,7 @@ impl Inquiry {
             None | Some(Known::Sound) => return Vec::new(),
             Some(Known::Forgotten) if only.is_some() => return Vec::new(),
             Some(Known::Forgotten) => return plainly(format!("they waited for job {job}, which has been forgotten")),
+            Some(Known::Unneeded) => return plainly(format!("job {job} was not needed")),
             Some(Known::Broken) => return plainly(format!("job {job} did not succeed")),
             Some(Known::Read(plan, broken)) => (plan, broken),
         };

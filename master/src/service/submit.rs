@@ -19,7 +19,10 @@ use allot_core::{
 };
 
 use super::{Service, unexpected};
-use crate::store::{database::Database, listings};
+use crate::{
+    clock::date_ms,
+    store::{database::Database, listings},
+};
 
 impl Service {
     pub(crate) async fn submit(
@@ -102,6 +105,7 @@ fn checked_plan(db: &mut dyn Database, spec: JobSpec) -> anyhow::Result<(Arc<Pla
     for upstream in plan.upstream_jobs() {
         listings::job(db, upstream)?.ok_or_else(|| no_such_job(upstream))?;
     }
-    let warnings = plan.warnings();
+    let mut warnings = plan.warnings();
+    warnings.extend(plan.arrangements.warning(date_ms()));
     Ok((Arc::new(plan), warnings))
 }

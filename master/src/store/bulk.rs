@@ -15,16 +15,21 @@ pub(crate) struct Bulk {
 impl Bulk {
     pub(super) fn insert(table: &str, columns: &[impl ToString]) -> Self {
         let columns = Vec::from_iter(columns.iter().map(ToString::to_string));
-        let values = Vec::from_iter((1..=columns.len()).map(|at| format!("${at}"))).join(", ");
-        let for_one_row = format!("INSERT INTO {table} ({}) VALUES ({values})", columns.join(", "));
-        Self { table: table.into(), keys: Vec::new(), columns, numbered: for_one_row.replace('$', "?"), for_one_row }
+        let sql = |mark: char| {
+            let values = Vec::from_iter((1..=columns.len()).map(|at| format!("{mark}{at}")));
+            format!("INSERT INTO {table} ({}) VALUES ({})", columns.join(", "), values.join(", "))
+        };
+        Self { table: table.into(), keys: Vec::new(), for_one_row: sql('$'), numbered: sql('?'), columns }
     }
 
     pub(super) fn update(table: &str, keys: &[&str], columns: &[&str]) -> Self {
-        let all = Vec::from_iter(keys.iter().chain(columns).zip(1..).map(|(name, at)| format!("{name} = ${at}")));
-        let (tests, changes) = all.split_at(keys.len());
-        let for_one_row = format!("UPDATE {table} SET {} WHERE {}", changes.join(", "), tests.join(" AND "));
+        let sql = |mark: char| {
+            let all =
+                Vec::from_iter(keys.iter().chain(columns).zip(1..).map(|(name, at)| format!("{name} = {mark}{at}")));
+            let (tests, changes) = all.split_at(keys.len());
+            format!("UPDATE {table} SET {} WHERE {}", changes.join(", "), tests.join(" AND "))
+        };
         let [keys, columns] = [keys, columns].map(|names| names.iter().map(ToString::to_string).collect());
-        Self { table: table.into(), keys, columns, numbered: for_one_row.replace('$', "?"), for_one_row }
+        Self { table: table.into(), keys, columns, for_one_row: sql('$'), numbered: sql('?') }
     }
 }

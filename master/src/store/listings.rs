@@ -18,7 +18,6 @@ use anyhow::{Context, Result};
 use super::{
     database::{Database, Row, params},
     load::{job_ids, outcome},
-    tokens::StoredToken,
 };
 
 pub(super) const JOB: &str =
@@ -41,17 +40,6 @@ pub(super) fn job_view(row: Row) -> Result<JobView> {
         finished_at: row.optional(7, moment)?,
         tasks: row.json(8)?,
     })
-}
-
-/// The newest job that a token submitted. One that is older than the token came from a revoked namesake, if there
-/// was any; otherwise the clock has been set back.
-pub(crate) fn last_job_of(db: &mut dyn Database, token: &StoredToken) -> Result<Option<JobId>> {
-    let sql = format!("{JOB} WHERE submitted_by = $1 ORDER BY id DESC LIMIT 1");
-    let Some(job) = db.first(&sql, params![token.name.as_str()], job_view)? else { return Ok(None) };
-    let (revoked, action) = ("SELECT 1 FROM audit WHERE action = $1 LIMIT 1", format!("token revoke {}", token.name));
-    let inherited =
-        job.submitted_at.ms < token.created_ms && db.first(revoked, params![action.as_str()], |_| Ok(()))?.is_some();
-    Ok((!inherited).then_some(job.id))
 }
 
 pub(crate) fn job_with_key(db: &mut dyn Database, account: &str, key: &str) -> Result<Option<JobId>> {

@@ -17,6 +17,8 @@ mod reserve;
 pub(crate) mod salvage;
 pub(crate) mod schema;
 pub(crate) mod search;
+pub(crate) mod shelves;
+pub(crate) mod spending;
 mod sqlite;
 #[cfg(test)]
 mod tests;

@@ -1,9 +1,11 @@
-//! Finding jobs. Each search walks one table backwards by its key, and stops when its page is full.
+//! Finding jobs. A search goes backwards by id, passes over the shelves that cannot match, and stops when its page is
+//! full.
 
 use std::{collections::BTreeSet, ops::Range};
 
 use allot_common::{
     failure::{Failure, FailureKind},
+    ids::JobId,
     states::JobState,
     text::{excerpt, suggestion},
     view::JobView,
@@ -15,11 +17,47 @@ use super::{
     database::{Database, Value, params},
     listings::{JOB, job_view},
     load,
+    shelves::{self, SHELF},
+    tokens::StoredToken,
 };
 
-/// How many of a node's jobs are held against the other filters at a time.
-const WINDOW: u32 = 1000;
-const ON_NODE: &str = "FROM attempts WHERE job < $1 AND node = $2";
+/// How many shelves are held against a search at a time.
+const WINDOW: u64 = 32;
+
+/// Conditions in SQL. `$1` and `$2` are left for a range of ids.
+#[derive(Default)]
+struct Conditions<'a> {
+    tests: Vec<String>,
+    values: Vec<Value<'a>>,
+}
+
+impl<'a> Conditions<'a> {
+    fn bind(&mut self, value: impl Into<Value<'a>>) -> String {
+        self.values.push(value.into());
+        format!("${}", self.values.len() + 2)
+    }
+
+    fn add(&mut self, value: impl Into<Value<'a>>, test: impl FnOnce(String) -> String) {
+        let value = self.bind(value);
+        self.tests.push(test(value));
+    }
+
+    fn add_any(&mut self, tests: impl Iterator<Item = String>) {
+        let tests = Vec::from_iter(BTreeSet::from_iter(tests));
+        self.tests.extend((!tests.is_empty()).then(|| format!("({})", tests.join(" OR "))));
+    }
+
+    fn add_name(&mut self, column: &str, (folds, pattern): &'a NamePattern) {
+        let name = folds.iter().fold(format!("lower({column})"), |name, (upper, lower)| {
+            format!("replace({name}, {}, {})", self.bind(upper), self.bind(lower))
+        });
+        self.add(pattern, |pattern| format!("{name} LIKE {pattern} ESCAPE '!'"));
+    }
+
+    fn parameters(&self, ids: Range<u64>) -> Vec<Value<'a>> {
+        [&[ids.start.into(), ids.end.into()], &self.values[..]].concat()
+    }
+}
 
 /// Up to `limit` jobs below an id that may match, newest first and as of their last checkpoints, and the id below
 /// which there may be more.
@@ -27,55 +65,108 @@ pub(crate) fn jobs(
     db: &mut dyn Database,
     filter: &JobFilter,
     submitted_ms: Range<u64>,
-    before: u64,
+    mut before: u64,
     limit: u32,
 ) -> Result<(Vec<JobView>, Option<u64>)> {
-    let (folds, pattern) = filter.name.as_deref().map(name_pattern).unzip();
-    let (mut values, mut tests, mut window_end) = (vec![Value::from(before)], vec!["id < $1".to_string()], None);
-    if let Some(name) = &filter.node {
-        let node = node_id(db, name)?;
-        let sql = format!("SELECT DISTINCT job {ON_NODE} ORDER BY job DESC LIMIT {WINDOW}");
-        let window: Vec<u64> = db.all(&sql, params![before, node], |row| row.integer(0))?;
-        let (Some(newest), Some(oldest)) = (window.first(), window.last()) else { return Ok(Default::default()) };
-        window_end = (window.len() == WINDOW as usize).then_some(*oldest);
-        values = vec![(newest + 1).into(), node.into(), (*oldest).into()];
-        tests = vec![format!("id IN (SELECT job {ON_NODE} AND job >= $3)")];
-    }
-    let mut bind = |value| {
-        values.push(value);
-        format!("${}", values.len())
-    };
-    for (column, wanted) in [("account", &filter.account), ("submitted_by", &filter.user)] {
-        tests.extend(wanted.as_ref().map(|wanted| format!("{column} = {}", bind(wanted.into()))));
-    }
+    let (name, node) =
+        (filter.name.as_deref().map(name_pattern), filter.node.as_deref().map(|name| node_id(db, name)).transpose()?);
+    let (mut job, mut shelf) = (Conditions::default(), Conditions::default());
+    // Cheap tests come first.
     if submitted_ms != (0..u64::MAX) {
-        tests.push(format!("submitted_at >= {}", bind(submitted_ms.start.into())));
-        tests.push(format!("submitted_at < {}", bind(submitted_ms.end.into())));
-    }
-    if let Some((folds, pattern)) = folds.as_ref().zip(pattern.as_ref()) {
-        let name = folds.iter().fold("lower(name)".into(), |name: String, (upper, lower)| {
-            format!("replace({name}, {}, {})", bind(upper.into()), bind(lower.into()))
-        });
-        tests.push(format!("{name} LIKE {} ESCAPE '!'", bind(pattern.into())));
+        job.add(submitted_ms.start, |start| format!("submitted_at >= {start}"));
+        job.add(submitted_ms.end, |end| format!("submitted_at < {end}"));
+        shelf.add(submitted_ms.start, |start| format!("last_submit >= {start}"));
+        shelf.add(submitted_ms.end, |end| format!("first_submit < {end}"));
     }
     // The row of an unfinished job does not say which of the unfinished states it is in.
-    let test = |state: &JobState| {
+    let is_in = |state: &JobState| {
         if state.is_finished() { format!("state = '{state}'") } else { "finished_at IS NULL".into() }
     };
-    let states = Vec::from_iter(filter.states.iter().map(test).collect::<BTreeSet<_>>());
-    tests.extend((!states.is_empty()).then(|| format!("({})", states.join(" OR "))));
-    let sql = format!("{JOB} WHERE {} ORDER BY id DESC LIMIT {}", tests.join(" AND "), bind(limit.into()));
-    let found = db.all(&sql, &values, job_view)?;
-    let page_end = found.last().filter(|_| found.len() == limit as usize).map(|last| last.id.0);
-    Ok((found, page_end.or(window_end)))
+    job.add_any(filter.states.iter().map(is_in));
+    shelf.add_any(filter.states.iter().map(|state| format!("states LIKE '%{state}%'")));
+    let node_text = node.map(|node| node.to_string());
+    let lines =
+        [&filter.account, &filter.user, &node_text].map(|it| it.as_ref().map(|it| format!("%\n{}\n%", escaped(it))));
+    for (column, line) in ["accounts", "users", "nodes"].into_iter().zip(&lines) {
+        line.iter().for_each(|line| shelf.add(line, |line| format!("{column} LIKE {line} ESCAPE '!'")));
+    }
+    for (column, wanted) in [("account", &filter.account), ("submitted_by", &filter.user)] {
+        wanted.iter().for_each(|wanted| job.add(wanted, |wanted| format!("{column} = {wanted}")));
+    }
+    if let Some(name) = &name {
+        job.add_name("name", name);
+        shelf.add_name("names", name);
+    }
+    if let Some(node) = node {
+        job.add(node, |node| {
+            format!("id IN (SELECT job FROM attempts WHERE job >= $1 AND job < $2 AND node = {node})")
+        });
+    }
+
+    let mut found = Vec::new();
+    while let Some(newest) = newest_below(db, before)? {
+        let top = newest / SHELF + 1;
+        let window = top.saturating_sub(WINDOW)..top;
+        before = window.start * SHELF;
+        for ids in worth_reading(db, &shelf, window, newest)? {
+            let tests = String::from_iter(job.tests.iter().map(|test| format!(" AND {test}")));
+            let sql =
+                format!("{JOB} WHERE id >= $1 AND id < $2{tests} ORDER BY id DESC LIMIT ${}", job.values.len() + 3);
+            let left = limit - found.len() as u32;
+            found.extend(db.all(&sql, &[job.parameters(ids), vec![left.into()]].concat(), job_view)?);
+            if found.len() == limit as usize {
+                let next = found.last().map(|last| last.id.0);
+                return Ok((found, next));
+            }
+        }
+    }
+    Ok((found, None))
 }
 
+/// The newest job that a token submitted. One that is older than the token came from a revoked namesake, if there
+/// was any; otherwise the clock has been set back.
+pub(crate) fn last_job_of(db: &mut dyn Database, token: &StoredToken) -> Result<Option<JobId>> {
+    let filter = JobFilter { user: Some(token.name.clone()), ..JobFilter::default() };
+    let Some(job) = jobs(db, &filter, 0..u64::MAX, u64::MAX, 1)?.0.pop() else { return Ok(None) };
+    let (revoked, action) = ("SELECT 1 FROM audit WHERE action = $1 LIMIT 1", format!("token revoke {}", token.name));
+    let inherited =
+        job.submitted_at.ms < token.created_ms && db.first(revoked, params![action.as_str()], |_| Ok(()))?.is_some();
+    Ok((!inherited).then_some(job.id))
+}
+
+fn newest_below(db: &mut dyn Database, id: u64) -> Result<Option<u64>> {
+    db.first("SELECT id FROM jobs WHERE id < $1 ORDER BY id DESC LIMIT 1", params![id], |row| row.integer(0))
+}
+
+/// The ids, up to `newest`, on each of some shelves that is not known to fail the conditions. The highest come first.
+fn worth_reading(
+    db: &mut dyn Database,
+    wanted: &Conditions,
+    window: Range<u64>,
+    newest: u64,
+) -> Result<Vec<Range<u64>>> {
+    let mut passed_over = Vec::new();
+    if !wanted.tests.is_empty() {
+        let sql = format!("SELECT id FROM shelves WHERE id >= $1 AND id < $2 AND NOT ({})", wanted.tests.join(" AND "));
+        passed_over = db.all(&sql, &wanted.parameters(window.clone()), |row| row.integer(0))?;
+    }
+    let ids = window.rev().filter(|shelf| !passed_over.contains(shelf)).map(shelves::jobs_on);
+    Ok(ids.map(|ids| ids.start..ids.end.min(newest + 1)).collect())
+}
+
+/// A text as a part of a pattern for `LIKE`.
+fn escaped(text: &str) -> String {
+    text.replace('!', "!!").replace('%', "!%").replace('_', "!_")
+}
+
+type NamePattern = (BTreeSet<(String, String)>, String);
+
 /// The letters to make small, since `lower` does that only for ASCII, and the pattern that a name then matches.
-fn name_pattern(text: &str) -> (BTreeSet<(String, String)>, String) {
+fn name_pattern(text: &str) -> NamePattern {
     let small = text.to_lowercase();
     let letters = small.chars().map(|letter| (letter.to_uppercase().to_string(), letter.to_string()));
     let folds = letters.filter(|(upper, lower)| !upper.is_ascii() && upper != lower).collect();
-    (folds, format!("%{}%", small.replace('!', "!!").replace('%', "!%").replace('_', "!_")))
+    (folds, format!("%{}%", escaped(&small)))
 }
 
 fn node_id(db: &mut dyn Database, name: &str) -> Result<u32> {

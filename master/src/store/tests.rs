@@ -3,6 +3,7 @@
 mod fixture;
 mod postgres;
 mod records;
+mod shelves;
 
 use std::fmt::Debug;
 

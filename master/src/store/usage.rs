@@ -2,15 +2,14 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use allot_common::{
-    ids::JobId,
-    view::{SpendingView, UsageView},
-};
+use allot_common::view::{SpendingView, UsageView};
 use allot_core::record::{Level, core_seconds};
 use anyhow::Result;
+use rangemap::RangeSet;
 
 use super::{
-    database::{Database, Row, params},
+    database::{Database, params},
+    shelves, spending,
     write::USAGE_BUCKET_MS,
 };
 
@@ -30,23 +29,28 @@ pub(crate) fn of_accounts(db: &mut dyn Database, period_ms: Range<u64>) -> Resul
 
 /// From the attempts of the jobs that are still stored, the most first. One that runs counts up to the period's end.
 pub(crate) fn of_users(db: &mut dyn Database, period_ms: Range<u64>, by_job: bool) -> Result<Vec<SpendingView>> {
-    let (job, also) = if by_job { ("j.id, j.name", ", j.id, j.name") } else { ("NULL, NULL", "") };
-    let ms =
-        "(CASE WHEN ended_at < $1 THEN ended_at ELSE $1 END - CASE WHEN started_at > $2 THEN started_at ELSE $2 END)";
-    let sql = format!(
-        "SELECT submitted_by, account, {job}, gpus, CAST(sum(cpus * {ms}) AS BIGINT), CAST(sum({ms}) AS BIGINT) \
-         FROM jobs j CROSS JOIN attempts a WHERE a.job = j.id AND (finished_at IS NULL OR finished_at >= $2) \
-         AND started_at < $1 AND (ended_at IS NULL OR ended_at >= $2) GROUP BY submitted_by, account, gpus{also}"
-    );
     let mut sums = BTreeMap::new();
-    db.query(&sql, params![period_ms.end, period_ms.start], &mut |row| {
-        let job = row.optional(2, Row::integer)?.map(JobId);
-        let key = (row.string(0)?, row.string(1)?, job, row.optional(3, Row::string)?);
-        let gpus: u32 = row.optional(4, Row::json::<Vec<u32>>)?.iter().flatten().sum();
-        let (cores, devices) = sums.entry(key).or_insert((0.0, 0.0));
-        *cores += core_seconds(row.integer(5)?);
-        *devices += core_seconds(row.integer(6)?) * f64::from(gpus);
-        Ok(())
+    let mut add = |parts: Vec<SpendingView>| {
+        for SpendingView { job, name, user, account, core_seconds, gpu_seconds } in parts {
+            let sum = sums.entry((user, account, job, name)).or_insert((0.0, 0.0));
+            *sum = (sum.0 + core_seconds, sum.1 + gpu_seconds);
+        }
+    };
+    db.transaction(|db| {
+        let mut settled = RangeSet::new();
+        let sql = "SELECT id, first_start, last_end, spending FROM shelves WHERE spending IS NOT NULL";
+        db.query(sql, &[], &mut |row| {
+            let (first_ms, last_ms): (u64, u64) = (row.integer(1)?, row.integer(2)?);
+            let is_within = !by_job && period_ms.start <= first_ms && last_ms < period_ms.end;
+            if is_within {
+                add(row.json(3)?);
+            }
+            if is_within || last_ms < period_ms.start || period_ms.end <= first_ms {
+                settled.insert(shelves::jobs_on(row.integer(0)?));
+            }
+            Ok(())
+        })?;
+        settled.gaps(&(0..u64::MAX)).try_for_each(|ids| spending::of_jobs(db, ids, &period_ms, by_job).map(&mut add))
     })?;
     let mut views =
         Vec::from_iter(sums.into_iter().map(|((user, account, job, name), (core_seconds, gpu_seconds))| {

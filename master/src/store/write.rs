@@ -18,6 +18,7 @@ use super::{
     notices::{self, Notice},
     output,
     schema::set_meta,
+    shelves,
     tokens::{self, StoredToken},
 };
 
@@ -46,6 +47,9 @@ pub(crate) enum Write {
     Revoke(String),
     /// A notice was tried; and whether that was the last time.
     Tried(Box<Notice>, bool),
+    /// These shelves are about to be read.
+    Shelving(Vec<u64>),
+    Shelved(Box<shelves::Summary>),
     /// Set a row of `meta`.
     Meta(&'static str, String),
     /// Delete the samples from before one date, and the usage and audit entries from before another.
@@ -88,6 +92,8 @@ fn apply(db: &mut dyn Database, write: &Write) -> Result<()> {
         Write::Token(token) => tokens::insert(db, token),
         Write::Revoke(name) => db.execute("DELETE FROM tokens WHERE name = $1", params![name]),
         Write::Tried(notice, is_over) => notices::update(db, notice, *is_over),
+        Write::Shelving(due) => shelves::claim(db, due),
+        Write::Shelved(summary) => shelves::fill(db, summary),
         Write::Meta(name, value) => set_meta(db, name, value),
         Write::Prune { samples_ms, accounting_ms } => {
             // A row's date is the start of its bucket.
@@ -188,6 +194,9 @@ fn insert_job(db: &mut dyn Database, job: &NewJob) -> Result<()> {
 }
 
 fn checkpoint(db: &mut dyn Database, id: JobId, checkpoint: &Checkpoint, summary: &Summary) -> Result<()> {
+    if checkpoint.revived {
+        shelves::disturb(db, id)?;
+    }
     let sql = "UPDATE jobs SET state = $2, priority = $3, finished_at = $4, skipped = $5, revived = $6, counts = $7, checkpoint = $8 WHERE id = $1";
     let Summary { state, priority, finished_ms, counts } = *summary;
     db.execute(
@@ -222,6 +231,7 @@ fn forget(db: &mut dyn Database, id: JobId) -> Result<()> {
     // The id must not be given again, even if this was the newest job.
     let last = last_job(db)?;
     set_meta(db, "last_job", &last.to_string())?;
+    shelves::disturb(db, id)?;
     for sql in [
         "DELETE FROM jobs WHERE id = $1",
         "DELETE FROM specs WHERE job = $1",

@@ -1,5 +1,7 @@
 """Finding and steering jobs, looking into nodes, describing work, and following a takeover."""
 
+import csv
+import io
 import json
 import os
 import subprocess
@@ -26,13 +28,34 @@ def test_a_grid_and_rows_give_tasks_their_values(cluster: Cluster) -> None:
     fit = job.group("fit", ["echo", "{seed}/{lr}"], grid={"seed": range(2), "lr": [0.1, 1e-5]})
     job.group("report", ["printf", "a\\n{file}"], rows=[{"file": Path("x y")}], after_any=fit)
     job.group("alert", ["echo", "alas"], after_failure=fit)
-    submitted = Client().submit(job)
+    with pytest.warns(UserWarning, match="days in the past"):
+        submitted = Client().submit(job)
     assert submitted.status().state == "paused"
     submitted.resume()
     assert submitted.wait().succeeded
     assert submitted.logs(lines=1) == b"0/0.1\n0/1e-05\n1/0.1\n1/1e-05\nx y"
     assert next(submitted.tasks()).values == {"seed": "0", "lr": "0.1"}
     assert [used.job for used in Client().usage("job", since=timedelta(hours=1))] == [submitted.id]
+
+
+@pytest.mark.filterwarnings("ignore:the job will wait")
+def test_rows_are_read_as_the_command_reads_them(cluster: Cluster, tmp_path: Path) -> None:
+    def values(rows) -> list[dict[str, str] | None]:
+        job = Job(hold=True)
+        job.group("main", ["true"], rows=rows)
+        return [task.values for task in Client().submit(job).tasks()]
+
+    def forms(text: str) -> list[object]:
+        (tmp_path / "wide.csv").write_text(text.removeprefix("\ufeff"), "utf-16")
+        (tmp_path / "plain.csv").write_text(text, "utf-8")
+        return [csv.DictReader(io.StringIO(text)), tmp_path / "wide.csv", str(tmp_path / "plain.csv")]
+
+    for text in ['\ufeffid,a b\r\n7,"x,y"\r\n', '\ufeff"id","a b"\n7,"x,y"', '\nid, a b,\n,,\n\n 7,"x,y",\n']:
+        assert [values(rows) for rows in forms(text)] == [[{"id": "7", "a b": "x,y"}]] * 3
+    for text, error in [("a,b\n1\n", "line 2 has 1"), ("a,b\n\n1,2,3\n", "line 3 has 3"), ("a,a\n1,2\n", "twice")]:
+        for rows in forms(text):
+            with pytest.raises(BadInput, match=error):
+                values(rows)
 
 
 def test_jobs_are_found_and_steered_and_nodes_drained(cluster: Cluster) -> None:
@@ -47,9 +70,15 @@ def test_jobs_are_found_and_steered_and_nodes_drained(cluster: Cluster) -> None:
     with pytest.raises(BadInput):
         client.steer("cancel", name=None)
     assert client.steer("cancel", []) == []
+    for jobs in (first, 1, "1", ["1"], first.status()):
+        assert [one.job for one in client.steer("cancel", jobs, dry_run=True)] == [1]
+    assert [one.job for one in client.steer("cancel", "21")] == [21]
+    for mistake in ({"jobs": "1,2"}, {"jobs": [True]}, {"jobs": [1.5]}, {"until": 2026}, {"name": {"fit"}}):
+        with pytest.raises(BadInput):
+            client.steer("cancel", **mistake)
     assert [(one.job, one.tasks) for one in client.steer("cancel", name="fit")] == [(2, 1), (1, 1)]
     assert client.drain(where={"rack": "1"}, reason="fan", wait=True) == ["a-b"]
-    assert [(node.running, node.drain_reason) for node in client.nodes()] == [(0, "fan")]
+    assert [(node.running, node.drained, node.drain_reason) for node in client.nodes()] == [(0, True, "fan")]
     assert (client.resume_nodes("a-b"), client.limits()) == (["a-b"], [])
 
 

@@ -16,7 +16,7 @@ use serde_json::json;
 use crate::{
     client::pick,
     context::{Context, Exit},
-    describe::{self, plural},
+    describe::{self, now_ms, plural},
     output::{line, note, warn},
     table::facts,
 };
@@ -57,7 +57,7 @@ pub(super) async fn show(spec: JobSpec, plan: &Plan, hints: Vec<String>, cx: &Co
     let groups: Vec<GroupPreview> = plan.groups.iter().map(|group| preview(group, plan)).collect();
     let tasks: u32 = groups.iter().map(|group| group.tasks).sum();
     let Arrangements { hold, begin, notify } = &plan.arrangements;
-    let begin_at = begin.map(|begin| Moment { ms: begin.after(jiff::Timestamp::now().as_millisecond().max(0) as u64) });
+    let begin_at = begin.map(|begin| Moment { ms: begin.after(now_ms()) });
     let value = json!({
         "hold": hold, "begin_at": begin_at, "notify": notify,
         "name": plan.name, "account": account, "priority": plan.priority,
@@ -81,7 +81,7 @@ async fn vet(spec: JobSpec, plan: &Plan, cx: &Context) -> Result<Vec<String>, Fa
         Ok(mut client) => client.list(&Request::Vet(spec), pick!(Warnings)).await,
         Err(failure) if failure.kind == FailureKind::Unreachable => {
             note("no master answers, so accounts, licences, other jobs and nodes are not checked");
-            Ok(plan.warnings())
+            Ok(plan.warnings().into_iter().chain(plan.arrangements.warning(now_ms())).collect())
         }
         Err(failure) => Err(failure),
     }

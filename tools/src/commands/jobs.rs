@@ -3,6 +3,8 @@
 use std::process::ExitCode;
 
 use allot_common::{
+    states::Reason,
+    text::{excerpt, suggestion},
     view::{ArrangementsView, GroupView, JobView},
     wire::client::{JobFilter, Request, Response},
 };
@@ -13,7 +15,7 @@ use crate::{
     client::{incomplete, pick},
     context::{Context, Exit, JobRef},
     describe::{self, counts, elapsed, local_time},
-    output::{JsonList, line, note, print},
+    output::{JsonList, line, note, print, warn},
     table::{Table, facts, table},
 };
 
@@ -46,6 +48,13 @@ struct Detail {
 pub(crate) async fn list(args: ListArgs, cx: &Context) -> Exit {
     let mut client = cx.connect().await?;
     let filter = JobFilter { limit: args.limit, ..args.filters.into() };
+    if let Some(name) = &filter.account {
+        let accounts = client.list(&Request::Accounts, pick!(Accounts)).await?;
+        let known = || accounts.iter().map(|account| account.name.as_str());
+        if !known().any(|known| known == name) {
+            warn(&[format!("the config has no account `{}`{}", excerpt(name), suggestion(name, known()))]);
+        }
+    }
     if cx.json {
         let mut list = JsonList::default();
         client.pages(&Request::Jobs(filter), pick!(Jobs), |page| Ok(list.extend(&page)?)).await?;
@@ -129,10 +138,16 @@ fn group_text(group: &GroupView) -> String {
 pub(crate) async fn why(job: JobRef, cx: &Context) -> Exit {
     let (mut client, job) = cx.open(job).await?;
     let reasons = client.list(&Request::Why(job), pick!(Why)).await?;
+    let begin_at = match reasons.iter().any(|why| why.reason == Reason::Begin) {
+        true => client.ask(&Request::Job(job), pick!(Arrangements)).await?.begin_at,
+        false => None,
+    };
     cx.show(&reasons, || {
-        let rows = reasons
-            .iter()
-            .map(|why| [why.group.clone(), why.tasks.to_string(), why.reason.to_string(), why.detail.clone()]);
+        let rows = reasons.iter().map(|why| {
+            let local = begin_at.filter(|_| why.reason == Reason::Begin).map(local_time);
+            let detail = local.map_or_else(|| why.detail.clone(), |time| format!("the job begins at {time}"));
+            [why.group.clone(), why.tasks.to_string(), why.reason.to_string(), detail]
+        });
         match reasons.is_empty() {
             true => format!("no task of job {job} is waiting\n"),
             false => table(["GROUP", "TASKS", "REASON", "DETAIL"], rows),

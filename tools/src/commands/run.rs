@@ -93,7 +93,7 @@ async fn stream(client: &mut Client, following: Following, output: TaskOutput, c
 }
 
 async fn exit_code(client: &mut Client, view: JobView) -> Exit {
-    if view.state == JobState::Succeeded {
+    if view.state == JobState::Succeeded && view.tasks.skipped == 0 {
         return Ok(ExitCode::SUCCESS);
     }
     if view.tasks.total() == 1 {

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use allot_common::{
     text::printable,
     view::{SpendingView, UsageView},
-    when::When,
+    when::{UsageStart, When},
     wire::client::{Request, UsageFilter, UsageKey},
 };
 use serde::Serialize;
@@ -25,7 +25,7 @@ pub(crate) struct Args {
     by: UsageKey,
     /// From when: a duration ago, a date or a time [default: 30 days before the end]
     #[arg(long, value_name = "WHEN")]
-    since: Option<When>,
+    since: Option<UsageStart>,
     /// Up to when; a date means its start [default: now]
     #[arg(long, value_name = "WHEN")]
     until: Option<When>,
@@ -35,6 +35,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(Args { by, since, until, csv }: Args, cx: &Context) -> Exit {
+    let since = since.map(|start| start.0);
     let (mut client, request) = (cx.connect().await?, Request::Usage(UsageFilter { by, since, until }));
     let hours = |seconds: f64| format!("{:.*}", if csv { 6 } else { 3 }, seconds / 3600.0);
     if by == UsageKey::Account {

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::{
-    harness::{Cluster, column, sh},
+    harness::{ALLOT, Cluster, column, sh},
     http_client::Http,
 };
 
@@ -36,6 +36,7 @@ fn rows_grids_and_items_reach_their_tasks_after_a_crash() {
     {
         cluster.pipe(table, "submit --each-row - -- true").exits(2).says(error);
     }
+    cluster.allot("submit --each-line items -- true").exits(2).says("add -0");
 }
 
 #[test]
@@ -50,14 +51,50 @@ fn a_job_begins_at_its_time_and_handlers_follow_an_end_across_a_crash() {
     cluster.ends_as(soon, "succeeded");
     let begin_at = cluster.json(&format!("job {soon}"))["begin_at"].take();
     assert!(begin_at.is_string() && cluster.attempts(soon)[0]["started_at"].as_str() >= begin_at.as_str());
-    assert_eq!(cluster.ends_as(unneeded, "failed")["tasks"]["skipped"], 1);
+    assert_eq!(cluster.ends_as(unneeded, "succeeded")["tasks"]["skipped"], 1);
+    for way in ["after", "after-failure"] {
+        cluster.allot(&format!("run --{way} {unneeded} -- false")).exits(0).says("job 3 was not needed");
+    }
     assert!(
         cluster.ok(&format!("why {unneeded}")).contains("job 2 succeeded, and they were to run only if it did not")
     );
 
     cluster.wait_for_reason(distant, "begin");
+    let later = cluster.submit("--begin 2099-06-15T08:00Z -- true");
+    let why = cluster.launch(cluster.program(ALLOT, &format!("why {later}")).env("TZ", "XST-2")).finish();
+    assert!(why.exits(0).text().contains("begins at 2099-06-15 10:00:00"));
+    cluster.allot("submit --begin 2001-01-01 -- true").exits(0).says("in the past");
+    cluster.allot("submit --begin 1800 -- true").exits(2).says("ambiguous");
     cluster.wait_for_reason(any, "dependency");
     cluster.ok(&format!("cancel {distant}"));
     cluster.ends_as(any, "succeeded");
     cluster.ends_as(needed, "succeeded");
+}
+
+#[test]
+fn output_that_is_sent_to_the_workers_own_streams_leaves_its_log_whole() {
+    let cluster = Cluster::with_config("{}");
+    let worker = cluster.worker("a", "--cpus 1");
+    for word in ["one", "two"] {
+        cluster.submit(&format!(
+            "--wait --stdout /dev/stdout --stderr /dev/stderr {}",
+            sh(&format!("echo {word}; echo {word} >&2"))
+        ));
+    }
+    assert_eq!(worker.stdout(), "one\ntwo\n");
+    assert!(worker.stderr().ends_with("one\ntwo\n") && worker.stderr().lines().count() > 2, "{}", worker.stderr());
+}
+
+#[test]
+fn the_help_of_submit_and_run_is_short_and_names_every_option() {
+    let cluster = Cluster::new();
+    for command in ["submit", "run"] {
+        let [short, long, whole] = [format!("{command} -h"), format!("{command} --help"), format!("help {command}")]
+            .map(|line| cluster.ok(&line));
+        assert!(short == long && short.lines().count() <= 55, "{short}");
+        let flags =
+            whole.lines().filter_map(|line| line.split_whitespace().next().filter(|word| word.starts_with("--")));
+        assert!(flags.clone().count() > 40);
+        flags.for_each(|flag| assert!(short.split_whitespace().any(|word| word == flag), "{flag}"));
+    }
 }

@@ -41,7 +41,7 @@ fn filters_and_usage(cluster: &Cluster) {
         assert_eq!(column(&cluster.json(&format!("jobs {flags}")), "id"), ids, "{flags}");
     }
     let http = Http::admin(cluster);
-    assert_eq!(column(&http.get("jobs?name=END&mine=true&since=3600").json(), "id"), json!([3]));
+    assert_eq!(column(&http.get("jobs?name=END&mine=true&since=1h").json(), "id"), json!([3]));
     http.get("jobs?since=soon").fails(400, "bad-input", "not a duration, a date or a time");
     assert!(cluster.allot("jobs --node bb").exits(2).stderr.contains("nearest known one is `b`"));
     assert!(cluster.allot("jobs --since 1h --until 2h").exits(2).stderr.contains("must come before"));

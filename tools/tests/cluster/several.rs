@@ -80,3 +80,50 @@ fn a_drain_keeps_its_reason_and_is_waited_for_across_a_crash() {
     Http::admin(&cluster).post("nodes/c/drain", json!({"reason": "fan"})).json();
     assert_eq!(column(&cluster.json("nodes"), "drain_reason"), json!([null, null, "fan"]));
 }
+
+#[test]
+fn a_dry_run_refuses_what_the_command_would() {
+    let cluster = four_jobs();
+    cluster.submit("--after-any 1 --hold --sleep 1");
+    cluster.ok("cancel 1 2");
+    for (command, error) in [
+        ("forget 3 4", "job 3 has not ended"),
+        ("forget 1 2", "unfinished job 5 refers to job 1"),
+        ("cancel 3 4 --group mian", "no group `mian`"),
+        ("cancel --name fit --tasks 7", "no task 7"),
+        ("retry 1 3 --tasks x", "bad range"),
+    ] {
+        let [dry, real] =
+            ["--dry-run", ""].map(|flag| cluster.allot(&format!("--json {command} {flag}")).exits(2).says(error));
+        assert_eq!(column(&dry.json(), "error"), column(&real.json(), "error"), "{command}");
+    }
+}
+
+#[test]
+fn a_filter_that_is_mistyped_or_ambiguous_is_named() {
+    let cluster = four_jobs();
+    for (command, error) in [
+        ("jobs --user anna", "nearest known one is `ana`"),
+        ("cancel --user anna", "nearest known one is `ana`"),
+        ("cancel --account labs", "nearest known one is `lab`"),
+        ("cancel --node a", "no node `a`"),
+        ("forget --until 2026", "ambiguous"),
+        ("jobs --since 12-25", "ambiguous"),
+        ("usage --until 3600", "ambiguous"),
+    ] {
+        cluster.allot(command).exits(2).says(error);
+    }
+    assert_eq!(
+        cluster.allot("--json jobs --account labs").exits(0).says("nearest known one is `lab`").json(),
+        json!([])
+    );
+    let http = Http::admin(&cluster);
+    http.post("steer", json!({"action": "forget", "filter": {"until": 2026}})).fails(400, "bad-input", "ambiguous");
+    assert_eq!((cluster.json("usage --since 3600"), http.get("usage?since=3600").json()), (json!([]), json!([])));
+
+    cluster.ok("token create --admin --name new --out new.access");
+    cluster.ok("token revoke ana");
+    for flags in ["--user new", "--user ana --state failed"] {
+        assert_eq!(cluster.json(&format!("jobs {flags}")), json!([]));
+    }
+}

@@ -13,7 +13,7 @@ use std::{
     path::PathBuf,
 };
 
-use allot_common::wire::worker::Assignment;
+use allot_common::{placeholders::variable_name, wire::worker::Assignment};
 use rustix::process::Pid;
 
 use super::{
@@ -113,8 +113,7 @@ impl Setting<'_> {
         }
         for (kind, values) in [("PROVISION", &task.provision), ("VALUE", &task.values)] {
             for (name, value) in values {
-                let name = name.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-                set(&format!("ALLOT_{kind}_{name}"), Some(value.into()));
+                set(&variable_name(kind, name), Some(value.into()));
             }
         }
         variables

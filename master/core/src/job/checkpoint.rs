@@ -2,7 +2,7 @@
 
 use allot_common::states::TaskState;
 
-use super::{JobGroup, Step, sweeper::Sweeper};
+use super::{JobGroup, Step, sweeper::Sweeper, unneeded::contingent_groups};
 use crate::{
     record::{Checkpoint, GroupCheckpoint, StoredJob},
     settings::AccountId,
@@ -31,6 +31,7 @@ impl JobGroup {
             finished_ms,
             groups: groups.collect(),
             sweep,
+            unneeded: Some(self.unneeded.clone()),
         }
     }
 
@@ -63,6 +64,7 @@ impl JobGroup {
     fn adopt(&mut self, checkpoint: &Checkpoint) {
         (self.header.priority, self.header.paused) = (checkpoint.priority, checkpoint.paused);
         (self.revived, self.finished_ms) = (checkpoint.revived, checkpoint.finished_ms);
+        self.unneeded = checkpoint.unneeded.clone().unwrap_or_else(|| contingent_groups(&self.plan));
         let sweep = checkpoint.sweep.as_deref().filter(|_| checkpoint.finished_ms.is_none());
         self.sweeper = sweep.and_then(|sweep| Sweeper::new(&self.plan, sweep.clone(), None).ok()).map(Box::new);
         for (saved, group_id) in checkpoint.groups.iter().zip(0..) {

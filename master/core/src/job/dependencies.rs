@@ -23,15 +23,14 @@ use crate::{
 impl JobGroup {
     /// Moves tasks of this job, all in the state `from`, and marks what depends on them.
     pub(super) fn shift(&mut self, group_id: u32, range: Range<u32>, from: TaskState, to: TaskState) {
-        let track = &mut self.groups[group_id as usize].track;
-        let before = Overall::of(track.counts);
-        track.shift(range.clone(), from, to);
+        let before = self.overall_of_group(group_id);
+        self.groups[group_id as usize].track.shift(range.clone(), from, to);
         shift_counts(&mut self.counts, &range, from, to);
         if Verdict::of(from) == Verdict::of(to) {
             return;
         }
         self.step.revived |= Verdict::of(from) != Verdict::Pending;
-        let after = Overall::of(track.counts);
+        let after = self.overall_of_group(group_id);
         self.overall_moved(Upstream::Group(group_id), before, after);
         self.tasks_moved(Upstream::Group(group_id), 0, range.clone());
         self.publish(TrackChange::State(group_id, range, to));
@@ -52,7 +51,7 @@ impl JobGroup {
 
     pub(super) fn overall_of(&self, upstream: Upstream) -> Overall {
         match upstream {
-            Upstream::Group(group_id) => Overall::of(self.groups[group_id as usize].track.counts),
+            Upstream::Group(group_id) => self.overall_of_group(group_id),
             Upstream::Job(job) => self.mirrors.get(&job).map_or(Overall::Open, |mirror| mirror.overall),
         }
     }
@@ -61,10 +60,7 @@ impl JobGroup {
         let Some(referrers) = self.referrers.get(&upstream).filter(|_| before != after) else { return };
         for (group_id, relation) in referrers.after.iter().copied() {
             let group = &mut self.groups[group_id as usize];
-            let was = group.gate.verdict();
-            group.gate.tally[relation.verdict(before) as usize] -= 1;
-            group.gate.add(relation.verdict(after));
-            if group.gate.verdict() != was {
+            if group.gate.shift(relation, before, after) {
                 self.step.dirty.insert(group_id, group.track.all());
             }
         }
@@ -97,6 +93,7 @@ impl JobGroup {
 
     pub(super) fn evaluate_dirty(&mut self, now_ms: u64) {
         while let Some((group_id, positions)) = self.step.dirty.pop_first() {
+            self.review_need(group_id);
             self.evaluate(now_ms, group_id, &positions);
         }
     }

@@ -7,6 +7,7 @@ mod locality;
 mod references;
 mod steering;
 mod sweeper;
+mod unneeded;
 mod upstream;
 
 use std::{
@@ -26,7 +27,7 @@ use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 
 use self::{
-    references::{Gate, Mirror, Referrers, contingent_groups},
+    references::{Gate, Mirror, Referrers},
     sweeper::Sweeper,
 };
 pub use crate::messages::{Directive, JobMessage};
@@ -69,8 +70,8 @@ pub struct JobGroup {
     /// When it is to begin, until it has.
     begins_ms: Option<u64>,
     alarm: Alarm,
-    /// The groups that are meant to be skipped if all goes well.
-    contingent: BTreeSet<u32>,
+    /// The groups that are skipped because all went well.
+    unneeded: BTreeSet<u32>,
     step: Step,
 }
 
@@ -148,7 +149,7 @@ impl JobGroup {
             counts,
             begins_ms: plan.arrangements.begin.map(|begin| begin.after(submitted_ms)),
             alarm: Alarm::default(),
-            contingent: contingent_groups(&plan),
+            unneeded: BTreeSet::new(),
             plan,
             submitted_ms,
             finished_ms: None,
@@ -266,16 +267,6 @@ impl JobGroup {
             }
             None => {}
         }
-    }
-
-    /// The skipped tasks that count against it.
-    fn missed(&self) -> u32 {
-        self.counts.skipped
-            - self.contingent.iter().map(|id| self.groups[*id as usize].track.counts.skipped).sum::<u32>()
-    }
-
-    fn overall(&self) -> Overall {
-        Overall::of(Counts { skipped: self.missed(), ..self.counts })
     }
 
     fn summary(&self) -> Summary {

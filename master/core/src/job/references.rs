@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use allot_common::{
     ids::NodeId,
-    plan::Plan,
     spec::{GroupSpec, Upstream},
 };
 
@@ -30,36 +29,24 @@ impl Relation {
             (Self::Near | Self::NearEach, _) | (_, Overall::Forgotten) => Verdict::Passed,
             (_, Overall::Open) | (Self::AfterAny | Self::AfterFailure, Overall::Failing) => Verdict::Pending,
             (Self::After | Self::AfterEach, Overall::Failing | Overall::Failed) => Verdict::Broken,
-            (Self::AfterFailure, Overall::Succeeded) => Verdict::Broken,
-            (_, Overall::Succeeded | Overall::Failed) => Verdict::Passed,
+            _ if self.spares(upstream) => Verdict::Broken,
+            (_, Overall::Succeeded | Overall::Failed | Overall::Unneeded) => Verdict::Passed,
         }
+    }
+
+    /// Whether that state means that the group is not needed.
+    pub(super) fn spares(self, upstream: Overall) -> bool {
+        matches!(
+            (self, upstream),
+            (Self::AfterFailure, Overall::Succeeded)
+                | (Self::After | Self::AfterEach | Self::AfterFailure, Overall::Unneeded)
+        )
     }
 
     /// Whether it counts in the group's [`Gate`].
     pub(super) fn is_gated(self) -> bool {
         matches!(self, Self::After | Self::AfterAny | Self::AfterFailure)
     }
-}
-
-/// The groups that run only if another of their job fails, with all that need their success. That they are skipped
-/// does not count against the job.
-pub(super) fn contingent_groups(plan: &Plan) -> BTreeSet<u32> {
-    let groups = || plan.groups.iter().map(|group| &group.spec).zip(0..);
-    let is_own = |upstream: &Upstream| matches!(upstream, Upstream::Group(_));
-    let mut open = Vec::from_iter(groups().filter(|(spec, _)| spec.after_failure.iter().any(is_own)).map(|(_, id)| id));
-    let (mut found, mut dependents) = (BTreeSet::new(), BTreeMap::<u32, Vec<u32>>::new());
-    for (spec, group_id) in groups().take_while(|_| !open.is_empty()) {
-        for upstream in spec.after.iter().chain(&spec.after_each) {
-            if let Upstream::Group(parent) = upstream {
-                dependents.entry(*parent).or_default().push(group_id);
-            }
-        }
-    }
-    while let Some(group_id) = open.pop() {
-        found.insert(group_id);
-        open.extend(dependents.remove(&group_id).unwrap_or_default());
-    }
-    found
 }
 
 pub(super) fn references(spec: &GroupSpec) -> impl Iterator<Item = (Upstream, Relation)> {
@@ -123,14 +110,30 @@ impl Referrers {
 #[derive(Debug, Default)]
 pub(super) struct Gate {
     /// How many have each [`Verdict`].
-    pub(super) tally: [u32; 3],
+    tally: [u32; 3],
+    /// How many say that the group is not needed.
+    sparing: u32,
     /// A job that it waited for is forgotten, so what was skipped stays skipped.
     pub(super) orphaned: bool,
 }
 
 impl Gate {
-    pub(super) fn add(&mut self, verdict: Verdict) {
-        self.tally[verdict as usize] += 1;
+    pub(super) fn add(&mut self, relation: Relation, upstream: Overall) {
+        self.tally[relation.verdict(upstream) as usize] += 1;
+        self.sparing += u32::from(relation.spares(upstream));
+    }
+
+    /// Notes that an upstream has moved, and says whether that matters to the group.
+    pub(super) fn shift(&mut self, relation: Relation, before: Overall, after: Overall) -> bool {
+        let was = (self.verdict(), self.spares());
+        self.tally[relation.verdict(before) as usize] -= 1;
+        self.sparing -= u32::from(relation.spares(before));
+        self.add(relation, after);
+        was != (self.verdict(), self.spares())
+    }
+
+    pub(super) fn spares(&self) -> bool {
+        self.sparing > 0
     }
 
     pub(super) fn verdict(&self) -> Verdict {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use allot_common::{
     failure::Failure,
     layout::Positions,
-    plan::{Plan, Selection},
     spec::Edit,
     states::TaskState::{self, Blocked, Cancelled, Failed, Running, Skipped, Succeeded, Waiting, Waived},
     wire::client::Steer,
@@ -125,14 +124,10 @@ impl JobGroup {
     }
 
     fn edit(&mut self, group: Option<String>, edit: &Edit, effects: &mut Effects) -> Result<u32, Failure> {
-        let mut plan = Plan::clone(&self.plan);
-        let selected = plan.select(&Selection { group, tasks: None })?;
-        for (group_id, _) in &selected {
-            plan.groups[*group_id as usize] = Arc::new(plan.groups[*group_id as usize].edited(edit)?);
-        }
+        let (plan, selected) = self.plan.edited(group, edit)?;
         self.plan = Arc::new(plan);
         effects.record(Record::Replan(self.header.id, self.plan.clone()));
-        let replan = |(group_id, _): &(u32, Positions)| {
+        let replan = |group_id: &u32| {
             self.step
                 .changes
                 .push(Change::Replan { group_id: *group_id, group: self.plan.groups[*group_id as usize].clone() });

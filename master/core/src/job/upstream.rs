@@ -41,8 +41,8 @@ impl JobGroup {
                     *wanted = wanted.iter().copied().chain(frames).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
                 }
                 if relation.is_gated() {
-                    let verdict = relation.verdict(self.overall_of(upstream));
-                    self.groups[group_id as usize].gate.add(verdict);
+                    let overall = self.overall_of(upstream);
+                    self.groups[group_id as usize].gate.add(relation, overall);
                 }
             }
             self.step.dirty.insert(group_id, self.groups[group_id as usize].track.all());

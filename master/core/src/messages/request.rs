@@ -33,6 +33,8 @@ pub enum Command {
     Why(JobId),
     /// Delete it, if it has finished and no unfinished job refers to it.
     Forget(JobId),
+    /// Check that without deleting it.
+    VetForget(JobId),
     /// List the nodes.
     Nodes,
     /// List the attempts on the node of this name, or else all that hold a licence.

@@ -2,7 +2,7 @@
 
 use std::{mem, sync::Arc};
 
-use allot_common::{failure::Failure, ids::JobId, plan::Plan};
+use allot_common::{failure::Failure, ids::JobId, plan::Plan, refuse};
 
 use super::{Held, LiveJob, Root, followers::Followers, no_such_job};
 use crate::{
@@ -138,7 +138,15 @@ impl Root {
         for held in mem::take(&mut self.held) {
             match held {
                 Held::Reply(ticket, answer) => effects.confirm(ticket, answer),
-                Held::Forget(ticket, job) => self.forget(ticket, job, effects),
+                Held::Forget(ticket, job) | Held::VetForget(ticket, job) => match self.check_forget(job) {
+                    Ok(()) => {
+                        if matches!(held, Held::Forget(..)) {
+                            effects.record(Record::Forget(job));
+                        }
+                        effects.confirm(ticket, Answer::Done)
+                    }
+                    Err(failure) => effects.refuse(ticket, failure),
+                },
                 Held::Shutdown(ticket) => {
                     effects.send(Message::Account(AccountId(0), AccountMessage::Shutdown(ticket)))
                 }
@@ -146,21 +154,13 @@ impl Root {
         }
     }
 
-    fn forget(&self, ticket: Ticket, job: JobId, effects: &mut Effects) {
-        let follower = self.followers.get(&job).and_then(Followers::first);
+    fn check_forget(&self, job: JobId) -> Result<(), Failure> {
         if self.live.contains_key(&job) {
-            effects
-                .refuse(ticket, Failure::bad_input(format!("job {job} has not ended; cancel it or wait for it first")));
-        } else if let Some(follower) = follower {
-            effects.refuse(
-                ticket,
-                Failure::bad_input(format!(
-                    "unfinished job {follower} refers to job {job}; forget it once that has ended"
-                )),
-            );
-        } else {
-            effects.record(Record::Forget(job));
-            effects.confirm(ticket, Answer::Done);
+            refuse!("job {job} has not ended; cancel it or wait for it first");
         }
+        if let Some(follower) = self.followers.get(&job).and_then(Followers::first) {
+            refuse!("unfinished job {follower} refers to job {job}; forget it once that has ended");
+        }
+        Ok(())
     }
 }

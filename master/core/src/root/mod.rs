@@ -67,6 +67,7 @@ struct LiveJob {
 enum Held {
     Reply(Ticket, Answer),
     Forget(Ticket, JobId),
+    VetForget(Ticket, JobId),
     Shutdown(Ticket),
 }
 
@@ -116,6 +117,7 @@ impl Root {
             Command::Inspect(job) => self.direct(job, Directive::Inspect(ticket), effects),
             Command::Why(job) => self.direct(job, Directive::Why(ticket), effects),
             Command::Forget(job) => self.held.push(Held::Forget(ticket, job)),
+            Command::VetForget(job) => self.held.push(Held::VetForget(ticket, job)),
             Command::Nodes => effects.send(Message::Placer(PlacerMessage::ListNodes(ticket))),
             Command::Holdings(node) => effects.send(Message::Placer(PlacerMessage::ListHoldings(ticket, node))),
             Command::Node(name, NodeAction::Forget) if self.nodes.is_forgotten(&name) => {

@@ -132,12 +132,13 @@ fn after_failure_follows_a_cancel_and_a_second_run_that_fails() {
 
 #[test]
 fn a_handler_that_is_not_needed_does_not_fail_its_own_job() {
-    for (fails, state, skipped) in [(false, Succeeded, 2), (true, Failed, 0)] {
+    for (fails, state, skipped) in [(false, Succeeded, 3), (true, Failed, 1)] {
         let mut farm = Farm::of(&["a 9"]);
         farm.fail_if(move |_, task| fails && task.group == "work");
         let job = farm.submit(
             "[[groups]]; name = 'work'; sleep = 1; [[groups]]; name = 'alert'; sleep = 1; after_failure = 'work'
-             [[groups]]; sleep = 1; after = 'alert'; [[groups]]; sleep = 1; after_any = 'alert'",
+             [[groups]]; sleep = 1; after = 'alert'; [[groups]]; sleep = 1; after_any = 'alert'
+             [[groups]]; sleep = 1; after_failure = 'alert'",
         );
         let next = farm.submit("sleep = 1; after = 1");
         assert_eq!((farm.finish().state(job), farm.counts(job).skipped, farm.state(next)), (state, skipped, state));
@@ -145,9 +146,38 @@ fn a_handler_that_is_not_needed_does_not_fail_its_own_job() {
 }
 
 #[test]
+fn a_job_that_is_not_needed_raises_no_alarm_until_it_is() {
+    let mut farm = Farm::of(&["a 9"]);
+    farm.fail_if(|_, task| (task.attempt.job.0, task.attempt.number) == (1, 2));
+    let work = farm.submit("sleep = 1");
+    let handler = farm.submit("sleep = 1; after_failure = 1");
+    let followers = ["after_failure", "after", "after_each", "after_any"].map(|key| format!("sleep = 1; {key} = 2"));
+    let early = followers.clone().map(|job| farm.submit(&job));
+    let late = followers.map(|job| farm.finish().submit(&job));
+    let ends = |farm: &mut Farm, jobs: [_; 4]| jobs.map(|job| (farm.finish().state(job), farm.counts(job).skipped));
+    for jobs in [early, late] {
+        assert_eq!(ends(&mut farm, jobs), [1, 1, 1, 0].map(|skipped| (Succeeded, skipped)));
+    }
+    assert_eq!((farm.state(handler), farm.counts(handler).skipped), (Succeeded, 1));
+
+    farm.steer(work, Steer::Retry { selection: Selection::default(), succeeded: true });
+    assert_eq!(ends(&mut farm, late), [1, 0, 0, 0].map(|skipped| (Succeeded, skipped)));
+    assert_eq!(farm.counts(handler).succeeded, 1);
+}
+
+#[test]
+fn a_handler_that_is_needed_and_cannot_run_fails() {
+    let mut farm = Farm::of(&["a 9"]);
+    farm.fail_if(|_, task| task.attempt.job.0 == 1);
+    farm.submit("sleep = 1");
+    let handler = farm.submit("sleep = 1; after_failure = 1; after = 1");
+    assert_eq!(farm.finish().state(handler), Failed);
+}
+
+#[test]
 fn a_job_waits_for_its_time_and_a_held_one_for_a_resume() {
     let mut farm = Farm::of(&["a 9"]);
-    let jobs = ["begin = '1m'", "hold = true", "hold = true; begin = 90", "begin = 30"];
+    let jobs = ["begin = '1m'", "hold = true", "hold = true; begin = '90s'", "begin = '30s'"];
     let [timed, held, both, cancelled] = jobs.map(|keys| farm.at(5).submit(&format!("sleep = 1; {keys}")));
     assert_eq!((farm.at(10).why(timed).0, farm.why(held).0), (Reason::Begin, Reason::Paused));
     farm.steer(cancelled, Steer::Cancel(Selection::default()));

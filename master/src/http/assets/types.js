@@ -6,7 +6,7 @@
  * @typedef {{name: string, role: string, account: string | null}} Me
  * @typedef {{group: string, tasks: number, reason: string, detail: string}} Why
  * @typedef {{account: string, level: number | null, core_seconds: number, gpu_seconds: number}} Usage
- * @typedef {{position: number, count: number, first_index: number, last_index: number, tasks: Counts}} GridCell
+ * @typedef {{position: number, count: number, first_index: number, last_index: number, tasks: Counts, stopping: number}} GridCell
  * @typedef {{group: string, total: number, from: number, to: number, cells: GridCell[]}} Grid
  * @typedef {{group: string, tasks: string, count: number}} Range
  * @typedef {{name: string, per: "task" | "node", max: number, used: number, holders: Tenant[]}} Licence

@@ -78,7 +78,7 @@ pub(super) fn checkpoint(job: JobId, state: JobState, skipped: u32, revived: boo
     let summary = Summary { state, priority: 9, finished_ms, counts: Counts { skipped, ..Counts::default() } };
     Record::Checkpoint(
         job,
-        Box::new(Checkpoint { sweep: None, priority: 9, paused: false, revived, finished_ms, groups }),
+        Box::new(Checkpoint { priority: 9, revived, finished_ms, groups, ..Checkpoint::default() }),
         summary,
     )
 }

@@ -6,7 +6,7 @@ import uuid
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 from urllib.parse import quote
 
 from .access import Location
@@ -19,6 +19,7 @@ from .transport import Transport
 from .views import Account, JobState, JobStatus, Limit, Node, NodeDetail, Steered, Usage
 
 _DRAIN_POLL_S = 0.5
+JobRef: TypeAlias = int | str | SubmittedJob | JobStatus
 
 
 class Filters(TypedDict, total=False):
@@ -71,7 +72,7 @@ class Client:
 
     def job(self, id: int) -> SubmittedJob:
         """The job with this id. Nothing is asked of the master yet."""
-        return SubmittedJob(self._transport, int(id))
+        return SubmittedJob(self._transport, _id(id))
 
     def jobs(self, **filters: Unpack[Filters]) -> Iterator[JobStatus]:
         """The jobs, newest first, fetched a page at a time."""
@@ -81,7 +82,7 @@ class Client:
     def steer(
         self,
         action: Literal["cancel", "pause", "resume", "retry", "priority", "forget"],
-        jobs: Iterable[int | SubmittedJob | JobStatus] | None = None,
+        jobs: JobRef | Iterable[JobRef] | None = None,
         *,
         dry_run: bool = False,
         priority: int | None = None,
@@ -91,7 +92,9 @@ class Client:
         **filters: Unpack[Filters],
     ) -> list[Steered]:
         """Changes some jobs, or those that the filters match and the token may steer. One of the two is needed."""
-        ids = [job if isinstance(job, int) else job.id for job in jobs or ()]
+        is_several = isinstance(jobs, Iterable) and not isinstance(jobs, str | bytes)
+        named: Any = () if jobs is None else jobs if is_several else [jobs]
+        ids = [_id(job) for job in named]
         if jobs is not None and not ids:
             return []
         body: dict[str, Any] = {"action": action, "jobs": ids, "filter": _filter(filters), "dry_run": dry_run}
@@ -150,6 +153,18 @@ class Client:
         for name in names or known:
             self._transport.call("POST", f"nodes/{quote(name, safe='')}/{action}", body=body)
         return list(names or known)
+
+
+def _id(job: Any) -> int:
+    if isinstance(job, SubmittedJob | JobStatus):
+        return job.id
+    try:
+        number = int(job)
+        if not isinstance(job, bool) and (isinstance(job, str) or number == job):
+            return number
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise BadInput(f"{job!r} is not a job; give its id")
 
 
 def _selector(where: Selector | None) -> str:

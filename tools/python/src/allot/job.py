@@ -9,6 +9,7 @@ from typing import Any, TypeAlias, TypedDict, Unpack
 from .errors import BadInput
 from .selectors import Selector, selector_texts
 from .submitted import SubmittedJob
+from .tables import Rows, table_keys
 from .times import Duration, When, when_text
 
 
@@ -31,7 +32,7 @@ class GroupOptions(TypedDict, total=False):
     chunk: int
     lines: Iterable[str]
     null: bool
-    rows: Iterable[Mapping[str, object]]
+    rows: Rows
     grid: Mapping[str, Iterable[object]]
     sleep: Duration
     cpus: float | str
@@ -81,11 +82,13 @@ class Job:
 
     def group(self, name: str, command: Sequence[Path | int] = (), **options: Unpack[GroupOptions]) -> Group:
         """Adds a group whose tasks run `command`, with no shell. Placeholders such as `{task}` are replaced."""
-        if isinstance(command, str):
+        if not _is_collection(command):
             raise BadInput(f"give the command as a list, such as {['sh', '-c', command]!r}")
         if name.isdecimal():
             raise BadInput(f"a group named {name!r} would be taken for the job with that id; add a letter")
-        keys = {key: self._value(key, value) for key, value in options.items() if value is not None}
+        keys = {key: self._value(key, value) for key, value in options.items() if value is not None and key != "rows"}
+        if (rows := options.get("rows")) is not None:
+            keys |= table_keys(rows)
         group = Group(name)
         self._groups[group] = {"name": name, "command": [_plain(word) for word in command], **keys}
         return group
@@ -102,7 +105,7 @@ class Job:
             case "where" | "prefer":
                 return selector_texts(value)
             case "after" | "after_each" | "after_any" | "after_failure":
-                return [self._reference(one) for one in (value if isinstance(value, list | tuple) else [value])]
+                return [self._reference(one) for one in (value if _is_collection(value) else [value])]
             case "near" | "near_each":
                 return self._reference(value)
             case "array" | "frames" if isinstance(value, range):
@@ -110,13 +113,11 @@ class Job:
                     raise BadInput(f"{key}={value!r} is empty, so there is nothing to run")
                 return f"{value[0]}-{value[-1]}{':' if key == 'array' else 'x'}{value.step}"
             case "lines":
-                if isinstance(value, str):
+                if not _is_collection(value):
                     raise BadInput("give the lines as a list, such as text.splitlines()")
                 return [_plain(line) for line in value]
-            case "rows":
-                return [{name: str(cell) for name, cell in row.items()} for row in value]
             case "grid":
-                if any(isinstance(values, str) for values in value.values()):
+                if not isinstance(value, Mapping) or not all(map(_is_collection, value.values())):
                     raise BadInput('give each name in the grid a list, as in {"seed": [1, 2]}')
                 # A list of objects keeps the names in their order.
                 return [{name: [str(one) for one in values]} for name, values in value.items()]
@@ -131,6 +132,10 @@ class Job:
         if upstream not in self._groups:
             raise BadInput(f"group {upstream.name!r} belongs to another job; submit that one, and refer to it")
         return upstream.name
+
+
+def _is_collection(value: object) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes)
 
 
 def _plain(value: object) -> object:

@@ -75,7 +75,11 @@ class Transport:
         raise kind("; ".join(map(str, errors)))
 
     def _request(self, method: str, target: str, body: object = None, key: str = "") -> tuple[HTTPResponse, bytes]:
-        access, content = self._location.access(), None if body is None else json.dumps(body)
+        try:
+            content = None if body is None else json.dumps(body)
+        except TypeError as error:
+            raise BadInput(f"an argument is of a type that cannot be sent: {error}") from error
+        access = self._location.access()
         headers: dict[str, str | bytes] = {"Authorization": f"Bearer {access.token}"}
         if content:
             headers["Content-Type"] = "application/json"

@@ -1,6 +1,6 @@
 """What the master tells of jobs, tasks, nodes and accounts. Amounts are in bytes, cores and core-seconds."""
 
-from dataclasses import astuple, dataclass, fields
+from dataclasses import astuple, dataclass, field, fields
 from datetime import datetime
 from typing import Any, Literal, Self, TypeAlias, get_args, get_origin
 
@@ -13,7 +13,7 @@ class _View:
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
         """Reads the API's form, leaving out the fields that a newer master adds or an older one lacks."""
-        return cls(**{field.name: _read(field.type, data[field.name]) for field in fields(cls) if field.name in data})
+        return cls(**{one.name: _read(one.type, data[one.name]) for one in fields(cls) if one.name in data})
 
 
 @dataclass(frozen=True)
@@ -121,6 +121,10 @@ class Node(_View):
     labels: dict[str, str]
     version: str | None = None
     drain_reason: str | None = None
+    drained: bool = False
+    flagged: bool = False
+    mem_usage: int = 0
+    provisioned: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -195,6 +199,9 @@ class Account(_View):
     level: int | None
     running: int
     cpus_used: float
+    cap: list[float] = field(default_factory=list)
+    free: bool = True
+    max_parallel: int | None = None
 
 
 def _read(kind: object, value: Any) -> Any:

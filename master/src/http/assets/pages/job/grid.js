@@ -33,12 +33,16 @@ function fill(counts, count) {
 const zooms = (address) => address.query.zoom?.match(/\d+-\d+/g) ?? [];
 
 /** @param {Address} address @param {GridCell} cell @param {boolean} isNumbered */
-function cellOf(address, { position, count, first_index: first, last_index: last, tasks }, isNumbered) {
-  const look = { fill: fill(tasks, count), state: present(tasks)[0] };
+function cellOf(address, { position, count, first_index: first, last_index: last, tasks, stopping }, isNumbered) {
+  const look =
+    stopping === count
+      ? { fill: "var(--draining)", state: "stopping" }
+      : { fill: fill(tasks, count), state: present(tasks)[0] };
   if (count > 1) {
     const zoom = [...zooms(address), `${position}-${position + count}`].join(" ");
     const href = address.with({ zoom, offset: position, state: null });
-    return { ...look, href, label: `Tasks ${first} to ${last}: ${inWords(tasks)}` };
+    const ending = stopping > 0 ? ` (${number(stopping)} stopping)` : "";
+    return { ...look, href, label: `Tasks ${first} to ${last}: ${inWords(tasks)}${ending}` };
   }
   const [href, chosen] = [address.with({ task: first, attempt: null }), address.query.task === String(first)];
   return { ...look, href, chosen, label: `Task ${first}: ${look.state}`, text: isNumbered && String(first) };

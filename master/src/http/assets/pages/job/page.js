@@ -40,8 +40,8 @@ function summary(job, timeLeft) {
   );
 }
 
-/** @param {Why[]} reasons */
-function whyCard(reasons) {
+/** @param {Why[]} reasons @param {Job} job */
+function whyCard(reasons, { begin_at: begin }) {
   // A group that waits for another, or was skipped, is only the effect of something else.
   const rank = (/** @type {Why} */ { reason }) => ["skipped", "dependency"].indexOf(reason);
   const items = [...reasons]
@@ -51,7 +51,7 @@ function whyCard(reasons) {
       h(
         "li",
         h("div.row", h("b", clipped(group)), h("span.muted", plural(tasks, "task")), h("span.chip", reason)),
-        h("div.muted", detail),
+        h("div.muted", reason === "begin" && begin ? `the job begins at ${time(begin)}` : detail),
       ),
     );
   const more =
@@ -92,7 +92,7 @@ async function details(address, job, groups, progress) {
   const hasGraph = groups.length > 1 || upstream(groups[0]).length > 0;
   return () => [
     hasGraph && progress,
-    h("div.columns.lopsided", hasGraph ? groupsCard(address, groups, group) : progress, reasons && whyCard(reasons)),
+    h("div.columns.lopsided", hasGraph ? groupsCard(address, groups, group) : progress, reasons && whyCard(reasons, job)),
     tasks(),
   ];
 }
