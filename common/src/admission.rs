@@ -12,7 +12,7 @@ use crate::{
     placeholders::{Lengths, check_own_name},
     refuse,
     selector::Selector,
-    spec::{GroupSpec, TaskSet},
+    spec::{Destination, GroupSpec, Input, TaskSet},
     text::excerpt,
 };
 
@@ -106,6 +106,23 @@ fn check_values(tasks: &TaskSet) -> Result<usize, Failure> {
         refuse!("the longest values of all columns together are past the limit of 127 KiB for a task");
     }
     Ok(bytes)
+}
+
+/// Refuses input that would be needed more than once, as by the `several` tasks of a job: nothing keeps it.
+pub(crate) fn check_input(group: &GroupSpec, several: bool) -> Result<(), Failure> {
+    let GroupSpec { launch, needs, retries, .. } = group;
+    let Some(input) = launch.input else { return Ok(()) };
+    let flag = if input == Input::Pipe { "--stdin" } else { "--pty" };
+    if several || launch.command.is_empty() {
+        refuse!("{flag} needs a job of one task that runs a program; let several tasks read a file instead");
+    }
+    if *retries > 0 || needs.max_mem.is_some() {
+        refuse!("{flag} cannot give its input a second time, so it does not go with --retries or --max-mem");
+    }
+    if input == Input::Terminal && [&launch.stdout, &launch.stderr] != [&Destination::Kept; 2] {
+        refuse!("--pty shows all output on the terminal, so it does not go with --stdout or --stderr");
+    }
+    Ok(())
 }
 
 /// Refuses a group whose longest task Linux could not start.

@@ -92,8 +92,12 @@ fn of_group(
     let pads = texts.flat_map(|text| applying(text, &lengths)).any(|found| found.width > 0 && found.name != Name::Task);
     let moves = launch.cwd.as_deref().is_some_and(|cwd| applying(cwd, &lengths).next().is_some());
     let has_values = matches!(group.tasks, TaskSet::Rows(_) | TaskSet::Grid(_));
-    let wanted =
-        [(Capability::Placeholders, pads || moves), (Capability::Append, appends), (Capability::Values, has_values)];
+    let wanted = [
+        (Capability::Placeholders, pads || moves),
+        (Capability::Append, appends),
+        (Capability::Values, has_values),
+        (Capability::Exec, launch.with_access || launch.input.is_some()),
+    ];
     (shared, wanted.into_iter().filter(|(_, wanted)| *wanted).map(|(capability, _)| capability).collect())
 }
 

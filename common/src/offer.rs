@@ -21,6 +21,8 @@ named! {
         Readings = "readings",
         /// Replace the placeholders of columns and grids
         Values = "values",
+        /// Start further processes in an attempt, pass input on, and give a task its access file
+        Exec = "exec",
     }
 }
 
@@ -33,6 +35,7 @@ impl Capability {
             Self::Pacing => "holding output back",
             Self::Readings => "measuring tasks",
             Self::Values => "the values of --each-row or --grid",
+            Self::Exec => "exec, --stdin, --pty or --with-access",
         }
     }
 }

@@ -61,6 +61,20 @@ pub fn booked_memory(Size { bytes }: Size) -> Result<u64, Failure> {
     Ok(bytes)
 }
 
+/// The name and the value that an `--env` gives. `look_up` finds the value of a name that stands alone.
+pub fn variable(
+    entry: &str,
+    look_up: impl Fn(&str) -> Result<Option<String>, Failure>,
+) -> Result<(String, String), Failure> {
+    if let Some((name, value)) = entry.split_once('=') {
+        return Ok((name.into(), value.into()));
+    }
+    match look_up(entry)? {
+        Some(value) => Ok((entry.into(), value)),
+        None => refuse!("--env {entry}: no such variable is set here; write {entry}=VALUE"),
+    }
+}
+
 /// One group, as people write it.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, clap::Args)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -231,6 +245,9 @@ pub struct GroupOptions {
     /// Leave placeholders as they are
     #[arg(long, help_heading = "Folder, environment and output")]
     pub no_expand: bool,
+    /// Let each task run allot for the job's account, until its attempt ends
+    #[arg(long, help_heading = "Folder, environment and output")]
+    pub with_access: bool,
 
     /// The program and its arguments, passed as given, with no shell. Placeholders: {job}, {task},
     /// {attempt}, {line}, {first}, {last}, {frames}, columns and grid names; numbers pad as in {task:04}
@@ -350,6 +367,7 @@ impl GroupOptions {
                 refuse!("there is nothing to run: give a program after `--` (`command` in a job file), or --sleep")
             }
             (false, Some(_)) => refuse!("give a program or --sleep, not both"),
+            (true, _) if self.with_access => refuse!("--with-access needs a program that could use it"),
             _ => {}
         }
         let here = submitter.cwd();
@@ -385,6 +403,7 @@ impl GroupOptions {
             no_expand: self.no_expand,
             literal_folder: here.ok().flatten().filter(|here| placeholders::find(here, None).next().is_some()),
             setup: self.setup.clone(),
+            with_access: self.with_access,
             ..Launch::default()
         })
     }
@@ -415,14 +434,7 @@ impl GroupOptions {
         // These describe the submitter's access and devices, not the task's.
         env.retain(|key, _| !key.starts_with("ALLOT_") && !key.ends_with("_VISIBLE_DEVICES"));
         for entry in &self.env {
-            let (key, value) = match entry.split_once('=') {
-                Some((key, value)) => (key, value.into()),
-                None => match submitter.environment()?.remove(entry) {
-                    Some(value) => (entry.as_str(), value),
-                    None => refuse!("--env {entry}: no such variable is set here; write {entry}=VALUE"),
-                },
-            };
-            env.insert(key.into(), value);
+            env.extend([variable(entry, |name| Ok(submitter.environment()?.remove(name)))?]);
         }
         Ok(env)
     }

@@ -10,7 +10,6 @@ use crate::{
     refuse,
     spec::{GroupSpec, Launch, TaskSet},
     text::excerpt,
-    wire::worker::Assignment,
 };
 
 /// The longest text between braces that can be a placeholder.
@@ -33,21 +32,6 @@ pub struct Values<'a> {
     pub frames: &'a [i64],
     /// Its row, or its combination.
     pub named: &'a BTreeMap<String, String>,
-}
-
-impl<'a> From<&'a Assignment> for Values<'a> {
-    fn from(task: &'a Assignment) -> Self {
-        let Assignment { attempt, index, launch, line, frames, values: named, .. } = task;
-        Self {
-            launch,
-            job: Some(attempt.job),
-            index: *index,
-            attempt: attempt.number,
-            line: line.as_deref(),
-            frames,
-            named,
-        }
-    }
 }
 
 /// What a placeholder stands for.

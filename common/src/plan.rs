@@ -8,7 +8,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    admission::{Tally, check_expanded},
+    admission::{Tally, check_expanded, check_input},
     advice, demands,
     failure::{Failure, FailureKind},
     ids::JobId,
@@ -68,6 +68,7 @@ impl Plan {
             refuse!("begin is more than 100 years away");
         }
         let (mut tally, mut allowance, mut frames) = (Tally::default(), Allowance::NEW, 0);
+        let groups = spec.groups.len();
         Self::laid_out(spec, demands::note, |group| {
             tally.add(group)?;
             group.needs.limits.iter().try_for_each(|name| check_name("a licence's name", name))?;
@@ -76,6 +77,7 @@ impl Plan {
             if frames > MAX_FRAMES {
                 refuse!("the job is past the limit of 100 million frames; split it into several jobs");
             }
+            check_input(group, groups > 1 || layout.count() > 1)?;
             check_expanded(group, &layout).map(|()| layout)
         })
     }
@@ -280,7 +282,7 @@ fn check_needs(needs: &Needs) -> Result<(), Failure> {
     needs.provision.iter().try_for_each(|(name, value)| check_label(name, value))
 }
 
-fn check_launch(launch: &Launch) -> Result<(), Failure> {
+pub(crate) fn check_launch(launch: &Launch) -> Result<(), Failure> {
     let texts = || {
         launch
             .command

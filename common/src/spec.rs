@@ -200,6 +200,12 @@ pub struct Launch {
     pub shared: [bool; 2],
     /// Somebody reads its output as it comes, and none of it may be cut before they have.
     pub paced: bool,
+    /// Each attempt gets a token that acts for the job's account.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub with_access: bool,
+    /// The program waits for a client, which gives it its input.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input: Option<Input>,
 }
 
 impl Launch {
@@ -215,6 +221,16 @@ impl Launch {
             Destination::Kept | Destination::Discarded => None,
         })
     }
+}
+
+/// How a client's input reaches a task.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Input {
+    /// On its standard input.
+    Pipe,
+    /// On a terminal, which also takes its output to that client.
+    Terminal,
 }
 
 /// Where an output stream goes.

@@ -9,6 +9,7 @@ use allot_core::record::Summary;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tokio::sync::{Notify, watch};
+use tokio_util::sync::CancellationToken;
 
 #[derive(Default)]
 pub(crate) struct Board {
@@ -19,6 +20,8 @@ pub(crate) struct Board {
     pub(crate) endings: Notify,
     /// How many readers each paced job has.
     readers: Mutex<FxHashMap<JobId, usize>>,
+    /// For each attempt whose token has been shown: cancelled once its end is committed.
+    pub(crate) lifelines: Mutex<FxHashMap<AttemptId, CancellationToken>>,
 }
 
 /// While it lives, a paced job's tasks wait for their reader.
@@ -52,6 +55,12 @@ impl Board {
         if let Some(watchers) = self.watched.lock().get(&job) {
             watchers.send_modify(|_| {});
         }
+    }
+
+    /// Closes the connections of these attempts' tokens.
+    pub(crate) fn cut_lifelines(&self, attempts: &[AttemptId]) {
+        let mut lifelines = self.lifelines.lock();
+        attempts.iter().filter_map(|attempt| lifelines.remove(attempt)).for_each(|lifeline| lifeline.cancel());
     }
 
     pub(crate) fn summary(&self, job: JobId) -> Option<Summary> {

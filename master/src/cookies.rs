@@ -82,7 +82,7 @@ impl Cookies {
         serde_json::json!(*all).to_string()
     }
 
-    fn signer(&self) -> hmac::Key {
+    pub(crate) fn signer(&self) -> hmac::Key {
         hmac::Key::new(hmac::HMAC_SHA256, &self.key)
     }
 }

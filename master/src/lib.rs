@@ -18,6 +18,7 @@ mod setup;
 mod shelving;
 mod standby;
 mod store;
+mod switchboard;
 mod worker_link;
 mod yacs;
 

@@ -5,12 +5,14 @@ use std::{future::Future, sync::Arc, time::Duration};
 use allot_common::{
     codec::{Growing, MAX_FRAME_BYTES},
     failure::{Failure, FailureKind},
+    ids::JobId,
     net::connection::{Connection, Writer},
     text::printable,
     view::Role,
     wire::{
         HELLO_SECONDS, Hello, PROTOCOL_VERSION, Welcome,
         client::{Request, Response},
+        exec::Exec,
         v1,
     },
 };
@@ -23,7 +25,7 @@ use tokio::{
 use crate::{
     credentials::Principal,
     service::{Service, Sink},
-    worker_link,
+    switchboard, worker_link,
 };
 
 /// Tasks wait this long for a reader that is suspended, or whose machine has lost power.
@@ -64,7 +66,10 @@ pub(crate) async fn serve(service: Arc<Service>, socket: TcpStream) -> Result<()
     let mut connection =
         timeout_at(deadline, service.credentials.acceptor.accept(socket)).await.map_err(|_| late())??;
     let hello = timeout_at(deadline, connection.reader.receive::<Hello>()).await.unwrap_or_else(|_| Err(late()));
-    let admitted = hello.and_then(|hello| Ok((admit(&service, &hello)?, hello)));
+    let admitted = match hello {
+        Ok(hello) => admit(&service, &hello).await.map(|who| (who, hello)),
+        Err(failure) => Err(failure),
+    };
     service.ring.store.assured().await;
     connection
         .writer
@@ -73,7 +78,7 @@ pub(crate) async fn serve(service: Arc<Service>, socket: TcpStream) -> Result<()
     let (who, hello) = admitted?;
     let served = async {
         if hello.worker {
-            worker_link::serve(&service.ring, connection, hello.version).await
+            worker_link::serve(&service, connection, hello.version).await
         } else {
             serve_client(&service, &who, connection).await
         }
@@ -86,7 +91,7 @@ pub(crate) async fn serve(service: Arc<Service>, socket: TcpStream) -> Result<()
     }
 }
 
-fn admit(service: &Service, hello: &Hello) -> Result<Arc<Principal>, Failure> {
+async fn admit(service: &Service, hello: &Hello) -> Result<Arc<Principal>, Failure> {
     let denied = |message: String| Err(Failure::new(FailureKind::Denied, message));
     if hello.version != PROTOCOL_VERSION && !(hello.worker && hello.version == v1::VERSION) {
         let older = if hello.version < PROTOCOL_VERSION { "this program" } else { "the master" };
@@ -96,7 +101,7 @@ fn admit(service: &Service, hello: &Hello) -> Result<Arc<Principal>, Failure> {
             hello.version
         ));
     }
-    let who = service.credentials.authenticate(&hello.token)?;
+    let who = service.authenticate(&hello.token).await?;
     match (&who.token.role, hello.worker) {
         (Role::Worker, false) => denied(
             "access refused: a worker token may only be a worker; use admin.access or an account's access file".into(),
@@ -119,6 +124,9 @@ async fn serve_client(service: &Arc<Service>, who: &Principal, connection: Conne
             return Ok(());
         };
         let request = match next {
+            Ok(Growing(Request::Exec(job, exec))) => {
+                return serve_exec(service, who, job, *exec, Connection { reader, writer }).await;
+            }
             Ok(Growing(request)) => request,
             Err(failure) => return writer.send(&Growing(Response::Failed(failure.clone()))).await.and(Err(failure)),
         };
@@ -131,6 +139,23 @@ async fn serve_client(service: &Arc<Service>, who: &Principal, connection: Conne
         };
         attendance = reads.filter(|_| result.is_ok()).map(|job| service.ring.board.attend(job)).or(attendance);
         writer.send(&Growing(result.map_or_else(Response::Failed, |()| Response::Done))).await?;
+    }
+}
+
+async fn serve_exec(
+    service: &Service,
+    who: &Principal,
+    job: JobId,
+    exec: Exec,
+    mut client: Connection,
+) -> Result<(), Failure> {
+    match service.exec(who, job, exec).await {
+        Ok((attempt, worker)) => {
+            // The splice finds out if the client has gone.
+            client.writer.send(&Growing(Response::Connected(attempt))).await.ok();
+            switchboard::splice(client, worker, who.revoked.clone()).await
+        }
+        Err(failure) => client.writer.send(&Growing(Response::Failed(failure))).await,
     }
 }
 

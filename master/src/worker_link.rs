@@ -21,7 +21,10 @@ use allot_core::{
 };
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::ring::{Ring, ToLink};
+use crate::{
+    ring::{Ring, ToLink},
+    service::Service,
+};
 
 /// A worker that takes nothing that is sent to it for this long is given up.
 const WRITE_PATIENCE: Duration = Duration::from_secs(30);
@@ -46,7 +49,8 @@ struct Relay<'a> {
     unanswered: usize,
 }
 
-pub(crate) async fn serve(ring: &Ring, connection: Connection, version: u32) -> Result<(), Failure> {
+pub(crate) async fn serve(service: &Service, connection: Connection, version: u32) -> Result<(), Failure> {
+    let ring = &*service.ring;
     let Connection { mut reader, mut writer } = connection;
     let (id, inbox) = ring.open_link();
     let mut link = Relay { ring, id, node: None, inbox, unanswered: 0 };
@@ -54,11 +58,15 @@ pub(crate) async fn serve(ring: &Ring, connection: Connection, version: u32) -> 
         if version == v1::VERSION { Protocol::V1 } else { Protocol::Current(Packer::default(), Vec::new()) };
     let stalled = |_| Failure::new(FailureKind::Unreachable, "the worker has stalled");
     reader.allow(MAX_REPORT_BYTES);
-    let FromWorker::Join(join) =
-        timeout(Duration::from_secs(HELLO_SECONDS), protocol.receive(&mut reader)).await.map_err(stalled)??
-    else {
-        refuse!("a worker must join first")
-    };
+    let join =
+        match timeout(Duration::from_secs(HELLO_SECONDS), protocol.receive(&mut reader)).await.map_err(stalled)?? {
+            FromWorker::Join(join) => join,
+            FromWorker::Pickup(pickup) => {
+                service.switchboard.put_through(*pickup, Connection { reader, writer });
+                return Ok(());
+            }
+            _ => refuse!("a worker must join first"),
+        };
     ring.send(Message::Root(RootMessage::Join(id, join)));
     let (mut batch, mut lingering) = (Vec::new(), false);
     let mut linger = pin!(sleep(ACK_LINGER));
@@ -74,7 +82,7 @@ pub(crate) async fn serve(ring: &Ring, connection: Connection, version: u32) -> 
                     // An answered heartbeat extends a lease, which a master that may have been deposed must not do.
                     ring.store.assured().await;
                     for message in batch.drain(..).filter_map(|message| link.note(message)) {
-                        protocol.queue(&mut writer, message).await?;
+                        protocol.queue(&mut writer, service.sign_tokens(message)).await?;
                     }
                     if lingering { Ok(()) } else { writer.flush().await }
                 };

@@ -8,8 +8,8 @@ use crate::{
     benchmark, brief_help,
     client::block_on,
     commands::{
-        accounts, analyze, audit, backup, chaos, dashboard, demo, edit, generate, init, jobs, limits, logs, man, node,
-        nodes, run, simulate, start_workers, status, steer, store, submit, tasks, tokens, usage, wait,
+        accounts, analyze, audit, backup, chaos, dashboard, demo, edit, exec, generate, init, jobs, limits, logs, man,
+        node, nodes, run, simulate, start_workers, status, steer, store, submit, tasks, tokens, usage, wait,
     },
     context::{Context, Exit, OneJob},
     output::note,
@@ -67,8 +67,12 @@ enum Command {
     Submit(Box<submit::Args>),
     /// Submit a job and stream its output; Ctrl-C cancels it
     #[command(after_help = "A job of one task exits with that task's code.\n\n\
-        Examples:\n  allot run --gpus 1 -- nvidia-smi\n  allot run --array 1-4 --prefix -- hostname")]
+        Examples:\n  allot run --gpus 1 -- nvidia-smi\n  allot run --array 1-4 --prefix -- hostname\n  \
+        allot run --gpus 1 --pty -- bash\n  tar c data | allot run --stdin -- tar x")]
     Run(Box<run::Args>),
+    /// Run a program inside a running task, with its streams and exit code
+    #[command(after_help = "Examples:\n  allot exec last -- nvidia-smi\n  allot exec 7 12 --pty -- bash")]
+    Exec(exec::Args),
     /// Wait until jobs have ended; exits with 1 unless all succeeded
     #[command(after_help = "Examples:\n  allot wait last\n  allot wait 7 8 9")]
     Wait(wait::Args),
@@ -204,6 +208,7 @@ impl Cli {
             Command::StartWorkers(args) => block_on(start_workers::run(args, cx)),
             Command::Submit(args) => submit::run(*args, cx),
             Command::Run(args) => run::run(*args, cx),
+            Command::Exec(args) => block_on(exec::run(args, cx)),
             Command::Wait(args) => block_on(wait::run(args, cx)),
             Command::Jobs(args) => block_on(jobs::list(args, cx)),
             Command::Job(OneJob { job }) => block_on(jobs::show(job, cx)),

@@ -96,6 +96,12 @@ impl Client {
         Ok(Answer { client: self, connection: Some(connection) })
     }
 
+    /// Sends a request whose answer takes the connection over.
+    pub(crate) async fn hand_over(&mut self, request: &Request) -> Result<(Response, Connection), Failure> {
+        let mut answer = self.send(request).await?;
+        answer.next().await?.zip(answer.connection).ok_or_else(incomplete)
+    }
+
     async fn redial(&mut self) -> Result<Connection, Failure> {
         // A restarted master may have another port. An access file that came down a pipe cannot be read twice.
         if let Ok(access) = self.location.access(ADMIN_ACCESS) {

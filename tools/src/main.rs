@@ -11,7 +11,9 @@ mod describe;
 mod local_cluster;
 mod new_file;
 mod output;
+mod remote;
 mod table;
+mod terminal;
 mod unread_input;
 
 use std::process::ExitCode;

@@ -16,7 +16,7 @@ pub(crate) fn warn() -> bool {
     let waits = is_waiting().unwrap_or(false);
     if waits {
         note(
-            "warning: standard input is not passed on to tasks; name a file in the command, or use --each-line -. \
+            "warning: standard input is not passed on to tasks; use `run --stdin` or --each-line -, or name a file. \
              In a loop that reads it, add </dev/null to silence this",
         );
     }

@@ -76,6 +76,7 @@ fn assemble(
     let session = SpoolFile::open(&spool)
         .and_then(|spool| Session::new(now, profile, spool))
         .map_err(|error| Failure::bad_input(format!("cannot use {}: {error}", spool.display())))?;
+    let dialler = Dialler::new(location, access);
     let site = Site {
         node: name,
         identity,
@@ -84,11 +85,13 @@ fn assemble(
         inheritance: Inheritance::gather().context("cannot open /dev/null or /proc")?,
         orphanage: Orphanage::open().context("cannot become a subreaper")?,
         budget: budget.clone(),
+        access: dialler.access(),
+        events: events.clone(),
         tell: Box::new(move |progress| drop(events.send(Event::Progress(progress)))),
     };
     let executors = Executors(vec![Box::new(Sleeps::default()), Box::new(Processes::new(site))]);
     let machine = ThisMachine { identity, guardian, strangers, meter, budget };
-    Ok(Driver::new(session, Dialler::new(location, access), executors, machine))
+    Ok(Driver::new(session, dialler, executors, machine))
 }
 
 impl Surroundings for ThisMachine {

@@ -46,8 +46,22 @@ fn broken(cause: impl Display) -> Failure {
 impl Reader {
     /// The next message. Safe to cancel. A closed connection is an `Unreachable` failure.
     pub async fn receive<T: DeserializeOwned>(&mut self) -> Result<T, Failure> {
+        decode(&self.frame().await?)
+    }
+
+    /// Passes each frame on unread, until either connection fails.
+    pub async fn forward(&mut self, writer: &mut Writer) -> Failure {
+        loop {
+            let sent = async { writer.0.send(self.frame().await?).await.map_err(broken) };
+            if let Err(failure) = sent.await {
+                return failure;
+            }
+        }
+    }
+
+    async fn frame(&mut self) -> Result<Bytes, Failure> {
         match self.0.next().await {
-            Some(Ok(frame)) => decode(&frame),
+            Some(Ok(frame)) => Ok(frame.freeze()),
             Some(Err(error))
                 if error.get_ref().is_some_and(|inner| inner.is::<tokio_util::codec::LengthDelimitedCodecError>()) =>
             {

@@ -1,6 +1,7 @@
 //! The parts of `common` that touch sockets, files and the process.
 
 pub mod access;
+pub mod conduit;
 pub mod connection;
 pub mod files;
 pub mod interrupts;

@@ -6,9 +6,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::exec::Exec;
 use crate::{
     failure::{Failure, FailureKind},
-    ids::JobId,
+    ids::{AttemptId, JobId},
     plan::Selection,
     spec::{Edit, JobSpec},
     states::{JobState, Stream, TaskState, named},
@@ -101,6 +102,8 @@ pub enum Request {
     Limits,
     /// Answered by pages of `SteeredMany`.
     SteerMany(SteerMany),
+    /// Answered by `Connected`, after which the connection carries only [packets](super::exec::Packet).
+    Exec(JobId, Box<Exec>),
 }
 
 /// One change to several jobs.
@@ -333,6 +336,8 @@ pub enum Response {
     Spending(Vec<SpendingView>),
     /// A page of jobs that were changed, each with the kind of its error.
     SteeredMany(Vec<(SteeredView, Option<FailureKind>)>),
+    /// The connection now leads into this attempt.
+    Connected(AttemptId),
 }
 
 /// A piece of an attempt's output. Where output was cut, the master has put a mark in the bytes.

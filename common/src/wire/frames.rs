@@ -1,10 +1,16 @@
 //! The master's messages to a worker as they travel. What a group's tasks have in common crosses a connection once.
 
-use std::sync::{Arc, Weak};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Weak},
+};
 
 use serde::{Deserialize, Serialize};
 
-use super::worker::{Assignment, Terms, ToWorker};
+use super::{
+    exec::Call,
+    worker::{Assignment, Terms, ToWorker},
+};
 use crate::{
     codec::growing,
     failure::Failure,
@@ -19,7 +25,7 @@ use crate::{
 /// How many templates a worker keeps for a connection.
 const SLOTS: usize = 64;
 
-/// One frame. But for `Template` and `Start`, each is the [`ToWorker`] of its name.
+/// One frame. But for `Template`, `Start` and `Token`, each is the [`ToWorker`] of its name.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "`ToWorker` describes them")]
 pub enum Frame {
@@ -37,6 +43,9 @@ pub enum Frame {
     Stop(AttemptId, Outcome),
     Ack,
     Allow(AttemptId, Stream, u64),
+    Call(#[serde(with = "growing")] Arc<Call>),
+    /// The token of an attempt that a `Start` is about to bring.
+    Token(AttemptId, String),
 }
 
 /// The part of an [`Assignment`] that is the same for a group's tasks.
@@ -99,6 +108,7 @@ impl Packer {
             ToWorker::Stop(attempt, outcome) => Frame::Stop(attempt, outcome),
             ToWorker::Ack => Frame::Ack,
             ToWorker::Allow(attempt, stream, up_to) => Frame::Allow(attempt, stream, up_to),
+            ToWorker::Call(call) => Frame::Call(call),
         });
     }
 
@@ -110,6 +120,7 @@ impl Packer {
                 frames.extend((!batch.is_empty()).then(|| Frame::Start(std::mem::take(&mut batch))));
                 self.send_template(&task, frames)
             });
+            frames.extend(task.token.map(|token| Frame::Token(task.attempt, token)));
             let Assignment { attempt, index, sleep_ms, line, frames, cpus, mem, devices, values, .. } = task;
             batch.push(Particulars {
                 slot: slot as u8,
@@ -147,7 +158,7 @@ impl Packer {
 
 /// The worker's end of a connection.
 #[derive(Default)]
-pub struct Unpacker(Vec<Template>);
+pub struct Unpacker(Vec<Template>, BTreeMap<AttemptId, String>);
 
 impl Unpacker {
     /// The message that a frame completes, if any.
@@ -166,10 +177,15 @@ impl Unpacker {
             Frame::Stop(attempt, outcome) => ToWorker::Stop(attempt, outcome),
             Frame::Ack => ToWorker::Ack,
             Frame::Allow(attempt, stream, up_to) => ToWorker::Allow(attempt, stream, up_to),
+            Frame::Call(call) => ToWorker::Call(call),
+            Frame::Token(attempt, token) => {
+                self.1.insert(attempt, token);
+                return Ok(None);
+            }
         }))
     }
 
-    fn fill(&self, task: Particulars) -> Result<Assignment, Failure> {
+    fn fill(&mut self, task: Particulars) -> Result<Assignment, Failure> {
         let Particulars { slot, attempt, index, sleep_ms, line, frames, cpus, mem, devices, values } = task;
         let Some(Template { group, launch, time_limit_ms, provision, run_as }) = self.0.get(usize::from(slot)).cloned()
         else {
@@ -190,6 +206,7 @@ impl Unpacker {
             time_limit_ms,
             provision,
             run_as,
+            token: self.1.remove(&attempt),
         })
     }
 }

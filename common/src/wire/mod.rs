@@ -3,6 +3,7 @@
 //! The dialler sends a [`Hello`] and gets a [`Welcome`]. Then it speaks [`client`] or [`worker`] messages.
 
 pub mod client;
+pub mod exec;
 pub mod frames;
 pub mod v1;
 pub mod worker;

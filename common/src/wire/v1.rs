@@ -215,7 +215,7 @@ pub fn frames(message: now::ToWorker) -> impl Iterator<Item = ToWorker> {
         now::ToWorker::Beat { sent_ms } => other = Some(ToWorker::Beat { sent_ms }),
         now::ToWorker::Stop(attempt, outcome) => other = Some(ToWorker::Stop(attempt.into(), outcome.into())),
         now::ToWorker::Ack => other = Some(ToWorker::Ack),
-        now::ToWorker::Allow(..) => {}
+        now::ToWorker::Allow(..) | now::ToWorker::Call(_) => {}
     }
     tasks.into_iter().map(|task| ToWorker::Start(vec![assignment(task)])).chain(other)
 }

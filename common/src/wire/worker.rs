@@ -8,10 +8,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::exec::{Call, Pickup};
 use crate::{
     codec::growing,
     ids::AttemptId,
     offer::Offer,
+    placeholders::Values,
     selector::Labels,
     spec::Launch,
     states::{Outcome, Phase, Stream},
@@ -41,6 +43,8 @@ pub enum FromWorker {
     Goodbye,
     /// How the attempts stand that have changed. Nothing answers or stores it.
     Readings(#[serde(with = "growing")] Vec<Reading>),
+    /// In place of `Join`, on a further connection: the answer to a `Call`.
+    Pickup(#[serde(with = "growing")] Box<Pickup>),
 }
 
 /// To the worker.
@@ -68,6 +72,8 @@ pub enum ToWorker {
     Ack,
     /// This stream of a paced attempt may run up to this offset.
     Allow(AttemptId, Stream, u64),
+    /// A client wants to reach into an attempt.
+    Call(Arc<Call>),
 }
 
 /// A worker's first message on each connection.
@@ -157,6 +163,23 @@ pub struct Assignment {
     pub provision: Labels,
     /// The user to run it as, under a root worker.
     pub run_as: Option<String>,
+    /// The token that acts for its account, with `--with-access`. Its node writes it, and the connection signs it.
+    pub token: Option<String>,
+}
+
+impl<'a> From<&'a Assignment> for Values<'a> {
+    fn from(task: &'a Assignment) -> Self {
+        let Assignment { attempt, index, launch, line, frames, values: named, .. } = task;
+        Self {
+            launch,
+            job: Some(attempt.job),
+            index: *index,
+            attempt: attempt.number,
+            line: line.as_deref(),
+            frames,
+            named,
+        }
+    }
 }
 
 impl Assignment {
@@ -177,6 +200,7 @@ impl Assignment {
             time_limit_ms: None,
             provision: Labels::new(),
             run_as: None,
+            token: None,
         }
     }
 }

@@ -9,6 +9,7 @@ use allot_common::{
     wire::{
         Hello, PROTOCOL_VERSION, Welcome,
         client::{Request, Response},
+        exec::{FromProcess, Packet, ToProcess},
         frames::Frame,
         v1,
         worker::FromWorker,
@@ -47,6 +48,8 @@ fn recorded_messages_keep_their_meaning() {
             "Response" => misread::<Growing<Response>>(json, recorded),
             "FromWorker" => misread::<FromWorker>(json, recorded),
             "Frame" => misread::<Frame>(json, recorded),
+            "ToProcess" => misread::<Growing<Packet<ToProcess>>>(json, recorded),
+            "FromProcess" => misread::<Growing<Packet<FromProcess>>>(json, recorded),
             "v1::FromWorker" => misread::<v1::FromWorker>(json, recorded),
             "v1::ToWorker" => misread::<v1::ToWorker>(json, recorded),
             _ => panic!("{kind} is no message"),

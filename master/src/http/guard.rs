@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use allot_common::{text::excerpt, view::Role};
+use allot_common::{failure::FailureKind, text::excerpt, view::Role};
 use axum::{
     extract::{Request, State},
     http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header, uri::Authority},
@@ -57,7 +57,7 @@ pub(super) async fn same_origin(State(gateway): State<Gateway>, request: Request
 
 /// Hands the route its [`Caller`], and ends the request if the token is revoked meanwhile.
 pub(super) async fn signed_in(State(gateway): State<Gateway>, mut request: Request, next: Next) -> Result<Response> {
-    let who = identify(&gateway, request.headers())?;
+    let who = identify(&gateway, request.headers()).await?;
     if who.token.role == Role::Worker {
         let message =
             "access refused: a worker token may only be a worker; use admin.access or an account's access file";
@@ -69,7 +69,7 @@ pub(super) async fn signed_in(State(gateway): State<Gateway>, mut request: Reque
     response.filter(|_| !who.revoked.is_cancelled()).ok_or_else(revoked)
 }
 
-fn identify(gateway: &Gateway, headers: &HeaderMap) -> Result<Arc<Principal>> {
+async fn identify(gateway: &Gateway, headers: &HeaderMap) -> Result<Arc<Principal>> {
     let unknown = |message: &str| Error::new(StatusCode::UNAUTHORIZED, message);
     let advice = "access refused: send `Authorization: Bearer TOKEN`, with the `token` field of an access file, \
                   or sign in with the link from `allot dashboard`";
@@ -78,7 +78,10 @@ fn identify(gateway: &Gateway, headers: &HeaderMap) -> Result<Arc<Principal>> {
     };
     match authorization.to_str().ok().and_then(|value| value.split_once(' ')) {
         Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => {
-            gateway.service.credentials.authenticate(token.trim()).map_err(|failure| unknown(&failure.message))
+            let who = gateway.service.authenticate(token.trim()).await;
+            who.map_err(
+                |failure| if failure.kind == FailureKind::Denied { unknown(&failure.message) } else { failure.into() },
+            )
         }
         _ => Err(unknown(advice)),
     }

@@ -4,6 +4,7 @@ mod assets;
 mod caller;
 mod cluster;
 mod error;
+mod exec;
 mod gateway;
 mod guard;
 mod input;

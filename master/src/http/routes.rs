@@ -19,6 +19,7 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 use super::{
     assets, cluster,
     error::{self, ErrorBody},
+    exec,
     gateway::Gateway,
     guard, jobs, logs, metrics, several, sign_in, steering, tasks, timeline,
 };
@@ -57,6 +58,7 @@ fn api() -> OpenApiRouter<Gateway> {
         .routes(routes!(tasks::show_grid))
         .routes(routes!(tasks::list_ranges))
         .routes(routes!(logs::read_logs))
+        .routes(routes!(exec::exec))
         .routes(routes!(steering::cancel))
         .routes(routes!(steering::retry))
         .routes(routes!(steering::waive))

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use allot_common::ids::JobId;
+use allot_common::ids::{AttemptId, JobId};
 use allot_core::record::Record;
 use tokio::time::sleep;
 
@@ -40,6 +40,7 @@ async fn keep_committing(ring: &Arc<Ring>, mut writer: StoreWriter) -> anyhow::R
         writes.iter().for_each(|write| ring.meters.note(write));
         ring.calendar.lock().date(ring.clock.read(), &mut writes);
         let mut printed: Vec<_> = writes.iter().filter_map(printing_job).collect();
+        let ended: Vec<_> = writes.iter().filter_map(ending_attempt).collect();
         while !writes.is_empty() || writer.has_chores() || writer.shortage().is_some() {
             let started = Instant::now();
             let outcome;
@@ -53,6 +54,7 @@ async fn keep_committing(ring: &Arc<Ring>, mut writer: StoreWriter) -> anyhow::R
             sleep(RETRY_PAUSE).await;
         }
         ring.note_health(StoreHealth::of(&writer), output_bytes);
+        ring.board.cut_lifelines(&ended);
         printed.dedup();
         printed.into_iter().for_each(|job| ring.board.touch(job));
         outgoing.into_iter().for_each(|outgoing| ring.release(outgoing));
@@ -78,6 +80,10 @@ fn commit_elsewhere(mut writer: StoreWriter, mut writes: Vec<Write>) -> tokio::t
         writer.tidy();
         (writer, writes, outcome)
     })
+}
+
+fn ending_attempt(write: &Write) -> Option<AttemptId> {
+    if let Write::Record(Record::Ended(attempt, ..)) = write { Some(*attempt) } else { None }
 }
 
 fn printing_job(write: &Write) -> Option<JobId> {

@@ -152,6 +152,9 @@ impl Service {
         let Some(http) = &self.setup.http else {
             refuse!("the master has no dashboard; start it without `--http off`")
         };
+        if self.credentials.with_hash(&who.token.hash).is_none() {
+            refuse!("a task's token cannot sign a browser in; use an account's access file");
+        }
         let code = http.sign_ins.invite(&who.token.hash, date_ms())?;
         Ok(Response::SignIn(format!("{}/login?code={code}", http.url)))
     }

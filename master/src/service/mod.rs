@@ -2,6 +2,7 @@
 
 mod admin;
 mod destinations;
+mod exec;
 mod grid;
 mod holdings;
 mod jobs;
@@ -15,6 +16,7 @@ mod several;
 mod sizing;
 mod skips;
 mod submit;
+mod task_tokens;
 mod tasks;
 
 use std::sync::Arc;
@@ -36,6 +38,7 @@ use crate::{
     ring::{Ring, health::StoreHealth},
     setup::Setup,
     store::{listings, place::cannot_write, write::Write},
+    switchboard::Switchboard,
 };
 
 /// Where the frames of an answer go.
@@ -51,6 +54,7 @@ pub(crate) struct Service {
     pub(crate) setup: Arc<Setup>,
     pub(crate) ring: Arc<Ring>,
     pub(crate) credentials: Credentials,
+    pub(crate) switchboard: Switchboard,
     keys: Keys,
     sizing: Sizing,
     /// Written while jobs are forgotten, and read by a submit from its check that the jobs it refers to exist
@@ -64,6 +68,7 @@ impl Service {
             setup,
             ring,
             credentials,
+            switchboard: Switchboard::default(),
             keys: Keys::default(),
             sizing: Sizing::default(),
             forgetting: RwLock::default(),
@@ -96,6 +101,7 @@ impl Service {
             Request::Steer(job, steer) => Response::Steered { tasks: self.steer(by, job, steer).await? },
             Request::Forget(job) => return self.forget(by, job).await,
             Request::SteerMany(many) => return self.steer_many(who, many, sink).await,
+            Request::Exec(..) => allot_common::refuse!("an exec needs a connection of its own"),
             Request::Why(job) => self.why(job).await?,
             Request::Nodes => Response::Nodes(self.nodes().await?),
             Request::ShowNode(name) => Response::Node(Box::new(self.show_node(who, name).await?)),

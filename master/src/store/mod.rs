@@ -24,6 +24,7 @@ mod sqlite;
 mod tests;
 pub(crate) mod tokens;
 pub(crate) mod usage;
+pub(crate) mod whereabouts;
 pub(crate) mod write;
 pub(crate) mod writer;
 

@@ -10,6 +10,8 @@ pub(crate) mod demo;
 mod demo_farm;
 mod dry_run;
 pub(crate) mod edit;
+pub(crate) mod exec;
+mod feeding;
 mod filters;
 mod following;
 pub(crate) mod generate;

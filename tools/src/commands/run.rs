@@ -6,6 +6,7 @@ use allot_common::{
     ids::JobId,
     net::interrupts::Interrupts,
     plan::Selection,
+    spec::Input,
     states::{JobState, Outcome, Stream},
     view::JobView,
     wire::client::{LogFilter, Request, Steer, TaskFilter},
@@ -14,6 +15,7 @@ use anyhow::bail;
 use tokio::sync::oneshot;
 
 use super::{
+    feeding::Feeder,
     following::Following,
     submit::{self, Submission},
     task_output::TaskOutput,
@@ -32,18 +34,27 @@ pub(crate) struct Args {
     /// Start each line of output with its group and task
     #[arg(long, conflicts_with = "json")]
     prefix: bool,
+    /// Pass standard input on to the job's one task
+    #[arg(long)]
+    stdin: bool,
+    /// Give the job's one task a terminal, as a shell or a full-screen program needs
+    #[arg(long, conflicts_with_all = ["json", "prefix"])]
+    pty: bool,
     #[command(flatten)]
     submit: submit::Args,
 }
 
-pub(crate) fn run(args: Args, cx: &Context) -> Exit {
+pub(crate) fn run(mut args: Args, cx: &Context) -> Exit {
     let output = TaskOutput::new(cx.json, args.prefix).keeping_streams_apart();
+    let input = if args.pty { Some(Input::Terminal) } else { args.stdin.then_some(Input::Pipe) };
+    args.submit.input = input;
     args.submit.carry_out(cx, async |client, submission| {
         let (interrupts, canceller) = (Interrupts::catch()?, client.another());
-        let (tell_job, job) = oneshot::channel();
+        let ((tell_job, job), (tell_cancelled, cancelled)) = (oneshot::channel(), oneshot::channel());
+        let feeder = input.map(|input| Feeder::new(client.another(), input, cancelled)).transpose()?;
         tokio::select! {
-            exit = attend(client, submission, tell_job, output, cx) => exit,
-            exit = cancel_on_interrupt(canceller, interrupts, job) => exit,
+            exit = attend(client, submission, tell_job, feeder, output, cx) => exit,
+            exit = cancel_on_interrupt(canceller, interrupts, job, tell_cancelled) => exit,
         }
     })
 }
@@ -52,6 +63,7 @@ async fn attend(
     mut client: Client,
     mut submission: Submission,
     tell_job: oneshot::Sender<JobId>,
+    feeder: Option<Feeder>,
     output: TaskOutput,
     cx: &Context,
 ) -> Exit {
@@ -59,13 +71,19 @@ async fn attend(
     submission.pace();
     let job = submission.send(&mut client).await?;
     tell_job.send(job).ok();
-    let warned = unread_input::warn();
+    let warned = feeder.is_some() || unread_input::warn();
     let filter = LogFilter { streams: Stream::ALL.into(), ..LogFilter::default() };
-    let lost = match stream(&mut client, Following { job, filter, shared, paces: true }, output, cx).await {
-        Ok(lost) => lost,
+    let mut is_unfed = false;
+    let feed = async {
+        let Some(feeder) = feeder else { return Ok(()) };
+        feeder.feed(job).await.inspect_err(|_| is_unfed = true)
+    };
+    let following = Following { job, filter, shared, paces: true };
+    let lost = match tokio::try_join!(stream(&mut client, following, output, cx), feed) {
+        Ok((lost, ())) => lost,
         Err(error) => {
             // A local program that could not print would end here too.
-            if is_unprintable(&error) {
+            if is_unfed || is_unprintable(&error) {
                 cancel(&mut client, job).await?;
             }
             return Err(error);
@@ -119,12 +137,18 @@ async fn exit_code(client: &mut Client, view: JobView) -> Exit {
 }
 
 /// The first interrupt cancels the job, whose last output still arrives. The second leaves at once.
-async fn cancel_on_interrupt(mut client: Client, mut interrupts: Interrupts, job: oneshot::Receiver<JobId>) -> Exit {
+async fn cancel_on_interrupt(
+    mut client: Client,
+    mut interrupts: Interrupts,
+    job: oneshot::Receiver<JobId>,
+    tell_cancelled: oneshot::Sender<()>,
+) -> Exit {
     interrupts.next().await;
     note("cancelling; press Ctrl-C again to leave without waiting");
     let cancelled = async {
         if let Ok(job) = job.await {
             cancel(&mut client, job).await?;
+            tell_cancelled.send(()).ok();
         }
         pending().await
     };

@@ -18,7 +18,7 @@ use allot_common::{
     options::{GroupOptions, Submitter},
     plan::Plan,
     refuse,
-    spec::JobSpec,
+    spec::{Input, JobSpec},
     view::JobView,
     when::When,
 };
@@ -73,6 +73,9 @@ pub(crate) struct Args {
     notify: Vec<String>,
     #[command(flatten)]
     group: GroupOptions,
+    /// How `run` passes its input on.
+    #[arg(skip)]
+    pub(super) input: Option<Input>,
 }
 
 /// A job that has passed every check that needs no master.
@@ -138,6 +141,10 @@ impl Args {
     }
 
     fn into_spec(self, here: &Here) -> Result<JobSpec, Failure> {
+        let lists = [self.group.each_line.as_deref(), self.group.each_row.as_deref()];
+        if self.input.is_some() && (lists.contains(&Some("-")) || self.file.as_deref() == Some(Path::new("-"))) {
+            refuse!("standard input cannot both describe the job and be passed on to its task");
+        }
         let mut spec = match &self.file {
             None => JobOptions { groups: vec![self.group], ..JobOptions::default() }.resolve(here)?,
             Some(_) if self.group != GroupOptions::default() => refuse!(
@@ -148,6 +155,9 @@ impl Args {
                 _ => failure.at(path.display()),
             })?,
         };
+        for group in spec.groups.iter_mut().filter(|_| self.input.is_some()) {
+            std::sync::Arc::make_mut(&mut group.launch).input = self.input;
+        }
         spec.name = self.name.unwrap_or(spec.name);
         spec.account = self.account.or(spec.account);
         spec.priority = self.priority.unwrap_or(spec.priority);

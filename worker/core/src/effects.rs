@@ -4,11 +4,14 @@ use std::sync::Arc;
 
 use allot_common::{
     failure::Failure,
-    wire::worker::{FromWorker, ToWorker},
+    wire::{
+        exec::ExecId,
+        worker::{FromWorker, ToWorker},
+    },
 };
 
 use crate::{
-    executor::{Instruction, Progress},
+    executor::{ExecNews, Instruction, Progress},
     time::Uptime,
 };
 
@@ -21,6 +24,8 @@ pub enum Event {
     Heard(Result<ToWorker, Failure>),
     /// From an executor.
     Progress(Progress),
+    /// From an executor, about an exec.
+    Exec(ExecId, ExecNews),
     /// The worker is to stop.
     Stop(StopCause),
     /// The answer to [`Effect::Sweep`].

@@ -5,9 +5,13 @@
 use std::sync::Arc;
 
 use allot_common::{
+    failure::Failure,
     ids::AttemptId,
     states::{Outcome, Stream},
-    wire::worker::{Assignment, Ending, Output, Reading},
+    wire::{
+        exec::{Call, ExecId},
+        worker::{Assignment, Ending, Output, Reading},
+    },
 };
 
 use crate::time::{Uptime, earliest};
@@ -19,6 +23,38 @@ pub enum Instruction {
     Start(Start),
     /// Steer one that has begun.
     Steer(AttemptId, Control),
+    /// Do something about a client that reaches into one.
+    Exec(ExecId, ExecStep),
+}
+
+/// What can be done about an exec.
+#[derive(Debug, Clone, PartialEq)]
+pub enum ExecStep {
+    /// Answer the call, and give the client its process.
+    Open(Arc<Call>),
+    /// Answer the call with this secret, and carry on there.
+    Reconnect(String),
+    /// Answer the call with this secret, only to say no.
+    Refuse(String, Failure),
+    /// Ask the process and its descendants to end.
+    HangUp,
+    /// End them.
+    Kill,
+    /// Forget the client. A process that runs on is never shown an end of input that the client did not send.
+    Close,
+}
+
+/// What an executor tells the session about an exec.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum ExecNews {
+    /// A call has been answered.
+    Connected,
+    /// That connection is lost.
+    Disconnected,
+    /// The master says that the client has gone.
+    Left,
+    /// The process has ended, or it is the task's own and has had all its input.
+    Settled,
 }
 
 /// An attempt to begin.
@@ -90,6 +126,9 @@ pub trait Executor: Send {
     /// Steers an attempt, if it has that one.
     fn steer(&mut self, now: Uptime, attempt: AttemptId, control: Control, progress: &mut Vec<Progress>);
 
+    /// Takes a step of an exec, if its attempts have processes.
+    fn exec(&mut self, _exec: ExecId, _step: &ExecStep) {}
+
     /// When it next wants [`Self::keep_time`].
     fn next_due(&self) -> Option<Uptime> {
         None
@@ -116,6 +155,7 @@ impl Executors {
             Instruction::Steer(attempt, control) => {
                 self.0.iter_mut().for_each(|executor| executor.steer(now, attempt, control, progress));
             }
+            Instruction::Exec(exec, step) => self.0.iter_mut().for_each(|executor| executor.exec(exec, &step)),
         }
     }
 

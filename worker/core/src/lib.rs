@@ -7,6 +7,7 @@
 mod attempts;
 mod conversation;
 pub mod effects;
+mod execs;
 pub mod executor;
 mod lease;
 mod outbox;

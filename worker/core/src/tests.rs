@@ -1,5 +1,7 @@
 //! The session on simulated time, with the real executor of sleeps and a record of what any other is told.
 
+mod execs;
+
 use std::{sync::Arc, time::Duration};
 
 use allot_common::{
@@ -13,7 +15,7 @@ use allot_common::{
 use crate::{
     Profile, Session,
     effects::{Effect, Event},
-    executor::{Conclusion, Control, Executor, Instruction, Progress},
+    executor::{Conclusion, Control, ExecStep, Executor, Instruction, Progress},
     sleep::Sleeps,
     spool::MemorySpool,
     time::{Uptime, earliest},
@@ -47,6 +49,7 @@ struct Bench {
     /// Each program's position, and whether it ran its setup.
     started: Vec<(u32, bool)>,
     signals: Vec<Control>,
+    exec_steps: Vec<ExecStep>,
     endings: Vec<Ending>,
     readings: Vec<Reading>,
     exited: bool,
@@ -55,8 +58,9 @@ struct Bench {
 impl Bench {
     fn dialled(profile: Profile) -> Self {
         let session = Session::new(Uptime::ZERO, profile, MemorySpool::default()).unwrap();
-        let (sleeps, started, signals, endings, readings) = Default::default();
-        let mut bench = Self { session, sleeps, now: Uptime::ZERO, started, signals, endings, readings, exited: false };
+        let (sleeps, started, signals, exec_steps, endings, readings) = Default::default();
+        let mut bench =
+            Self { session, sleeps, now: Uptime::ZERO, started, signals, exec_steps, endings, readings, exited: false };
         bench.settle(Vec::new()).take(Event::Dialled(Ok("master".into())));
         bench
     }
@@ -125,6 +129,7 @@ impl Bench {
                 self.signals.extend((control != Control::Release).then_some(control));
                 self.sleeps.steer(self.now, attempt, control, progress);
             }
+            Effect::Execute(Instruction::Exec(_, step)) => self.exec_steps.push(step),
             Effect::Send(message) => match Arc::unwrap_or_clone(message) {
                 FromWorker::Readings(readings) => self.readings.extend(readings),
                 FromWorker::Reports(reports) => {

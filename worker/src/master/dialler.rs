@@ -11,6 +11,7 @@ use allot_common::{
     wire::Epoch,
 };
 use serde::Deserialize;
+use tokio::sync::watch;
 
 /// The access file, if `--access -` asks for it. With `stays_open` it is only the first JSON value there.
 pub(crate) fn access_from_stdin(location: &Location, stays_open: bool) -> Result<Option<Access>, Failure> {
@@ -35,7 +36,7 @@ pub(crate) struct Dialler {
     /// Where to read the access file afresh, unless it came on standard input.
     location: Option<Location>,
     /// The last good one.
-    access: Option<Access>,
+    access: watch::Sender<Option<Access>>,
     /// The highest epoch among the masters with that file's certificate.
     epoch: Epoch,
     dial: Option<Dial>,
@@ -44,7 +45,12 @@ pub(crate) struct Dialler {
 impl Dialler {
     pub(crate) fn new(location: &Location, access: Option<Access>) -> Self {
         let location = access.is_none().then(|| location.clone());
-        Self { location, access, epoch: None, dial: None }
+        Self { location, access: watch::Sender::new(access), epoch: None, dial: None }
+    }
+
+    /// The access file as it changes, for other connections and for tasks' access files.
+    pub(crate) fn access(&self) -> watch::Receiver<Option<Access>> {
+        self.access.subscribe()
     }
 
     pub(crate) fn start(&mut self) {
@@ -57,7 +63,7 @@ impl Dialler {
         let Some(dial) = &mut self.dial else { return std::future::pending().await };
         let result = dial.await;
         self.dial = None;
-        let used = self.access.clone();
+        let used = self.access.borrow().clone();
         match result {
             Ok((connection, epoch)) => {
                 self.epoch = self.epoch.max(epoch);
@@ -75,12 +81,16 @@ impl Dialler {
         let nowhere = || Err(Failure::bad_input("there is no access file"));
         match self.location.as_ref().map_or_else(nowhere, |location| location.access(WORKER_ACCESS)) {
             Ok(access) => {
-                if self.access.as_ref().is_some_and(|last| last.certificate != access.certificate) {
+                if self
+                    .access
+                    .send_replace(Some(access.clone()))
+                    .is_some_and(|last| last.certificate != access.certificate)
+                {
                     self.epoch = None;
                 }
-                Ok(self.access.insert(access).clone())
+                Ok(access)
             }
-            Err(failure) => self.access.clone().ok_or(failure),
+            Err(failure) => self.access.borrow().clone().ok_or(failure),
         }
     }
 }

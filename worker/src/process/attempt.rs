@@ -10,11 +10,13 @@ use allot_worker_core::executor::{Conclusion, Progress, Start};
 use nix::sys::signal::Signal;
 
 use super::{
+    access_file,
     command::Setting,
-    diagnosis::Suspect,
     gauge::Gauge,
+    guests::ending_of,
     handle::Handle,
     output::Pump,
+    reception::{await_client, open_ends},
     site::Site,
     user::{User, with_rights_of},
     watch::Watch,
@@ -53,9 +55,20 @@ impl<'a> Attempt<'a> {
         let user = User::find(task.run_as.as_deref())?;
         let cgroup = site.cgroup.as_ref().map(|subtree| subtree.add(task.attempt, task.mem)).transpose();
         let cgroup = cgroup.map_err(|error| format!("cannot make the task's cgroup: {error}"))?;
+        let access_file =
+            task.token.as_ref().map(|token| with_rights_of(user.as_ref(), || access_file::write(site, token)));
+        let access_file = access_file.transpose()?;
         let workspace = with_rights_of(user.as_ref(), || Workspace::prepare(task))?;
-        let setting =
-            Setting { site, task, handle, workspace: &workspace, user: user.as_ref(), cgroup: cgroup.as_ref() };
+        let setting = Setting {
+            site,
+            task,
+            handle,
+            workspace: &workspace,
+            user: user.as_ref(),
+            cgroup: cgroup.as_ref(),
+            access_file: access_file.as_deref(),
+            exec: None,
+        };
         let ending = self.run_steps(&setting, &words);
         drop(cgroup);
         if workspace.is_scratch {
@@ -90,34 +103,36 @@ impl<'a> Attempt<'a> {
 
     fn run_process(&mut self, setting: &Setting, words: &[Cow<str>], phase: Phase) -> Result<Ending, String> {
         let Setting { site, task, handle, workspace, user, .. } = *setting;
+        let takes_input = phase == Phase::Running && task.launch.input.is_some();
+        let client = takes_input.then(|| await_client(setting, &mut self.pump)).flatten();
+        let call = client.as_ref().map(|client| client.call.clone());
+        let connected = Setting { exec: call.as_ref().map(|call| &call.exec), ..*setting };
         // A user can reopen a pipe as /dev/stdout only if it is theirs.
         let streams = with_rights_of(user, || workspace.streams(task))?;
         if handle.wanted_stop().is_some() {
             handle.note_signalled();
             return Ok(Ending::plain(Outcome::Failed, 0));
         }
+        let (([stdin, stdout, stderr], ours), [own_stdout, own_stderr]) = (open_ends(&connected)?, streams.theirs);
         self.pump.attach(streams.ours);
         let run = site.orphanage.begin();
-        let leader = setting.spawn(words, streams.theirs);
+        let leader = connected.spawn(words, [stdin, stdout.or(own_stdout), stderr.or(own_stderr)]);
+        let tell_client = client.zip(leader.as_ref().ok()).map(|(client, leader)| client.connect(*leader, ours));
         let exit =
             leader.map(|leader| Watch::new(setting, run, leader, phase, &mut self.pump, &mut self.gauge).see_out());
         site.orphanage.end(run);
 
         let program = &*words[0];
-        let suspect = || Suspect {
-            program,
-            folder: &workspace.folder,
-            files: setting.candidates(program).iter().map(|file| workspace.folder.join(file)).collect(),
-        };
         let exit = match exit {
             Ok(exit) => exit,
-            Err(error) => {
-                return with_rights_of(user, || workspace.check_folder().and_then(|()| Err(suspect().explain(&error))));
-            }
+            Err(error) => return with_rights_of(user, || Err(setting.explain(program, &error))),
         };
+        if let Some((tell, exit)) = tell_client.zip(exit.as_ref().ok()) {
+            tell.send(ending_of(exit.status)).ok();
+        }
         let mut ending = self.judge(setting, exit.map(|exit| exit.status));
         if ending.exit_code == Some(127) && ending.message.is_none() {
-            ending.message = with_rights_of(user, || Ok(suspect().explain_127()))?;
+            ending.message = with_rights_of(user, || Ok(setting.examine(program, |suspect| suspect.explain_127())))?;
         }
         Ok(ending)
     }

@@ -6,22 +6,27 @@ use std::{
     env,
     ffi::{CString, OsStr, OsString},
     io,
-    os::{
-        fd::{AsFd, OwnedFd},
-        unix::ffi::OsStrExt,
-    },
-    path::PathBuf,
+    os::{fd::AsFd, unix::ffi::OsStrExt},
+    path::{Path, PathBuf},
 };
 
-use allot_common::{placeholders::variable_name, wire::worker::Assignment};
+use allot_common::{
+    placeholders::variable_name,
+    wire::{
+        exec::{Exec, Program},
+        worker::Assignment,
+    },
+};
 use rustix::process::Pid;
 
 use super::{
+    diagnosis::Suspect,
+    ends::Three,
     handle::Handle,
     site::{Inheritance, Site, entry},
     spawn::Process,
     user::User,
-    workspace::Workspace,
+    workspace::{Workspace, check_folder},
 };
 use crate::host::{cgroup::Cgroup, sweep::MARKER};
 
@@ -33,38 +38,69 @@ pub(super) struct Setting<'a> {
     pub(super) workspace: &'a Workspace,
     pub(super) user: Option<&'a User>,
     pub(super) cgroup: Option<&'a Cgroup>,
+    pub(super) access_file: Option<&'a Path>,
+    /// What the client has asked for that the process is connected to.
+    pub(super) exec: Option<&'a Exec>,
 }
 
 impl Setting<'_> {
-    /// Starts a process in a session of its own. A stream that is not given is thrown away.
-    pub(super) fn spawn(&self, words: &[Cow<str>], streams: [Option<OwnedFd>; 2]) -> io::Result<Pid> {
+    /// Starts a process in a session of its own. A stream that is not given is `/dev/null`.
+    pub(super) fn spawn(&self, words: &[Cow<str>], streams: Three) -> io::Result<Pid> {
         let Inheritance { variables, null, open_files, .. } = &self.site.inheritance;
         let own = self.variables();
         let entries = own.iter().filter_map(|(name, value)| Some(entry(name, value.as_ref()?)));
         let entries = entries.collect::<io::Result<Vec<_>>>()?;
         let inherited =
             variables.iter().filter(|(name, _)| !own.contains_key(name.as_os_str())).map(|(_, entry)| entry);
-        let [stdout, stderr] = streams.each_ref().map(|stream| stream.as_ref().map_or(null.as_fd(), AsFd::as_fd));
+        let streams = streams.each_ref().map(|stream| stream.as_ref().map_or(null.as_fd(), AsFd::as_fd));
         let entrance = self.cgroup.map(Cgroup::entrance).transpose()?;
         let process = Process {
             files: &self.candidates(&words[0]).iter().map(c_string).collect::<io::Result<Vec<_>>>()?,
             arguments: &words.iter().map(|word| c_string(&**word)).collect::<io::Result<Vec<_>>>()?,
             environment: inherited.chain(&entries).map(CString::as_c_str).collect(),
-            folder: &c_string(&self.workspace.folder)?,
-            streams: [null.as_fd(), stdout, stderr],
+            folder: &c_string(&*self.folder())?,
+            streams,
+            has_terminal: self.exec.is_some_and(|exec| exec.terminal.is_some()),
             cgroup: entrance.as_ref(),
             user: self.user,
             open_files: *open_files,
         };
-        self.handle.adopt(|pid| process.spawn(pid))
+        let spawn = |pid: &_| process.spawn(pid);
+        if self.program().is_some() { self.handle.adopt_guest(spawn) } else { self.handle.adopt(spawn) }
+    }
+
+    /// What a guest runs. It is none for the attempt's own processes.
+    pub(super) fn program(&self) -> Option<&Program> {
+        self.exec?.program.as_ref()
+    }
+
+    fn folder(&self) -> Cow<'_, Path> {
+        let own = self.program().and_then(|program| program.cwd.as_ref());
+        own.map_or(Cow::from(&self.workspace.folder), |own| self.workspace.folder.join(own).into())
+    }
+
+    /// Looks into a program that has failed, with the caller's rights.
+    pub(super) fn examine<T>(&self, program: &str, look: impl FnOnce(Suspect) -> T) -> T {
+        let folder = &*self.folder();
+        look(Suspect {
+            program,
+            folder,
+            files: self.candidates(program).iter().map(|file| folder.join(file)).collect(),
+        })
+    }
+
+    /// Says why a program could not be started.
+    pub(super) fn explain(&self, program: &str, error: &io::Error) -> String {
+        check_folder(&self.folder()).err().unwrap_or_else(|| self.examine(program, |suspect| suspect.explain(error)))
     }
 
     /// The files that a program may mean. A bare name is looked up in the task's own `PATH`, if it has one.
-    pub(super) fn candidates(&self, program: &str) -> Vec<PathBuf> {
+    fn candidates(&self, program: &str) -> Vec<PathBuf> {
         if program.is_empty() || program.contains('/') {
             return vec![program.into()];
         }
-        let path = self.task.launch.env.get("PATH").map_or(&*self.site.inheritance.path, OsStr::new);
+        let own = self.program().and_then(|program| program.env.get("PATH"));
+        let path = own.or(self.task.launch.env.get("PATH")).map_or(&*self.site.inheritance.path, OsStr::new);
         env::split_paths(path).map(|folder| folder.join(program)).collect()
     }
 
@@ -99,7 +135,13 @@ impl Setting<'_> {
         for (name, value) in &task.launch.env {
             set(name, Some(value.into()));
         }
-        set("PWD", Some((&workspace.folder).into()));
+        if let Some(file) = self.access_file {
+            set("ALLOT_ACCESS", Some(file.into()));
+        }
+        if let Some(kind) = self.exec.and_then(|exec| exec.terminal.as_ref()?.kind.as_ref()) {
+            set("TERM", Some(kind.into()));
+        }
+        set("PWD", Some(self.folder().into_owned().into()));
         let others = [
             ("ALLOT_NODE", Some(site.node.clone())),
             ("ALLOT_CPUS", Some(task.cpus.to_string())),
@@ -115,6 +157,10 @@ impl Setting<'_> {
             for (name, value) in values {
                 set(&variable_name(kind, name), Some(value.into()));
             }
+        }
+        let is_free = |name: &str| self.marks().iter().all(|(mark, _)| *mark != name);
+        for (name, value) in self.program().iter().flat_map(|program| &program.env).filter(|(name, _)| is_free(name)) {
+            set(name, Some(value.into()));
         }
         variables
     }

@@ -1,4 +1,4 @@
-//! Which processes are an attempt's: its first, that one's descendants, and the orphans that are known to be its own.
+//! Which processes are an attempt's: its first, its guests, their descendants, and the orphans known to be its own.
 
 use allot_common::wire::worker::Consumption;
 use procfs::process::Stat;
@@ -8,7 +8,7 @@ use rustix::{
     process::{Pid, Signal, kill_process_group},
 };
 
-use super::{command::Setting, handle::Urgency, orphans::RunId};
+use super::{command::Setting, handle::Urgency, orphans::RunId, reception::admit_guests, spawn};
 use crate::host::{
     cgroup::Cgroup,
     processes::{self, Birth, birth, has_exited},
@@ -35,7 +35,8 @@ impl<'a> Family<'a> {
 
     /// All of it, zombies included.
     pub(super) fn members(&mut self) -> Vec<Stat> {
-        let roots = processes::find(self.leader.as_raw_pid()).into_iter().chain(self.orphans()).collect();
+        let roots =
+            processes::find(self.leader.as_raw_pid()).into_iter().chain(self.guests()).chain(self.orphans()).collect();
         let members = with_descendants(roots);
         self.known = members.iter().map(birth).collect();
         members
@@ -43,8 +44,8 @@ impl<'a> Family<'a> {
 
     /// Kills what is left once the first process has exited, unless that is `in_grace`. Says whether anything is.
     pub(super) fn clear_away(&mut self, in_grace: bool) -> bool {
-        // Whatever is left descends from an orphan.
-        let left = with_descendants(self.orphans());
+        // Whatever is left descends from a guest or an orphan.
+        let left = with_descendants([self.guests(), self.orphans()].concat());
         self.known.extend(left.iter().map(birth));
         if in_grace || left.is_empty() {
             return !left.is_empty();
@@ -57,7 +58,38 @@ impl<'a> Family<'a> {
 
     pub(super) fn signal(&mut self, urgency: Urgency) {
         // The look comes first: once a parent has died, its children are harder to recognise.
-        signal(self.leader, &self.members(), urgency);
+        signal(self.leader, &self.members(), urgency.signals());
+    }
+
+    /// Starts the guests that wait.
+    pub(super) fn admit_guests(&self) {
+        admit_guests(self.setting, self.run);
+    }
+
+    /// Reaps the guests that have exited. What they leave behind stays, as the attempt's.
+    pub(super) fn see_guests_off(&mut self) {
+        let Setting { handle, site, .. } = self.setting;
+        let exited = Vec::from_iter(handle.guests().pids().filter(|guest| spawn::has_exited(*guest)));
+        if exited.is_empty() {
+            return;
+        }
+        // Their orphans are claimed while their sessions are still known.
+        self.members();
+        let attempt_ends = handle.wanted_stop().is_some() || spawn::has_exited(self.leader);
+        for guest in exited {
+            let used = handle.guests().see_off(guest, attempt_ends);
+            site.orphanage.forget_guest(guest);
+            self.count_reaped(used.unwrap_or_default());
+        }
+    }
+
+    fn count_reaped(&mut self, used: Consumption) {
+        self.reaped = Consumption { cpu_us: self.reaped.cpu_us + used.cpu_us, ..self.reaped.at_least(used) };
+    }
+
+    fn guests(&self) -> Vec<Stat> {
+        let pids = Vec::from_iter(self.setting.handle.guests().pids());
+        pids.into_iter().filter_map(|guest| processes::find(guest.as_raw_pid())).collect()
     }
 
     /// Its living orphans. Those that have exited are reaped, as are any that nobody can recognise any more.
@@ -83,8 +115,7 @@ impl<'a> Family<'a> {
                     let used = orphanage.reap(&orphan);
                     settled &= used.is_none();
                     if let Some(used) = used.filter(|_| is_own) {
-                        self.reaped =
-                            Consumption { cpu_us: self.reaped.cpu_us + used.cpu_us, ..self.reaped.at_least(used) };
+                        self.count_reaped(used);
                     }
                 } else if is_own {
                     orphanage.claim(&orphan, self.run);
@@ -113,16 +144,21 @@ impl<'a> Family<'a> {
 
 /// Kills what can be found of an attempt without its thread.
 pub(super) fn kill_descendants(leader: Pid) {
-    signal(leader, &with_descendants(processes::find(leader.as_raw_pid()).into_iter().collect()), Urgency::Kill);
+    signal_descendants(leader, Urgency::Kill.signals());
+}
+
+/// Signals an unreaped process that leads a session, with its group and its descendants.
+pub(super) fn signal_descendants(leader: Pid, signals: &[Signal]) {
+    signal(leader, &with_descendants(processes::find(leader.as_raw_pid()).into_iter().collect()), signals);
 }
 
 /// The first process's group is signalled as one, which no fork can outrun. Only its session can join that group.
-fn signal(leader: Pid, members: &[Stat], urgency: Urgency) {
-    for signal in urgency.signals() {
+fn signal(leader: Pid, members: &[Stat], signals: &[Signal]) {
+    for signal in signals {
         kill_process_group(leader, *signal).ok();
     }
     for member in members.iter().filter(|member| member.pgrp != leader.as_raw_pid()) {
-        processes::signal(member, urgency.signals()).ok();
+        processes::signal(member, signals).ok();
     }
 }
 

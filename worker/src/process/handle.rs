@@ -12,7 +12,10 @@ use std::{
 use allot_common::{states::Stream, wire::worker::FIRST_ALLOWANCE};
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::spawn::{self, Exit, Spawned};
+use super::{
+    guests::Guests,
+    spawn::{self, Exit, Spawned},
+};
 
 /// How an attempt is to be stopped.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,6 +38,7 @@ pub(super) struct Handle {
     /// An eventfd that the thread polls.
     pub(super) bell: Arc<OwnedFd>,
     state: Mutex<State>,
+    guests: Mutex<Guests>,
     /// The id of a process that has not loaded its program yet, or 0. The thread is suspended meanwhile.
     newborn: AtomicI32,
     allowed: [AtomicU64; 2],
@@ -60,14 +64,26 @@ impl State {
 impl Handle {
     pub(super) fn new(bell: Arc<OwnedFd>, paced: bool) -> Self {
         let allowed = [(); 2].map(|()| AtomicU64::new(if paced { FIRST_ALLOWANCE } else { u64::MAX }));
-        Self { bell, state: Mutex::default(), newborn: AtomicI32::new(0), allowed, done: AtomicBool::new(false) }
+        Self {
+            bell,
+            state: Mutex::default(),
+            guests: Mutex::default(),
+            newborn: AtomicI32::new(0),
+            allowed,
+            done: AtomicBool::new(false),
+        }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn ring(&self) {
+    pub(super) fn guests(&self) -> MutexGuard<'_, Guests> {
+        self.guests.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Wakes the thread.
+    pub(super) fn ring(&self) {
         rustix::io::write(&self.bell, &1_u64.to_ne_bytes()).ok();
     }
 
@@ -115,20 +131,29 @@ impl Handle {
         failure.map_or(Ok(pid), |error| self.reap().and(Err(error)))
     }
 
+    /// The same for a guest, which the caller has to reap.
+    pub(super) fn adopt_guest(&self, spawn: impl FnOnce(&AtomicI32) -> io::Result<Spawned>) -> io::Result<Pid> {
+        let Spawned { pid, failure } = spawn(&self.newborn)?;
+        let _state = self.state();
+        self.newborn.store(0, SeqCst);
+        failure.map_or(Ok(pid), |error| spawn::reap(pid).and(Err(error)))
+    }
+
     /// Reaps the first process, which must have exited.
     pub(super) fn reap(&self) -> io::Result<Exit> {
         let mut state = self.state();
         spawn::reap(state.leader.take().ok_or(io::ErrorKind::NotFound)?)
     }
 
-    pub(super) fn with_leader(&self, act: impl FnOnce(Pid)) {
-        if let Some(leader) = self.state().leader {
-            act(leader);
-        }
+    /// Acts on the first process and on each guest, none of which is reaped meanwhile.
+    pub(super) fn with_leaders(&self, act: impl Fn(Pid)) {
+        self.state().leader.into_iter().for_each(&act);
+        self.guests().pids().for_each(act);
     }
 
     /// The thread is free for another attempt.
     pub(super) fn finish(&self) {
+        *self.guests() = Guests::closed();
         self.done.store(true, SeqCst);
     }
 

@@ -1,16 +1,21 @@
 //! The executor of programs. Each attempt has a thread, which starts its process, passes its output on, measures it,
 //! signals it and reaps it. The event loop reaches that thread through a `Handle`.
 
+mod access_file;
 mod attempt;
 mod budget;
 mod command;
 mod diagnosis;
+mod ends;
 mod family;
 mod gauge;
+mod guests;
 mod handle;
 mod orphans;
 mod output;
 mod pool;
+mod reception;
+mod relay;
 mod shared_file;
 mod site;
 mod spawn;
@@ -20,9 +25,13 @@ mod workspace;
 
 use std::sync::Arc;
 
-use allot_common::{ids::AttemptId, states::Outcome, wire::worker::Ending};
+use allot_common::{
+    ids::AttemptId,
+    states::Outcome,
+    wire::{exec::ExecId, worker::Ending},
+};
 use allot_worker_core::{
-    executor::{Conclusion, Control, Executor, Progress, Start},
+    executor::{Conclusion, Control, ExecStep, Executor, Progress, Start},
     time::Uptime,
 };
 use rustc_hash::FxHashMap;
@@ -35,16 +44,18 @@ pub(crate) use self::{
 use self::{
     handle::{Handle, Urgency},
     pool::{Pool, Thread},
+    relay::Relays,
 };
 
 pub(crate) struct Processes {
     pool: Pool,
     running: FxHashMap<AttemptId, (Arc<Handle>, Thread)>,
+    relays: Relays,
 }
 
 impl Processes {
     pub(crate) fn new(site: Site) -> Self {
-        Self { pool: Pool::new(site), running: FxHashMap::default() }
+        Self { pool: Pool::new(site), running: FxHashMap::default(), relays: Relays::default() }
     }
 }
 
@@ -64,6 +75,11 @@ impl Executor for Processes {
         }
     }
 
+    fn exec(&mut self, exec: ExecId, step: &ExecStep) {
+        let handle = self.running.get(&exec.attempt).map(|(handle, _)| handle.clone());
+        self.relays.take(exec, step.clone(), self.pool.lend_site(), handle);
+    }
+
     fn steer(&mut self, _: Uptime, attempt: AttemptId, control: Control, _: &mut Vec<Progress>) {
         let Some((handle, _)) = self.running.get(&attempt) else { return };
         match control {
@@ -75,7 +91,7 @@ impl Executor for Processes {
                 if handle.is_done() {
                     self.pool.take_back(thread);
                 } else {
-                    handle.with_leader(family::kill_descendants);
+                    handle.with_leaders(family::kill_descendants);
                 }
             }
         }

@@ -37,6 +37,10 @@ struct Register {
     last_end: u64,
     /// The orphans that a run has recognised.
     claims: FxHashMap<i32, RunId>,
+    /// The guests of each run, which lead sessions as its first process does.
+    guests: FxHashMap<i32, RunId>,
+    /// The runs that are starting a guest, and since which tick.
+    expecting: FxHashMap<RunId, u64>,
 }
 
 /// The time as processes' start times count it.
@@ -60,7 +64,8 @@ impl Register {
         let leads = |child: &Stat| {
             let may_be =
                 |(began, first): &(u64, Option<i32>)| first.map_or(child.starttime >= *began, |pid| pid == child.pid);
-            self.runs.values().any(may_be)
+            let may_be_guest = self.expecting.values().any(|since| child.starttime >= *since);
+            self.runs.values().any(may_be) || may_be_guest || self.guests.contains_key(&child.pid)
         };
         processes::children(getpid().as_raw_pid()).iter().filter(|child| !leads(child)).map(|child| child.pid).collect()
     }
@@ -96,6 +101,20 @@ impl Orphanage {
         self.register().runs.entry(run).and_modify(|(_, first)| *first = Some(leader.as_raw_pid()));
     }
 
+    /// Has a run `start` a guest, which is never taken for an orphan.
+    pub(super) fn start_guest(&self, run: RunId, start: impl FnOnce() -> io::Result<Pid>) -> io::Result<Pid> {
+        self.register().expecting.insert(run, tick());
+        let guest = start();
+        let mut register = self.register();
+        register.expecting.remove(&run);
+        guest.inspect(|guest| _ = register.guests.insert(guest.as_raw_pid(), run))
+    }
+
+    /// A guest has been reaped.
+    pub(super) fn forget_guest(&self, guest: Pid) {
+        self.register().guests.remove(&guest.as_raw_pid());
+    }
+
     pub(super) fn list(&self) -> Vec<i32> {
         self.register().list()
     }
@@ -108,7 +127,8 @@ impl Orphanage {
             let mut older = register.runs.iter().filter(|(_, (began, _))| *began <= orphan.starttime);
             older.next().filter(|_| older.next().is_none() && register.last_end < orphan.starttime)
         };
-        register.claims.get(&orphan.pid).or_else(|| Some(by_session().or_else(by_age)?.0)).copied()
+        let known = register.claims.get(&orphan.pid).or_else(|| register.guests.get(&orphan.session));
+        known.or_else(|| Some(by_session().or_else(by_age)?.0)).copied()
     }
 
     pub(super) fn claim(&self, orphan: &Stat, run: RunId) {
@@ -125,6 +145,7 @@ impl Orphanage {
         let mut register = self.register();
         register.runs.remove(&run);
         register.claims.retain(|_, owner| *owner != run);
+        register.guests.retain(|_, owner| *owner != run);
         register.last_end = tick();
         // Each round brings the children of those that it killed.
         for _ in 0..100 {

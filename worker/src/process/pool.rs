@@ -52,16 +52,21 @@ impl Pool {
         }
     }
 
-    fn grow(&mut self) -> io::Result<Thread> {
-        // Each thread holds the site.
+    /// The site, for one more thread or exec, with room for the files that this will open.
+    pub(super) fn lend_site(&self) -> Arc<Site> {
         allow_files((Arc::strong_count(&self.site) as u64 + 8) * FILES_PER_THREAD);
+        self.site.clone()
+    }
+
+    fn grow(&mut self) -> io::Result<Thread> {
+        let site = self.lend_site();
         let bell = Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
-        let (site, (work, attempts)) = (self.site.clone(), mpsc::channel::<(Start, Arc<Handle>)>());
+        let (work, attempts) = mpsc::channel::<(Start, Arc<Handle>)>();
         thread::Builder::new().name("task".into()).stack_size(STACK_BYTES).spawn(move || {
             for (start, handle) in attempts {
                 let conclusion = catch_unwind(AssertUnwindSafe(|| Attempt::run(&site, &start, &handle)));
                 let conclusion = conclusion.unwrap_or_else(|_| {
-                    handle.with_leader(kill_descendants);
+                    handle.with_leaders(kill_descendants);
                     Conclusion::of(Ending::explained(Outcome::Failed, "the worker's thread for this task panicked"))
                 });
                 handle.finish();

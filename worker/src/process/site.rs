@@ -9,8 +9,10 @@ use std::{
     sync::Arc,
 };
 
-use allot_worker_core::executor::Progress;
+use allot_common::net::access::Access;
+use allot_worker_core::{effects::Event, executor::Progress};
 use rustix::process::{Resource, Rlimit, getrlimit};
+use tokio::sync::{mpsc::UnboundedSender, watch};
 
 use super::{budget::Budget, orphans::Orphanage, spawn::withhold_open_files};
 use crate::host::{cgroup::Subtree, gpus::Gpus};
@@ -28,6 +30,10 @@ pub(crate) struct Site {
     pub(crate) inheritance: Inheritance,
     pub(crate) orphanage: Orphanage,
     pub(crate) budget: Arc<Budget>,
+    /// The worker's own access file.
+    pub(crate) access: watch::Receiver<Option<Access>>,
+    /// Passes news of execs to the event loop.
+    pub(crate) events: UnboundedSender<Event>,
     /// Passes progress to the event loop.
     pub(crate) tell: Box<dyn Fn(Progress) + Send + Sync>,
 }

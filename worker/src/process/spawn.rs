@@ -27,7 +27,9 @@ use nix::{
 };
 use rustix::{
     io::{Errno, retry_on_intr},
-    process::{Pid, Resource, Rlimit, WaitId, WaitIdOptions, chdir, getpid, setrlimit, setsid, waitid},
+    process::{
+        Pid, Resource, Rlimit, WaitId, WaitIdOptions, chdir, getpid, ioctl_tiocsctty, setrlimit, setsid, waitid,
+    },
     stdio::{dup2_stderr, dup2_stdin, dup2_stdout},
 };
 
@@ -39,6 +41,8 @@ const RESIDENT_SLACK_BYTES: u64 = 1 << 20;
 /// The signals that the worker and Rust's runtime handle or ignore. A handler must never run in the child.
 const TAKEN: [Signal; 6] =
     [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP, Signal::SIGPIPE, Signal::SIGSEGV, Signal::SIGBUS];
+/// The further signals that a terminal sends. A worker that a shell started in the background ignores some.
+const OF_TERMINALS: [Signal; 4] = [Signal::SIGQUIT, Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIGTTOU];
 
 /// All that a new process starts with.
 pub(super) struct Process<'a> {
@@ -49,6 +53,8 @@ pub(super) struct Process<'a> {
     pub(super) folder: &'a CStr,
     /// Standard input, output and error.
     pub(super) streams: [BorrowedFd<'a>; 3],
+    /// Whether those are a terminal, which is to control it.
+    pub(super) has_terminal: bool,
     /// The file through which it enters its cgroup.
     pub(super) cgroup: Option<&'a File>,
     pub(super) user: Option<&'a User>,
@@ -71,8 +77,8 @@ pub(super) struct Exit {
 }
 
 impl Process<'_> {
-    /// Starts it in a session of its own, and so with no terminal. The calling thread is suspended until the program
-    /// has loaded, but the child puts its id in `newborn` at once.
+    /// Starts it in a session of its own, apart from the worker's terminal. The calling thread is suspended until the
+    /// program has loaded, but the child puts its id in `newborn` at once.
     pub(super) fn spawn(&self, newborn: &AtomicI32) -> io::Result<Spawned> {
         let arguments = pointers(self.arguments.iter().map(CString::as_c_str));
         let environment = pointers(self.environment.iter().copied());
@@ -95,6 +101,9 @@ impl Process<'_> {
     /// In the child: it enters its cgroup, becomes its user, and only then enters its folder.
     fn enter(&self) -> io::Result<()> {
         setsid()?;
+        if self.has_terminal {
+            ioctl_tiocsctty(self.streams[0])?;
+        }
         dup2_stdin(self.streams[0])?;
         dup2_stdout(self.streams[1])?;
         dup2_stderr(self.streams[2])?;
@@ -104,7 +113,7 @@ impl Process<'_> {
         unsafe { libc::syscall(libc::SYS_close_range, 3_u32, u32::MAX, 0_u32) };
         setrlimit(Resource::Nofile, self.open_files)?;
         self.user.map_or(Ok(()), User::assume)?;
-        for taken in TAKEN {
+        for taken in TAKEN.into_iter().chain(OF_TERMINALS.into_iter().filter(|_| self.has_terminal)) {
             // SAFETY: this installs no handler, and the child has a table of handlers to itself.
             unsafe { signal(taken, SigHandler::SigDfl) }?;
         }

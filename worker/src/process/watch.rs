@@ -48,7 +48,11 @@ impl<'a, 'p> Watch<'a, 'p> {
 
     pub(super) fn see_out(mut self) -> io::Result<Exit> {
         self.await_exit();
+        if self.phase == Phase::Running {
+            self.setting.handle.guests().close();
+        }
         self.await_the_rest();
+        self.family.see_guests_off();
         self.pump.drain();
         let exit = self.setting.handle.reap()?;
         self.gauge.end_run(self.setting, &exit, self.family.reaped);
@@ -99,6 +103,10 @@ impl<'a, 'p> Watch<'a, 'p> {
             self.family.signal(urgency);
             self.sent = Some(urgency);
         }
+        if self.phase == Phase::Running && self.sent.is_none() {
+            self.family.admit_guests();
+        }
+        self.family.see_guests_off();
         if clock::now() >= self.gauge.next_look {
             let held = self.gauge.look(self.setting, &mut self.family);
             let reading = Reading { attempt: task.attempt, phase: self.phase, used: Some(self.gauge.used) };

@@ -69,7 +69,7 @@ impl Workspace {
             let path = self.folder.join(path(task, template)?);
             if path.starts_with(&self.folder) {
                 // Making the file's parents must not make the working folder.
-                self.check_folder()?;
+                check_folder(&self.folder)?;
             }
             let earlier = Values { attempt: 1, ..task.into() };
             let follows =
@@ -88,14 +88,6 @@ impl Workspace {
     /// The working folder of another attempt of the task.
     fn folder_at(&self, task: &Assignment, other: Values) -> PathBuf {
         task.launch.cwd.as_ref().map_or_else(|| self.folder.clone(), |cwd| PathBuf::from(&*expand(cwd, other)))
-    }
-
-    /// Says what is wrong with the working folder, if anything.
-    pub(super) fn check_folder(&self) -> Result<(), String> {
-        fs::metadata(self.folder.join(".")).map(drop).map_err(|error| {
-            let remedy = "name another with --cwd, or use --scratch";
-            format!("cannot enter the folder {} on this node: {error}; {remedy}", self.folder.display())
-        })
     }
 
     pub(super) fn streams(&self, task: &Assignment) -> Result<Streams, String> {
@@ -132,6 +124,14 @@ impl Workspace {
             tracing::warn!("cannot remove the scratch folder {}: {error}", self.folder.display());
         }
     }
+}
+
+/// Says what is wrong with a working folder, if anything.
+pub(super) fn check_folder(folder: &Path) -> Result<(), String> {
+    fs::metadata(folder.join(".")).map(drop).map_err(|error| {
+        let remedy = "name another with --cwd, or use --scratch";
+        format!("cannot enter the folder {} on this node: {error}; {remedy}", folder.display())
+    })
 }
 
 fn make_scratch(task: &Assignment) -> Result<PathBuf, String> {

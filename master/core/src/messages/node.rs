@@ -6,7 +6,7 @@ use allot_common::{
     ids::{AttemptId, JobId},
     plan::Group,
     states::{Outcome, Stream},
-    wire::{client::NodeAction, worker::FromWorker},
+    wire::{client::NodeAction, exec::Call, worker::FromWorker},
 };
 
 use super::request::Ticket;
@@ -38,6 +38,8 @@ pub enum NodeMessage {
     Unread(JobId),
     /// An admin's command.
     Act(Ticket, NodeAction),
+    /// A client's call, for its worker.
+    Call(Ticket, Arc<Call>),
     /// New settings.
     Configure(Arc<Settings>),
     /// The store is full, so its worker's reports are not being taken. This is repeated for as long as that lasts.

@@ -4,11 +4,14 @@ use std::sync::Arc;
 
 use allot_common::{
     config::Config,
-    ids::JobId,
+    ids::{JobId, NodeId},
     plan::{Group, Plan},
     states::TaskState,
     view::{AccountView, NodeView, WhyView},
-    wire::client::{NodeAction, Steer},
+    wire::{
+        client::{NodeAction, Steer},
+        exec::Call,
+    },
 };
 use rangemap::RangeMap;
 
@@ -41,6 +44,8 @@ pub enum Command {
     Holdings(Option<String>),
     /// Change the node of this name.
     Node(String, NodeAction),
+    /// Pass a call to this node's worker.
+    Call(NodeId, Arc<Call>),
     /// List the accounts. Each writes its ledger first.
     Accounts,
     /// Use another config.

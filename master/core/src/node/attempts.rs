@@ -7,6 +7,7 @@ use allot_common::{
     offer::Capability,
     spec::TaskSet,
     states::{Outcome, Phase},
+    task_claim::TaskClaim,
     units::{Milli, Size, Span},
     wire::worker::{Assignment, Ending, Reading, Report, ToWorker},
 };
@@ -193,6 +194,10 @@ impl Node {
             time_limit_ms: spec.needs.time_limit_ms,
             provision: spec.needs.provision.clone(),
             run_as: self.settings.account(dispatch.account).config.run_as.clone(),
+            token: spec.launch.with_access.then(|| {
+                let account = self.settings.account(dispatch.account).name.to_string();
+                TaskClaim { attempt: dispatch.attempt.id, account }.to_string()
+            }),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod attempts;
 mod backoff;
+mod calls;
 mod held_back;
 mod lease;
 mod output;
@@ -98,6 +99,7 @@ impl Machine for Node {
                     effects.send(Message::Placer(PlacerMessage::Forgotten(self.id, ticket)));
                 }
             }
+            NodeMessage::Call(ticket, call) => self.call(ticket, call, effects),
             NodeMessage::Configure(settings) => {
                 self.settings = settings;
                 self.offer_terms(now_ms, effects);

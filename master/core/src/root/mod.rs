@@ -134,6 +134,10 @@ impl Root {
                 let node = node.ok_or_else(|| Failure::new(FailureKind::NotFound, unknown()))?;
                 effects.send(Message::Node(node, NodeMessage::Act(ticket, action)));
             }
+            Command::Call(node, call) if self.nodes.present().any(|(_, present)| present == node) => {
+                effects.send(Message::Node(node, NodeMessage::Call(ticket, call)))
+            }
+            Command::Call(..) => return Err(Failure::new(FailureKind::NotFound, "the attempt's node was forgotten")),
             Command::Accounts => effects.send(Message::Account(AccountId(0), AccountMessage::List(ticket, Vec::new()))),
             Command::Reload(config) => {
                 // A job that was retried after its account or limit had gone is no worse off.

@@ -5,7 +5,21 @@ from .errors import AllotError, BadInput, Denied, NotFound, Unavailable
 from .job import Group, Job
 from .selectors import DoesNotExist, Exists, Gt, In, Lt, NotIn
 from .submitted import SubmittedJob
-from .views import Account, Attempt, Counts, JobStatus, Limit, Node, NodeDetail, Reason, Running, Steered, Task, Usage
+from .views import (
+    Account,
+    Attempt,
+    Completed,
+    Counts,
+    JobStatus,
+    Limit,
+    Node,
+    NodeDetail,
+    Reason,
+    Running,
+    Steered,
+    Task,
+    Usage,
+)
 
 __all__ = [
     "Account",
@@ -13,6 +27,7 @@ __all__ = [
     "Attempt",
     "BadInput",
     "Client",
+    "Completed",
     "Counts",
     "Denied",
     "DoesNotExist",

@@ -61,6 +61,7 @@ class GroupOptions(TypedDict, total=False):
     stdout: Path
     stderr: Path
     no_expand: bool
+    with_access: bool
 
 
 class Job:

@@ -1,14 +1,16 @@
 """A job on the master: waiting for it, reading its results and steering it."""
 
 import math
+import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from .errors import BadInput
 from .transport import Transport
-from .views import JobStatus, Reason, Task, TaskState
+from .views import Completed, JobStatus, Reason, Task, TaskState
 
 _POLL_S = 30.0
 _PROGRESS_POLL_S = 0.5
@@ -79,6 +81,24 @@ class SubmittedJob:
     def why(self) -> list[Reason]:
         """Why its tasks are not running."""
         return [Reason.from_json(reason) for reason in self._transport.call("GET", f"jobs/{self.id}/why")]
+
+    def exec(
+        self,
+        command: Sequence[str | os.PathLike[str]],
+        *,
+        group: str | None = None,
+        task: int | None = None,
+        rank: int = 0,
+        cwd: str | os.PathLike[str] | None = None,
+        env: Mapping[str, str] | None = None,
+        stdin: str = "",
+    ) -> Completed:
+        """Runs a program inside a running task, with no shell, and waits for its end."""
+        if isinstance(command, str):
+            raise BadInput(f"give the command as a list, such as {['sh', '-c', command]!r}")
+        program = {"command": list(map(os.fspath, command)), "cwd": cwd and os.fspath(cwd), "env": dict(env or {})}
+        body = {**program, "group": group, "task": task, "rank": rank, "stdin": stdin}
+        return Completed.from_json(self._transport.await_answer(f"jobs/{self.id}/exec", body))
 
     def cancel(self, *, group: str | None = None, tasks: int | str | None = None) -> int:
         """Stops tasks that have not ended, and says how many."""

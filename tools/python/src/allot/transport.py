@@ -35,6 +35,10 @@ class Transport:
     def call(self, method: str, path: str, query: Query | None = None, body: object = None, key: str = "") -> Any:
         return json.loads(self._request(method, _target(path, query), body, key)[1])
 
+    def await_answer(self, path: str, body: object) -> Any:
+        """Posts a request that may take any time."""
+        return json.loads(self._request("POST", _target(path, None), body, silence=None)[1])
+
     def read(self, path: str, query: Query) -> bytes:
         return self._request("GET", _target(path, query))[1]
 
@@ -74,7 +78,9 @@ class Transport:
         kind = Denied if all(isinstance(error, Denied) for error in errors) else Unavailable
         raise kind("; ".join(map(str, errors)))
 
-    def _request(self, method: str, target: str, body: object = None, key: str = "") -> tuple[HTTPResponse, bytes]:
+    def _request(
+        self, method: str, target: str, body: object = None, key: str = "", silence: float | None = _SILENCE_S
+    ) -> tuple[HTTPResponse, bytes]:
         try:
             content = None if body is None else json.dumps(body)
         except TypeError as error:
@@ -90,6 +96,7 @@ class Transport:
                 # A master that refuses a request unread may close the connection before the body is sent.
                 with suppress(ConnectionError, ssl.SSLEOFError):
                     connection.request(method, target, content, headers)
+                connection.sock.settimeout(silence)
                 response = connection.getresponse()
                 answer = response.read()
             except (OSError, HTTPException) as error:

@@ -95,6 +95,17 @@ class Task(_View):
 
 
 @dataclass(frozen=True)
+class Completed(_View):
+    """A program that has run inside a task. Its exit code is 127 if it could not be started, and `message` says why."""
+
+    exit_code: int | None
+    signal: int | None
+    message: str | None
+    stdout: str
+    stderr: str
+
+
+@dataclass(frozen=True)
 class Reason(_View):
     """Why some tasks of a group are not running."""
 

@@ -46,6 +46,10 @@ impl Attempts {
         self.attempts.contains_key(&id)
     }
 
+    pub(crate) fn phase(&self, id: AttemptId) -> Option<Phase> {
+        self.attempts.get(&id).map(|attempt| attempt.reading().phase)
+    }
+
     pub(crate) fn ids(&self) -> impl Iterator<Item = AttemptId> {
         self.attempts.keys().copied()
     }

@@ -72,6 +72,7 @@ impl<S: Spool> Session<S> {
             Ok(ToWorker::Allow(attempt, stream, up_to)) => {
                 effects.push(Effect::Execute(Instruction::Steer(attempt, Control::Allow(stream, up_to))));
             }
+            Ok(ToWorker::Call(call)) => self.execs.take_call(call, &self.attempts, now, effects),
             Ok(ToWorker::Ack) => {
                 self.reports.acknowledge(effects);
                 self.leaving.iter_mut().for_each(|leaving| leaving.note_progress(now));
@@ -98,6 +99,7 @@ impl<S: Spool> Session<S> {
         }
         self.lease.grant(conversation.opened, length);
         self.attempts.tell_all(now);
+        self.execs.renew_patience(now);
         self.redial.hurry();
         self.complaint.clear();
         effects.push(Effect::Joined);
@@ -123,6 +125,9 @@ impl<S: Spool> Session<S> {
                 let ending = Ending::explained(Outcome::Preempted, "the worker was stopping");
                 self.reports.push(Report::Ended(task.attempt, Ending { used: Some(Consumption::default()), ..ending }));
             } else {
+                if task.launch.input.is_some() {
+                    self.execs.expect(task.attempt, now);
+                }
                 self.attempts.add(task, now, effects);
             }
         }

@@ -17,6 +17,7 @@ use crate::{
     attempts::{Attempts, StopReason},
     conversation::Conversation,
     effects::{Effect, Event, Fatal},
+    execs::Execs,
     lease::Lease,
     redial::Redial,
     reports::Reports,
@@ -52,6 +53,7 @@ pub struct Session<S> {
     /// The deadline that the driver knows.
     told_deadline: Option<Uptime>,
     attempts: Attempts,
+    execs: Execs,
     reports: Reports<S>,
     last_busy: Uptime,
     end_of_life: Option<Uptime>,
@@ -69,6 +71,7 @@ impl<S: Spool> Session<S> {
             lease: Lease::default(),
             told_deadline: None,
             attempts: Attempts::default(),
+            execs: Execs::default(),
             reports: Reports::open(spool)?,
             last_busy: now,
             end_of_life: profile.max_lifetime.map(|span| now + span),
@@ -94,6 +97,7 @@ impl<S: Spool> Session<S> {
             Event::Dialled(Err(failure)) => self.take_dial_failure(failure, now, effects),
             Event::Heard(message) => self.take_message(message, now, effects),
             Event::Progress(progress) => self.attempts.advance(progress, now, effects),
+            Event::Exec(exec, news) => self.execs.take_news(exec, news, &mut self.attempts, now, effects),
             Event::Stop(cause) => self.obey(cause, now, effects),
             Event::Swept => self.leaving.iter_mut().for_each(|leaving| leaving.note_swept(now)),
         }
@@ -121,6 +125,7 @@ impl<S: Spool> Session<S> {
             self.conversation.as_ref().map(Conversation::next_due),
             self.redial.next_due().filter(|_| self.may_dial()),
             self.attempts.next_due(),
+            self.execs.next_due(self.is_joined()),
             self.idle_until(),
             self.leaving.as_ref().map_or(self.end_of_life, Leaving::give_up_at),
         ])
@@ -131,6 +136,10 @@ impl<S: Spool> Session<S> {
         self.attempts.is_empty()
     }
 
+    fn is_joined(&self) -> bool {
+        self.conversation.as_ref().is_some_and(Conversation::is_joined)
+    }
+
     fn may_dial(&self) -> bool {
         !self.leaving.as_ref().is_some_and(Leaving::is_refused)
     }
@@ -138,6 +147,7 @@ impl<S: Spool> Session<S> {
     fn keep_time(&mut self, now: Uptime, effects: &mut Vec<Effect>) {
         self.check_lease(now, effects);
         self.attempts.keep_time(now, effects);
+        self.execs.keep_time(self.is_joined(), &mut self.attempts, now, effects);
         if self.conversation.as_ref().is_some_and(|conversation| now >= conversation.silent_at()) {
             self.disconnect("the master has gone silent", now, effects);
         }

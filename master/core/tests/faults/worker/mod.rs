@@ -227,7 +227,7 @@ impl Worker {
                 around.audit.count_many("namesakes refused", matches!(result, Err(Fatal::Refused(_))).into());
                 self.exit(around);
             }
-            Effect::Deadline(_) | Effect::Released(_) | Effect::Joined => {}
+            Effect::Execute(Instruction::Exec(..)) | Effect::Deadline(_) | Effect::Released(_) | Effect::Joined => {}
         }
         None
     }
