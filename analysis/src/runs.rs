@@ -14,6 +14,8 @@ pub(crate) struct Run<'a> {
     pub(crate) policy: PolicyName,
     pub(crate) jobs: Vec<&'a PastJob>,
     pub(crate) attempts: Vec<&'a PastAttempt>,
+    /// The members after rank 0 of those that are gangs.
+    members: Vec<&'a PastAttempt>,
     /// Its first submission.
     pub(crate) start_ms: u64,
     /// When its last attempt ended, or the source's last known moment if one still runs.
@@ -22,6 +24,11 @@ pub(crate) struct Run<'a> {
 }
 
 impl Run<'_> {
+    /// Each attempt, once for each of its nodes.
+    pub(crate) fn bookings(&self) -> impl Iterator<Item = &PastAttempt> {
+        self.attempts.iter().chain(&self.members).copied()
+    }
+
     /// The parts of an attempt's wait during which its job was paused.
     pub(crate) fn paused(&self, attempt: &PastAttempt) -> impl Iterator<Item = Range<u64>> {
         let pauses = self.pauses.get(&attempt.job).map_or(&[][..], Vec::as_slice);
@@ -62,7 +69,8 @@ fn runs_of<'a>(source: &'a str, history: &'a History) -> impl Iterator<Item = Ru
         let end_ms = ends.fold(start_ms, u64::max);
         let mut pauses = HashMap::<_, Vec<_>>::new();
         history.pauses.iter().for_each(|(job, pause)| pauses.entry(*job).or_default().push(pause.clone()));
-        Run { source, history, policy, jobs, attempts, start_ms, end_ms, pauses }
+        let members = history.members.iter().filter(|member| policy_of.get(&member.job) == Some(&policy)).collect();
+        Run { source, history, policy, jobs, attempts, members, start_ms, end_ms, pauses }
     })
 }
 

@@ -115,7 +115,7 @@ impl Binner<'_> {
         let nodes = &self.run.history.nodes;
         let mut loads: Vec<_> =
             nodes.iter().map(|_| WorkerLoad { started: 0, running: vec![0.0; self.bins()] }).collect();
-        for attempt in &self.run.attempts {
+        for attempt in self.run.bookings() {
             if let Some(load) = loads.get_mut(attempt.node as usize) {
                 load.started += 1;
                 spread(&mut load.running, self.extent(attempt), 1.0);
@@ -142,7 +142,7 @@ impl Binner<'_> {
         let run = self.run;
         let payers: HashMap<_, _> = run.jobs.iter().map(|job| (job.id, &*job.account)).collect();
         let mut accounts = HashMap::<&str, AccountUse>::new();
-        for attempt in &run.attempts {
+        for attempt in run.bookings() {
             let cores = &mut accounts.entry(payers[&attempt.job]).or_default().cores;
             cores.resize(self.bins(), 0.0);
             spread(cores, self.extent(attempt), attempt.cpus.as_f64());

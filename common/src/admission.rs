@@ -7,7 +7,7 @@ use crate::{
     layout::Layout,
     limits::{
         MAX_ARGUMENT_BYTES, MAX_COLUMNS, MAX_JOB_BYTES, MAX_JOB_SELECTOR_BYTES, MAX_LAUNCH_BYTES, MAX_LINE_BYTES,
-        MAX_NEEDS, MAX_PATH_BYTES, MAX_REFERENCES,
+        MAX_NEEDS, MAX_NODES, MAX_PATH_BYTES, MAX_REFERENCES,
     },
     placeholders::{Lengths, check_own_name},
     refuse,
@@ -35,6 +35,9 @@ impl Tally {
         let GroupSpec { launch, needs, .. } = group;
         if needs.limits.len().max(needs.provision.len()) > MAX_NEEDS {
             refuse!("a group is past the limit of {MAX_NEEDS} licences, or of as many provisioned values");
+        }
+        if needs.nodes > Some(MAX_NODES) {
+            refuse!("nodes is past the limit of {MAX_NODES}");
         }
         self.add_selectors(&needs.required, &needs.preferred)?;
         self.references += group.awaited().count();

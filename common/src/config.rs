@@ -159,6 +159,8 @@ pub struct WorkerConfig {
     /// Its GPUs.
     #[serde(deserialize_with = "optional_whole")]
     pub gpus: Option<u32>,
+    /// Where the other members of a gang reach it.
+    pub address: Option<String>,
     /// The machine that it runs on, if not this one.
     #[serde(alias = "ip")]
     pub host: Option<String>,
@@ -217,6 +219,19 @@ pub fn check_node_name(name: &str) -> Result<(), Failure> {
     Ok(())
 }
 
+/// Reads the address of a worker: a host's name or an IP address, without a port.
+pub fn parse_address(text: &str) -> Result<String, Failure> {
+    let is_name = text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
+    if text.len() > 253 || !is_name && text.parse::<std::net::IpAddr>().is_err() {
+        refuse!(
+            "`{}` cannot be a worker's address: give a host's name or an IP address, without a port",
+            crate::text::excerpt(text)
+        );
+    }
+    Ok(text.into())
+}
+
 impl Config {
     /// Reads and checks the text of a config file.
     pub fn parse(text: &str) -> Result<Self, Failure> {
@@ -256,6 +271,7 @@ impl Config {
 impl WorkerConfig {
     fn check(&self) -> Result<(), Failure> {
         check_node_name(&self.worker_id)?;
+        self.address.as_deref().map(parse_address).transpose()?;
         if self.slots == Some(Milli(0)) {
             refuse!("slots must be more than 0");
         }

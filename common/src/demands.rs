@@ -11,7 +11,7 @@ use crate::{
     layout::Layout,
     offer::Capability,
     placeholders::{Lengths, Name, applying},
-    spec::{Destination, GroupSpec, TaskSet},
+    spec::{Destination, GroupSpec, Launchers, TaskSet},
 };
 
 /// Where an output path of a group leads, in one spelling. Links are not followed, and a device is no file.
@@ -68,6 +68,7 @@ pub(crate) fn note(groups: &mut [(GroupSpec, Layout)]) {
             Arc::make_mut(&mut group.launch).shared = shared;
         }
         group.needs.capabilities = capabilities;
+        group.needs.capabilities.extend(group.needs.nodes.map(|_| Capability::Gangs));
     }
 }
 
@@ -81,8 +82,10 @@ fn of_group(
         return Default::default();
     }
     let (lengths, targets) = (Lengths::longest(group, layout), targets(group));
-    let is_shared =
-        |target: &str| has_other_groups(target) || (layout.count() > 1 && !differs_by_task(group, target, &lengths));
+    let has_other_ranks = group.needs.node_count() > 1 && (group.launchers == Launchers::All || launch.setup.is_some());
+    let is_shared = |target: &str| {
+        has_other_ranks || has_other_groups(target) || (layout.count() > 1 && !differs_by_task(group, target, &lengths))
+    };
     let shared = targets.each_ref().map(|target| target.as_deref().is_some_and(is_shared));
     let is_retried =
         |target: &String| group.retries > 0 && applying(target, &lengths).all(|it| it.name != Name::Attempt);
@@ -103,7 +106,7 @@ fn of_group(
 
 #[cfg(test)]
 mod tests {
-    use super::Capability::{Append, Placeholders, Values};
+    use super::Capability::{Append, Gangs, Placeholders, Values};
     use crate::{job_file, options::Remote, plan::Plan};
 
     #[test]
@@ -114,6 +117,8 @@ mod tests {
             ("grid = ['a=1,2', 'b=1,2']; stdout = '/o{a}'", [true, false], &[Append, Values]),
             ("stdout = '/o'", [false, false], &[]),
             ("array = '1-3'; stdout = '/dev/null'", [false, false], &[]),
+            ("nodes = 2; stdout = '/o'", [true, false], &[Append, Gangs]),
+            ("nodes = 2; launch = 'first'; stdout = '/o'", [false, false], &[Gangs]),
             ("retries = 1; stdout = '/o{attempt}'", [false, false], &[]),
             ("retries = 1; stdout = '/o'", [false, false], &[Append]),
             ("array = '1-3'; stderr = '/o{job}'", [false, true], &[Append]),

@@ -46,6 +46,8 @@ pub const MAX_LINE_BYTES: usize = 127 << 10;
 pub const MAX_CHUNK: u32 = 100_000;
 /// GPUs on one node.
 pub const MAX_GPUS: u32 = 1024;
+/// Nodes that one task takes.
+pub const MAX_NODES: u32 = 1024;
 /// Paid quota levels.
 pub const LEVELS: usize = 5;
 /// Bytes in the text that jobs' names are searched for.

@@ -23,6 +23,8 @@ named! {
         Values = "values",
         /// Start further processes in an attempt, pass input on, and give a task its access file
         Exec = "exec",
+        /// Be a member of a gang
+        Gangs = "gangs",
     }
 }
 
@@ -36,6 +38,7 @@ impl Capability {
             Self::Readings => "measuring tasks",
             Self::Values => "the values of --each-row or --grid",
             Self::Exec => "exec, --stdin, --pty or --with-access",
+            Self::Gangs => "--nodes",
         }
     }
 }
@@ -74,6 +77,9 @@ pub struct Offer {
     /// What it can do.
     #[serde(default)]
     pub capabilities: Capabilities,
+    /// Where the other members of a gang reach it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub address: Option<String>,
 }
 
 /// The only release whose workers do not name theirs.
@@ -90,6 +96,7 @@ impl Default for Offer {
             labels: Labels::new(),
             version: env!("CARGO_PKG_VERSION").into(),
             capabilities: Capabilities(Capability::ALL.iter().map(Capability::to_string).collect()),
+            address: None,
         }
     }
 }

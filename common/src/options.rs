@@ -19,7 +19,7 @@ use crate::{
     refuse,
     rows::Rows,
     selector::{Selector, parse_label},
-    spec::{Column, Cpus, Destination, GroupSpec, Launch, Needs, TaskSet, Upstream},
+    spec::{Column, Cpus, Destination, GroupSpec, Launch, Launchers, Needs, TaskSet, Upstream},
     text::excerpt,
     units::{Milli, Size, Span},
 };
@@ -144,6 +144,17 @@ pub struct GroupOptions {
     #[arg(long, value_name = "N", help_heading = "Resources")]
     #[cfg_attr(feature = "openapi", schema(value_type = Option<crate::openapi::Scalar>))]
     pub gpus: Option<Milli>,
+    /// Make each task a gang, which takes those cores, memory and GPUs on each of this many nodes
+    #[arg(long, value_name = "N", help_heading = "Resources")]
+    #[serde(deserialize_with = "optional_whole")]
+    pub nodes: Option<u32>,
+    /// Keep a gang on nodes that have one value of this label, such as rack
+    #[arg(long, value_name = "LABEL", help_heading = "Resources")]
+    pub same: Option<String>,
+    /// Which members of a gang run the program [default: all]
+    #[arg(long, value_name = "MEMBERS", help_heading = "Resources")]
+    #[cfg_attr(feature = "openapi", schema(inline))]
+    pub launch: Option<Launchers>,
     /// Run only on nodes with these labels, such as 'gpu_type in (a100, h100)'
     #[arg(long = "where", value_name = "SELECTOR", help_heading = "Resources")]
     #[serde(rename = "where", deserialize_with = "scalars")]
@@ -288,6 +299,7 @@ impl GroupOptions {
             max_failures: self.max_failures,
             max_parallel: self.max_parallel.into_iter().chain(array_cap).min(),
             max_per_node: self.max_per_node,
+            launchers: self.launch.unwrap_or_default(),
         })
     }
 
@@ -357,6 +369,8 @@ impl GroupOptions {
             limits,
             provision: self.provision.iter().map(|pair| parse_label(pair)).collect::<Result<_, _>>()?,
             time_limit_ms: self.time_limit.filter(|limit| *limit != Span::FOREVER).map(|limit| limit.ms),
+            nodes: self.nodes,
+            same: self.same.clone(),
             ..Needs::default()
         })
     }

@@ -17,7 +17,9 @@ use crate::{
     ranges::Allowance,
     refuse,
     selector::check_label,
-    spec::{Arrangements, Cpus, DEFAULT_ACCOUNT, Edit, GroupSpec, JobSpec, Launch, Needs, TaskSet, Upstream},
+    spec::{
+        Arrangements, Cpus, DEFAULT_ACCOUNT, Edit, GroupSpec, JobSpec, Launch, Launchers, Needs, TaskSet, Upstream,
+    },
     text::suggestion,
     units::{Milli, Span},
 };
@@ -239,6 +241,7 @@ fn check_group(group: &GroupSpec) -> Result<(), Failure> {
         ("max_failures", group.max_failures),
         ("max_parallel", group.max_parallel),
         ("max_per_node", group.max_per_node),
+        ("nodes", group.needs.nodes),
     ];
     if let Some((name, _)) = caps.iter().find(|(_, cap)| *cap == Some(0)) {
         refuse!("{name} must be 1 or more");
@@ -252,8 +255,23 @@ fn check_group(group: &GroupSpec) -> Result<(), Failure> {
     if group.launch.setup.is_some() && group.needs.provision.is_empty() {
         refuse!("setup runs to install a provisioned value, so it needs --provision NAME=VALUE");
     }
+    check_gang(group)?;
     check_needs(&group.needs)?;
     check_launch(&group.launch)
+}
+
+fn check_gang(group: &GroupSpec) -> Result<(), Failure> {
+    let (is_gang, first_only) = (group.needs.nodes.is_some(), group.launchers == Launchers::First);
+    if !is_gang && (first_only || group.needs.same.is_some()) {
+        refuse!("--same and --launch first are about the members of a gang, so they need --nodes");
+    }
+    if first_only && group.launch.command.is_empty() {
+        refuse!("--launch first needs a program, and --sleep runs none");
+    }
+    if is_gang && group.locality_wait_ms.is_some() {
+        refuse!("a gang prefers the node of --near-each, but waits for none; leave out --locality-wait");
+    }
+    group.needs.same.iter().try_for_each(|label| check_label(label, "").map_err(|failure| failure.at("--same")))
 }
 
 fn check_needs(needs: &Needs) -> Result<(), Failure> {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{
     failure::Failure, grid::Grid, ids::JobId, lines::Lines, offer::Capability, rows::Rows, selector::Selector,
-    units::Milli, when::When,
+    states::named, units::Milli, when::When,
 };
 
 /// The account that always exists.
@@ -94,6 +94,27 @@ pub struct GroupSpec {
     pub max_parallel: Option<u32>,
     /// A cap on running tasks on one node.
     pub max_per_node: Option<u32>,
+    /// Which members of a gang run the command.
+    #[serde(skip_serializing_if = "Launchers::is_all")]
+    pub launchers: Launchers,
+}
+
+named! {
+    /// Which members of a gang run its command.
+    #[derive(Default)]
+    Launchers {
+        /// Every member
+        #[default]
+        All = "all",
+        /// Rank 0, and the other members are held for it
+        First = "first",
+    }
+}
+
+impl Launchers {
+    fn is_all(&self) -> bool {
+        *self == Self::All
+    }
 }
 
 /// Which tasks a group has.
@@ -269,12 +290,23 @@ pub struct Needs {
     pub provision: BTreeMap<String, String>,
     /// How long an attempt may run.
     pub time_limit_ms: Option<u64>,
+    /// It is a gang, which takes those cores, memory and GPUs on each of this many nodes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nodes: Option<u32>,
+    /// A label that those nodes must all have, with one value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub same: Option<String>,
     /// What its worker must be able to do.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub capabilities: Vec<Capability>,
 }
 
 impl Needs {
+    /// How many nodes a task takes.
+    pub fn node_count(&self) -> u32 {
+        self.nodes.unwrap_or(1)
+    }
+
     /// The bytes of memory for a task that has been given more so many times.
     pub fn mem_after(&self, raises: u8) -> u64 {
         self.mem.saturating_mul(1 << raises.min(63)).min(self.max_mem.unwrap_or(0).max(self.mem))

@@ -70,3 +70,12 @@ def test_output_that_went_elsewhere_is_pointed_to(cluster: Cluster, page: Page) 
     expect(task).to_contain_text("Standard error is discarded.")
     cluster.await_state(1, "succeeded")
     assert path.read_text() == "hello\n"
+
+
+def test_a_gang_shows_one_member_at_a_time(cluster: Cluster, page: Page) -> None:
+    cluster.add_worker("other")
+    output = run(cluster, page, "sh", "-c", "echo on $ALLOT_NODE", nodes="2", prefer="node=other")
+    expect(output).to_have_text("on other")
+    expect(page.get_by_text("on each of 2 nodes")).to_be_visible()
+    page.get_by_label("Member").select_option(label="Rank 1 on node-1")
+    expect(output).to_have_text("on node-1")

@@ -71,6 +71,7 @@ pub(crate) fn worker_arguments(worker: &WorkerConfig) -> Vec<String> {
     flags.extend(worker.slots.map(|slots| ("--cpus", slots.to_string())));
     flags.extend(worker.mem.map(|mem| ("--mem", mem.bytes.to_string())));
     flags.extend(worker.gpus.map(|gpus| ("--gpus", gpus.to_string())));
+    flags.extend(worker.address.clone().map(|address| ("--address", address)));
     flags.extend(worker.labels.iter().map(|(key, value)| ("--label", format!("{key}={value}"))));
     let words = flags.into_iter().flat_map(|(flag, value)| match value.starts_with('-') {
         true => vec![format!("{flag}={value}")],

@@ -49,6 +49,15 @@ pub(crate) fn ending(job: &JobView) -> String {
     format!("job {} {} after {}: {}", job.id, job.state, elapsed(job.submitted_at, job.finished_at), counts(job.tasks))
 }
 
+/// Where an attempt ran: `a`, `a,b`, or `a,b,c +5`.
+pub(crate) fn nodes(attempt: &AttemptView) -> String {
+    match attempt.nodes.len() {
+        0 | 1 => attempt.node.clone(),
+        2..=4 => attempt.nodes.join(","),
+        count => format!("{} +{}", attempt.nodes[..3].join(","), count - 3),
+    }
+}
+
 /// What went wrong with an attempt, if anything did.
 pub(crate) fn cause(attempt: &AttemptView) -> Option<String> {
     let outcome = attempt.outcome.filter(|outcome| *outcome != Outcome::Succeeded)?;
@@ -67,6 +76,8 @@ pub(crate) fn needs(needs: &Needs) -> String {
     flags.extend((needs.mem > 0).then(|| format!("mem {}", Size { bytes: needs.mem })));
     flags.extend(needs.max_mem.map(|bytes| format!("max-mem {}", Size { bytes })));
     flags.extend((needs.gpus.0 > 0).then(|| format!("gpus {}", needs.gpus)));
+    flags.extend(needs.nodes.map(|nodes| format!("nodes {nodes}")));
+    flags.extend(needs.same.iter().map(|label| format!("same {label}")));
     for (flag, selectors) in [("where", &needs.required), ("prefer", &needs.preferred)] {
         let texts = selectors.iter().map(ToString::to_string).filter(|text| !text.is_empty());
         flags.extend(texts.map(|text| format!("{flag} {text}")));

@@ -69,7 +69,7 @@ impl<S: Spool, H: Surroundings> Driver<S, H> {
             let (mut news, mut event) = (None, None);
             tokio::select! {
                 biased;
-                next = listen(&mut self.connection, &mut self.dialler) => news = Some(next),
+                next = listen(&mut self.connection, &mut self.dialler, &mut self.session) => news = Some(next),
                 Some(next) = events.recv() => event = Some(next),
                 () = &mut timer => {}
             }
@@ -115,10 +115,11 @@ impl<S: Spool, H: Surroundings> Driver<S, H> {
 }
 
 /// The next word from the master's side. Safe to cancel.
-async fn listen(connection: &mut Option<Duplex>, dialler: &mut Dialler) -> Event {
+async fn listen(connection: &mut Option<Duplex>, dialler: &mut Dialler, session: &mut Session<impl Spool>) -> Event {
     match connection {
         Some(connection) => Event::Heard(connection.receive().await),
         None => Event::Dialled(dialler.outcome().await.map(|(dialled, certificate)| {
+            session.locate(dialled.writer.local_address());
             *connection = Some(Duplex::new(dialled));
             certificate
         })),

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use allot_common::{
-    config::check_node_name,
+    config::{check_node_name, parse_address},
     failure::Failure,
     limits::MAX_GPUS,
     refuse,
@@ -29,6 +29,9 @@ pub struct WorkerOptions {
     /// A label for --where and --prefer to select; may be repeated
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = parse_label)]
     pub(crate) labels: Vec<(String, String)>,
+    /// Where the other members of a gang reach it [default: the address that it dials the master from]
+    #[arg(long, value_name = "HOST", value_parser = parse_address)]
+    pub(crate) address: Option<String>,
     /// Stop after this long without a task
     #[arg(long, value_name = "DURATION")]
     pub(crate) idle_timeout: Option<Span>,

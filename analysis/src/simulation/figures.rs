@@ -39,7 +39,7 @@ impl Figures {
         let first_ms = history.jobs.first().map_or(0, |job| job.submitted_ms);
         let makespan_ms = attempts().map(|past| past.started_ms + run_ms(past) - first_ms).max().unwrap_or(0) as f64;
         let offered = makespan_ms * history.nodes.iter().map(|node| node.cpus.as_f64()).sum::<f64>();
-        let booked: f64 = attempts().map(|past| run_ms(past) as f64 * past.cpus.as_f64()).sum();
+        let booked: f64 = attempts().chain(&history.members).map(|past| run_ms(past) as f64 * past.cpus.as_f64()).sum();
         let jobs = history.jobs.iter().filter(|job| job.finished_ms.is_some()).count();
         Self {
             policy,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use allot_common::{
     failure::Failure,
+    limits::MAX_NODES,
     refuse,
     spec::{Cpus, GroupSpec, JobSpec, Launch, Needs},
     text::{excerpt, without_bom},
@@ -17,18 +18,27 @@ const FIELDS: usize = 18;
 impl Workload {
     /// The jobs of a trace. Partial runs, and rows without positive cores and run time, are counted and left out.
     pub fn from_swf(text: &str) -> Result<Self, Failure> {
+        Self::read_swf(text, false)
+    }
+
+    /// The same, but each job is a gang with one core on each of its nodes.
+    pub fn gangs_from_swf(text: &str) -> Result<Self, Failure> {
+        Self::read_swf(text, true)
+    }
+
+    fn read_swf(text: &str, as_gangs: bool) -> Result<Self, Failure> {
         let mut workload = Self::default();
         for (line, number) in without_bom(text).lines().zip(1..) {
             let fields: Vec<&str> = line.split(';').next().unwrap_or("").split_whitespace().collect();
             if !fields.is_empty() {
-                workload.add_row(&fields).map_err(|failure| failure.at(format!("line {number}")))?;
+                workload.add_row(&fields, as_gangs).map_err(|failure| failure.at(format!("line {number}")))?;
             }
         }
         workload.jobs.sort_by_key(|job| job.at_ms);
         Ok(workload)
     }
 
-    fn add_row(&mut self, fields: &[&str]) -> Result<(), Failure> {
+    fn add_row(&mut self, fields: &[&str], as_gangs: bool) -> Result<(), Failure> {
         if fields.len() != FIELDS {
             refuse!("an SWF row has {FIELDS} fields, and this one has {}; mend it, or start it with `;`", fields.len());
         }
@@ -44,10 +54,15 @@ impl Workload {
             self.left_out += 1;
             return Ok(());
         };
+        if as_gangs && cores > Milli::whole(MAX_NODES.into()).0 {
+            refuse!("a gang of {} nodes is past the limit of {MAX_NODES}", Milli(cores));
+        }
+        let (cores, nodes) =
+            if as_gangs { (Milli::ONE, Some(cores.div_ceil(1000) as u32)) } else { (Milli(cores), None) };
         let group = GroupSpec {
             name: "main".into(),
             launch: Arc::new(Launch { sleep_ms: run_ms.min(time_limit_ms.unwrap_or(run_ms)), ..Launch::default() }),
-            needs: Needs { cpus: Cpus::Cores(Milli(cores)), time_limit_ms, ..Needs::default() },
+            needs: Needs { cpus: Cpus::Cores(cores), nodes, time_limit_ms, ..Needs::default() },
             ..GroupSpec::default()
         };
         self.add(at_ms, JobSpec { name: excerpt(fields[0]).into(), groups: vec![group], ..JobSpec::default() })

@@ -43,6 +43,20 @@ fn a_trace_gives_its_figures_however_it_was_saved() {
 }
 
 #[test]
+fn gangs_on_nodes_of_one_core_wait_as_long_as_tasks_on_one_node() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let rows = Vec::from_iter((0..300).map(|row| {
+        let (run, cores) = (random.i32(1..400), random.choice([1, 1, 2, 3, 5, 8]).unwrap());
+        [row * 100 + random.i32(0..100), run, cores, cores, run + random.i32(0..400)]
+    }));
+    let (text, nodes) = (trace(&rows), serde_json::json!({"workers": vec![serde_json::json!({"slots": 1}); 8]}));
+    let pooled = simulate(&Workload::from_swf(&text).unwrap(), r#"{"workers": [{"slots": 8}]}"#).unwrap().figures;
+    let gangs = simulate(&Workload::gangs_from_swf(&text).unwrap(), &nodes.to_string()).unwrap().figures;
+    assert!(pooled.mean_wait_s > 100.0, "{pooled:?}");
+    assert_eq!(gangs, pooled);
+}
+
+#[test]
 fn a_job_that_ran_in_parts_counts_once() {
     let row = |(submit, run, status)| format!("1 {submit} -1 {run} 1 -1 -1 1 -1 -1 {status}{}\n", " -1".repeat(7));
     let rows = [(0, 30, 1), (0, 10, 2), (-1, 20, 3), (0, 7, 0), (0, 3, 2), (-1, 4, 4), (0, 5, 5)];

@@ -1,6 +1,6 @@
 //! Length-delimited messages over TLS, and the dialler's side of the greeting.
 
-use std::{collections::BTreeMap, fmt::Display, time::Duration};
+use std::{collections::BTreeMap, fmt::Display, net::IpAddr, time::Duration};
 
 use bytes::Bytes;
 use futures_util::{FutureExt, SinkExt, StreamExt, stream::FuturesUnordered};
@@ -37,7 +37,7 @@ pub struct Connection {
 pub struct Reader(FramedRead<ReadHalf<TlsStream<TcpStream>>, LengthDelimitedCodec>);
 
 /// The sending half.
-pub struct Writer(FramedWrite<WriteHalf<TlsStream<TcpStream>>, LengthDelimitedCodec>);
+pub struct Writer(FramedWrite<WriteHalf<TlsStream<TcpStream>>, LengthDelimitedCodec>, Option<IpAddr>);
 
 fn broken(cause: impl Display) -> Failure {
     Failure::new(FailureKind::Unreachable, format!("the connection was lost: {cause}"))
@@ -84,6 +84,11 @@ impl Reader {
 }
 
 impl Writer {
+    /// The address of this end.
+    pub fn local_address(&self) -> Option<IpAddr> {
+        self.1
+    }
+
     /// Adds a message to those that the next flush sends.
     pub async fn queue<T: Serialize>(&mut self, message: &T) -> Result<(), Failure> {
         let bytes = encode(message)?;
@@ -107,11 +112,12 @@ impl Writer {
 
 impl Connection {
     fn new(stream: TlsStream<TcpStream>) -> Self {
+        let local = stream.get_ref().0.local_addr().ok().map(|address| address.ip().to_canonical());
         let (read, write) = tokio::io::split(stream);
         let codec = |cap| LengthDelimitedCodec::builder().max_frame_length(cap).new_codec();
         Self {
             reader: Reader(FramedRead::new(read, codec(MAX_HELLO_BYTES))),
-            writer: Writer(FramedWrite::new(write, codec(MAX_FRAME_BYTES))),
+            writer: Writer(FramedWrite::new(write, codec(MAX_FRAME_BYTES)), local),
         }
     }
 

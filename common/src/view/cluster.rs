@@ -88,6 +88,8 @@ pub struct NodeView {
     pub version: String,
     /// Why it is drained, if an admin said.
     pub drain_reason: Option<String>,
+    /// Where the other members of a gang reach it.
+    pub address: Option<String>,
 }
 
 /// A node, and what runs on it.
@@ -139,6 +141,8 @@ pub struct RunningView {
     pub number: u32,
     /// Where it runs.
     pub node: String,
+    /// Which member this is, if the task is a gang.
+    pub rank: Option<u32>,
     /// When it was assigned.
     pub started_at: Moment,
     /// Cores booked.

@@ -82,8 +82,11 @@ pub struct RangeView {
 pub struct AttemptView {
     /// From 1.
     pub number: u32,
-    /// Where it ran.
+    /// Where it ran; for a gang, where rank 0 did.
     pub node: String,
+    /// All its nodes, by rank.
+    #[serde(default)]
+    pub nodes: Vec<String>,
     /// The quota level that it started at; none for the free level.
     pub level: Option<u8>,
     /// When it was assigned.

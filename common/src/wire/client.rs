@@ -208,6 +208,9 @@ pub struct LogFilter {
     pub follow_after: Option<u64>,
     /// Of what each stream holds so far, only this many lines from the end.
     pub last_lines: Option<u32>,
+    /// Only this member of a gang. A task that is no gang is its own rank 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rank: Option<u32>,
 }
 
 /// A change to a job.
@@ -349,6 +352,9 @@ pub struct OutputChunk {
     pub index: i64,
     /// The attempt's number.
     pub attempt: u32,
+    /// Which member, if the task is a gang.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rank: Option<u32>,
     /// Which stream.
     pub stream: Stream,
     /// Where to follow on from, after a lost connection.
@@ -362,4 +368,14 @@ pub struct OutputChunk {
     /// The output.
     #[serde(with = "serde_bytes")]
     pub bytes: Vec<u8>,
+}
+
+/// Names one stream: its group, task, attempt, rank and kind.
+pub type OutputSource = (String, i64, u32, Option<u32>, Stream);
+
+impl OutputChunk {
+    /// The stream that it is part of.
+    pub fn source(&self) -> OutputSource {
+        (self.group.clone(), self.index, self.attempt, self.rank, self.stream)
+    }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     exec::Call,
-    worker::{Assignment, Terms, ToWorker},
+    worker::{Assignment, Seat, Terms, ToWorker},
 };
 use crate::{
     codec::growing,
@@ -25,7 +25,7 @@ use crate::{
 /// How many templates a worker keeps for a connection.
 const SLOTS: usize = 64;
 
-/// One frame. But for `Template`, `Start` and `Token`, each is the [`ToWorker`] of its name.
+/// One frame. But for `Template`, `Start`, `Token` and `Seat`, each is the [`ToWorker`] of its name.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "`ToWorker` describes them")]
 pub enum Frame {
@@ -46,6 +46,9 @@ pub enum Frame {
     Call(#[serde(with = "growing")] Arc<Call>),
     /// The token of an attempt that a `Start` is about to bring.
     Token(AttemptId, String),
+    /// The seat of an attempt in the next `Start`.
+    Seat(AttemptId, #[serde(with = "growing")] Box<Seat>),
+    Go(AttemptId, u16),
 }
 
 /// The part of an [`Assignment`] that is the same for a group's tasks.
@@ -109,17 +112,19 @@ impl Packer {
             ToWorker::Ack => Frame::Ack,
             ToWorker::Allow(attempt, stream, up_to) => Frame::Allow(attempt, stream, up_to),
             ToWorker::Call(call) => Frame::Call(call),
+            ToWorker::Go(attempt, port) => Frame::Go(attempt, port),
         });
     }
 
     fn pack_tasks(&mut self, tasks: Vec<Assignment>, frames: &mut Vec<Frame>) {
         let mut batch = Vec::with_capacity(tasks.len());
-        for task in tasks {
+        for mut task in tasks {
             let slot = self.slots.iter().position(|sent| sent.serves(&task)).unwrap_or_else(|| {
                 // The tasks so far may need the template that this one replaces.
                 frames.extend((!batch.is_empty()).then(|| Frame::Start(std::mem::take(&mut batch))));
                 self.send_template(&task, frames)
             });
+            frames.extend(task.seat.take().map(|seat| Frame::Seat(task.attempt, seat)));
             frames.extend(task.token.map(|token| Frame::Token(task.attempt, token)));
             let Assignment { attempt, index, sleep_ms, line, frames, cpus, mem, devices, values, .. } = task;
             batch.push(Particulars {
@@ -158,14 +163,22 @@ impl Packer {
 
 /// The worker's end of a connection.
 #[derive(Default)]
-pub struct Unpacker(Vec<Template>, BTreeMap<AttemptId, String>);
+pub struct Unpacker {
+    templates: Vec<Template>,
+    tokens: BTreeMap<AttemptId, String>,
+    seats: BTreeMap<AttemptId, Box<Seat>>,
+}
 
 impl Unpacker {
     /// The message that a frame completes, if any.
     pub fn unpack(&mut self, frame: Frame) -> Result<Option<ToWorker>, Failure> {
         Ok(Some(match frame {
             Frame::Template(slot, template) => {
-                put(&mut self.0, slot.into(), template);
+                put(&mut self.templates, slot.into(), template);
+                return Ok(None);
+            }
+            Frame::Seat(attempt, seat) => {
+                self.seats.insert(attempt, seat);
                 return Ok(None);
             }
             Frame::Start(tasks) => {
@@ -179,15 +192,17 @@ impl Unpacker {
             Frame::Allow(attempt, stream, up_to) => ToWorker::Allow(attempt, stream, up_to),
             Frame::Call(call) => ToWorker::Call(call),
             Frame::Token(attempt, token) => {
-                self.1.insert(attempt, token);
+                self.tokens.insert(attempt, token);
                 return Ok(None);
             }
+            Frame::Go(attempt, port) => ToWorker::Go(attempt, port),
         }))
     }
 
     fn fill(&mut self, task: Particulars) -> Result<Assignment, Failure> {
         let Particulars { slot, attempt, index, sleep_ms, line, frames, cpus, mem, devices, values } = task;
-        let Some(Template { group, launch, time_limit_ms, provision, run_as }) = self.0.get(usize::from(slot)).cloned()
+        let Some(Template { group, launch, time_limit_ms, provision, run_as }) =
+            self.templates.get(usize::from(slot)).cloned()
         else {
             refuse!("malformed message: attempt {attempt} has no template")
         };
@@ -206,7 +221,8 @@ impl Unpacker {
             time_limit_ms,
             provision,
             run_as,
-            token: self.1.remove(&attempt),
+            token: self.tokens.remove(&attempt),
+            seat: self.seats.remove(&attempt),
         })
     }
 }

@@ -165,7 +165,7 @@ impl From<FromWorker> for now::FromWorker {
                     lifetime_ms,
                 } = *join;
                 let (version, capabilities) = (first_release(), Capabilities::default());
-                let offer = Offer { cpus: Milli(cpus), mem, gpus, labels, version, capabilities };
+                let offer = Offer { cpus: Milli(cpus), mem, gpus, labels, version, capabilities, address: None };
                 let holding = holding.into_iter().map(Into::into).collect();
                 Self::Join(Box::new(now::Join {
                     name,
@@ -215,7 +215,7 @@ pub fn frames(message: now::ToWorker) -> impl Iterator<Item = ToWorker> {
         now::ToWorker::Beat { sent_ms } => other = Some(ToWorker::Beat { sent_ms }),
         now::ToWorker::Stop(attempt, outcome) => other = Some(ToWorker::Stop(attempt.into(), outcome.into())),
         now::ToWorker::Ack => other = Some(ToWorker::Ack),
-        now::ToWorker::Allow(..) | now::ToWorker::Call(_) => {}
+        now::ToWorker::Allow(..) | now::ToWorker::Call(_) | now::ToWorker::Go(..) => {}
     }
     tasks.into_iter().map(|task| ToWorker::Start(vec![assignment(task)])).chain(other)
 }

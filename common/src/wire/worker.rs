@@ -45,6 +45,8 @@ pub enum FromWorker {
     Readings(#[serde(with = "growing")] Vec<Reading>),
     /// In place of `Join`, on a further connection: the answer to a `Call`.
     Pickup(#[serde(with = "growing")] Box<Pickup>),
+    /// This member of a gang waits for its `Go`; rank 0 names a free port. Each connection hears it again.
+    Staged(AttemptId, u16),
 }
 
 /// To the worker.
@@ -74,6 +76,8 @@ pub enum ToWorker {
     Allow(AttemptId, Stream, u64),
     /// A client wants to reach into an attempt.
     Call(Arc<Call>),
+    /// Every member of this gang is staged, and rank 0 has this port free. Ignored unless the member waits for it.
+    Go(AttemptId, u16),
 }
 
 /// A worker's first message on each connection.
@@ -165,6 +169,28 @@ pub struct Assignment {
     pub run_as: Option<String>,
     /// The token that acts for its account, with `--with-access`. Its node writes it, and the connection signs it.
     pub token: Option<String>,
+    /// Its place in its gang, if it is a member of one.
+    pub seat: Option<Box<Seat>>,
+}
+
+/// A member's place in its gang.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Seat {
+    /// From 0.
+    pub rank: u32,
+    /// It runs no command, and only holds its room for rank 0.
+    pub held: bool,
+    /// Every member, by rank.
+    pub peers: Vec<Peer>,
+}
+
+/// A member of a gang, as they all know it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Peer {
+    /// Where it is reached.
+    pub address: String,
+    /// Its cores.
+    pub cpus: Milli,
 }
 
 impl<'a> From<&'a Assignment> for Values<'a> {
@@ -201,7 +227,13 @@ impl Assignment {
             provision: Labels::new(),
             run_as: None,
             token: None,
+            seat: None,
         }
+    }
+
+    /// Whether it is a member of a gang that only holds its room for rank 0.
+    pub fn is_held(&self) -> bool {
+        self.seat.as_ref().is_some_and(|seat| seat.held)
     }
 }
 

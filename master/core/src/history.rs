@@ -13,6 +13,8 @@ pub struct History {
     pub jobs: Vec<PastJob>,
     /// Their attempts.
     pub attempts: Vec<PastAttempt>,
+    /// For those that are gangs, the same again for each member after rank 0, with its own node and cores.
+    pub members: Vec<PastAttempt>,
     /// When jobs were paused, up to their resume, in time order for each job.
     pub pauses: Vec<(JobId, Range<u64>)>,
     /// How accounts fared, in time order.

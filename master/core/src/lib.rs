@@ -7,6 +7,7 @@
 
 pub mod account;
 pub mod effects;
+pub mod gang;
 pub mod history;
 pub mod job;
 mod messages;

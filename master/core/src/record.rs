@@ -19,7 +19,10 @@ use allot_common::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::room::Room;
+use crate::{
+    gang::{GangProgress, GangRecord, Member, Membership},
+    room::Room,
+};
 
 /// A quota level. Lower is better, and the worst is free.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -64,10 +67,12 @@ pub enum Record {
     Started(Attempt),
     /// It ended, at this time.
     Ended(AttemptId, u64, Ending),
-    /// It printed something. A repeat changes nothing.
-    Output(Output),
-    /// This stream of it loses the bytes from the first offset up to the second.
-    Cut(AttemptId, Stream, u64, u64),
+    /// It is a gang, and has come further.
+    Gang(AttemptId, Box<GangRecord>),
+    /// This rank of it printed something. A repeat changes nothing.
+    Output(u32, Output),
+    /// This stream of this rank of it loses the bytes from the first offset up to the second.
+    Cut(AttemptId, u32, Stream, u64, u64),
     /// A node changed.
     Node(NodeId, Box<NodeRecord>),
     /// An account settled.
@@ -201,6 +206,31 @@ pub struct Attempt {
     pub ready_ms: u64,
     /// When it was assigned.
     pub started_ms: u64,
+    /// If it is a gang: which member the node and the grant above are those of.
+    pub gang: Option<Box<Membership>>,
+}
+
+impl Attempt {
+    /// Its members, by rank. It has none unless it is a gang.
+    pub fn members(&self) -> &[Member] {
+        self.gang.as_ref().map_or(&[], |gang| &gang.members)
+    }
+
+    /// Which member the node and the grant are those of.
+    pub fn rank(&self) -> u32 {
+        self.gang.as_ref().map_or(0, |gang| gang.rank)
+    }
+
+    /// The node of rank 0, which speaks for the whole.
+    pub(crate) fn first_node(&self) -> NodeId {
+        self.members().first().map_or(self.node, |first| first.node)
+    }
+
+    /// Each of its nodes, and what it holds there.
+    pub fn parts(&self) -> impl Iterator<Item = (NodeId, &Room)> + Clone {
+        let alone = self.gang.is_none().then_some((self.node, &self.grant));
+        alone.into_iter().chain(self.members().iter().map(|member| (member.node, &member.grant)))
+    }
 }
 
 /// What must outlive a restart, of a node.
@@ -313,6 +343,8 @@ pub struct Stored {
     pub last_job: u64,
     /// The unfinished jobs, in id order.
     pub jobs: Vec<StoredJob>,
+    /// How far their open attempts have come that are gangs.
+    pub gangs: BTreeMap<AttemptId, GangProgress>,
     /// The finished jobs with skipped tasks that refer to an unfinished or revived job. A crash may have kept
     /// the news of a retry from them.
     pub recheck: Vec<JobId>,

@@ -11,7 +11,7 @@ use allot_common::{
     text::suggestion,
 };
 
-use crate::room::Room;
+use crate::record::Attempt;
 
 /// An account's number in this run of the master. The store uses names.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -94,8 +94,8 @@ impl Settings {
     }
 
     /// What a task holding this room draws from its level, in milli-cores.
-    pub(crate) fn draw(&self, grant: &Room) -> i64 {
-        (grant.cpus + grant.gpu_total() * self.config.gpu_cost.0 / 1000) as i64
+    pub(crate) fn draw(&self, attempt: &Attempt) -> i64 {
+        attempt.parts().map(|(_, grant)| (grant.cpus + grant.gpu_total() * self.config.gpu_cost.0 / 1000) as i64).sum()
     }
 }
 

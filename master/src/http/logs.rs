@@ -35,6 +35,8 @@ pub(super) struct Wanted {
     tasks: Option<String>,
     /// Which attempt, from 1; each task's last by default.
     attempt: Option<u32>,
+    /// Only this member of a gang, from 0; each in turn by default.
+    rank: Option<u32>,
     /// Which stream; `stdout` by default.
     #[param(inline)]
     stream: Option<Stream>,
@@ -66,6 +68,7 @@ pub(super) async fn read_logs(
         streams: vec![query.stream.unwrap_or(Stream::Stdout)],
         follow_after: None,
         last_lines: query.lines,
+        rank: query.rank,
     };
     let body = match query.tail {
         Some(tail) => {

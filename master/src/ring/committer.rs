@@ -87,5 +87,5 @@ fn ending_attempt(write: &Write) -> Option<AttemptId> {
 }
 
 fn printing_job(write: &Write) -> Option<JobId> {
-    if let Write::Record(Record::Output(output)) = write { Some(output.attempt.job) } else { None }
+    if let Write::Record(Record::Output(_, output)) = write { Some(output.attempt.job) } else { None }
 }

@@ -37,7 +37,7 @@ impl Service {
             let holding = holdings.iter().filter(|(holding, _)| holding.group.spec.needs.limits.contains(&name));
             let holders = Vec::from_iter(holding.map(|(_, view)| view.clone()));
             let used = match limit.per {
-                Per::Task => holders.len(),
+                Per::Task => holders.iter().filter(|holder| holder.rank.unwrap_or(0) == 0).count(),
                 Per::Node => holders.iter().map(|holder| &holder.node).collect::<HashSet<_>>().len(),
             };
             LimitView { name, per: limit.per, max: limit.max, used: used as u32, holders }
@@ -51,7 +51,7 @@ impl Service {
             Answer::Holdings(holdings) => holdings,
             other => return Err(unexpected(&other)),
         };
-        holdings.sort_by_key(|holding| (holding.attempt.started_ms, holding.attempt.id));
+        holdings.sort_by_key(|holding| (holding.attempt.started_ms, holding.attempt.id, holding.attempt.rank()));
         self.ring.caught_up().await;
         let (mut jobs, mut views) = (HashMap::new(), Vec::new());
         let date = |steady_ms| Moment { ms: self.ring.calendar.lock().date_of(steady_ms) };
@@ -76,6 +76,7 @@ impl Service {
                 index,
                 number: attempt.id.number,
                 node: node.clone(),
+                rank: attempt.gang.as_ref().map(|gang| gang.rank),
                 started_at: date(attempt.started_ms),
                 cpus: Milli(attempt.grant.cpus),
                 mem: attempt.grant.mem,

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use allot_common::{
     failure::Failure,
-    states::Stream,
-    wire::client::{OutputChunk, Response},
+    wire::client::{OutputChunk, OutputSource, Response},
 };
 
 use super::Sink;
@@ -18,7 +17,7 @@ pub(super) struct LastLines<'a, S> {
     lines: Option<usize>,
     /// Whether streams come one after another, so that only the latest need be held.
     in_turn: bool,
-    held: BTreeMap<(String, i64, u32, Stream), End>,
+    held: BTreeMap<OutputSource, End>,
 }
 
 /// The end of one stream.
@@ -79,7 +78,7 @@ impl<S: Sink> Sink for LastLines<'_, S> {
             (_, response) => return self.sink.push(response).await,
         };
         for chunk in page {
-            let source = (chunk.group.clone(), chunk.index, chunk.attempt, chunk.stream);
+            let source = chunk.source();
             if self.in_turn && !self.held.contains_key(&source) {
                 self.release().await?;
             }
@@ -97,6 +96,8 @@ impl<S: Sink> Sink for LastLines<'_, S> {
 
 #[cfg(test)]
 mod tests {
+    use allot_common::states::Stream;
+
     use super::*;
 
     #[test]
@@ -110,6 +111,7 @@ mod tests {
                         group,
                         index: 0,
                         attempt: 1,
+                        rank: None,
                         stream,
                         cursor: 0,
                         offsets,

@@ -28,7 +28,7 @@ use crate::store::{
 struct Marker<'a> {
     plan: &'a Plan,
     /// Where each stream's next piece starts, if nothing was cut.
-    expected: FxHashMap<(AttemptId, Stream), u64>,
+    expected: FxHashMap<(AttemptId, u32, Stream), u64>,
     /// Whether the reader has seen output before this request, so that a stream need not start at 0.
     resumed: bool,
     /// A paced stream that has come this far waits for its reader.
@@ -36,9 +36,9 @@ struct Marker<'a> {
 }
 
 impl Marker<'_> {
-    fn chunk(&mut self, (mut output, cursor): StoredPiece) -> OutputChunk {
+    fn chunk(&mut self, (mut output, rank, cursor): StoredPiece) -> OutputChunk {
         let offsets = output.offset..output.offset + output.bytes.len() as u64;
-        let expected = self.expected.insert((output.attempt, output.stream), offsets.end);
+        let expected = self.expected.insert((output.attempt, rank, output.stream), offsets.end);
         let cut = output.offset.saturating_sub(expected.unwrap_or(if self.resumed { output.offset } else { 0 }));
         if cut > 0 {
             output.bytes.splice(..0, format!("\n[allot: {cut} bytes were cut here; see max_output]\n").into_bytes());
@@ -49,6 +49,7 @@ impl Marker<'_> {
             group: group.spec.name.clone(),
             index,
             attempt,
+            rank: group.spec.needs.nodes.map(|_| rank),
             stream: output.stream,
             cursor,
             awaits_reader: offsets.end >= self.awaited_from,
@@ -70,6 +71,7 @@ impl Service {
     async fn whole_logs(&self, id: JobId, filter: LogFilter, sink: &mut impl Sink) -> Result<(), Failure> {
         let (plan, _) = self.states(id).await?;
         let selected = plan.select(&filter.selection)?;
+        check_rank(&plan, &selected, filter.rank)?;
         let mut marker = self.marker(&plan, filter.follow_after > Some(0));
         if let Some(cursor) = filter.follow_after {
             return self.follow(id, &filter, &selected, cursor, &mut marker, sink).await;
@@ -86,17 +88,17 @@ impl Service {
         {
             let mut next = Some((tasks.start, 0, 0, 0));
             while let Some(from) = next {
-                let streams = streams.clone();
+                let streams = (streams.clone(), filter.rank);
                 let page = self
                     .ring
                     .store
                     .read(move |db| output::by_task(db, id, group_id, from, tasks.end, number, streams))
                     .await?;
-                let last = page.last().filter(|_| page.len() == PAGE as usize).map(|(last, _)| last);
-                next =
-                    last.map(|last| (last.attempt.position, last.attempt.number, last.stream as u8, last.offset + 1));
+                next = page.last().filter(|_| page.len() == PAGE as usize).map(|(last, rank, _)| {
+                    (last.attempt.position, last.attempt.number, output::channel(*rank, last.stream), last.offset + 1)
+                });
                 sink.push(Response::Output(page.into_iter().map(|piece| marker.chunk(piece)).collect())).await?;
-                marker.expected.retain(|(attempt, _), _| next.is_some_and(|next| next.0 == attempt.position));
+                marker.expected.retain(|(attempt, ..), _| next.is_some_and(|next| next.0 == attempt.position));
             }
         }
         Ok(())
@@ -114,10 +116,10 @@ impl Service {
     /// Tells each node how far its streams have been read.
     pub(super) async fn printed(&self, id: JobId, cursors: Range<u64>) -> Result<(), Failure> {
         let from = self.awaited_from();
-        for (attempt, stream, end, node) in
+        for (attempt, (rank, stream), end, node) in
             self.ring.store.read(move |db| output::reached(db, id, cursors, from)).await?
         {
-            self.ring.send(Message::Node(node, NodeMessage::Read(attempt, stream, end)));
+            self.ring.send(Message::Node(node, NodeMessage::Read(attempt, rank, stream, end)));
         }
         Ok(())
     }
@@ -136,20 +138,25 @@ impl Service {
         else {
             return self.logs(id, filter, sink).await;
         };
-        let asked = filter.attempt;
+        let rank = match (filter.rank, plan.groups[group_id as usize].spec.needs.node_count()) {
+            (None, 1) => 0,
+            (Some(rank), size) if rank < size => rank,
+            _ => return self.logs(id, filter, sink).await,
+        };
+        let (asked, channel) = (filter.attempt, output::channel(rank, stream));
         let find = move |db: &mut dyn Database| {
             let number = asked.map_or_else(|| listings::attempt_count(db, id, group_id, task), Ok)?;
-            Ok(output::tail_start(db, (id, group_id, task), number, stream, bytes)?.map(|start| (number, start)))
+            Ok(output::tail_start(db, (id, group_id, task), number, channel, bytes)?.map(|start| (number, start)))
         };
         let Some((number, start)) = self.ring.store.read(find).await? else { return self.logs(id, filter, sink).await };
         let (mut marker, stream) = (self.marker(&plan, true), stream as u8);
         let mut next = Some(start);
         while let Some(offset) = next {
-            let (from, streams) = ((task, number, stream, offset), stream..stream + 1);
+            let (from, streams) = ((task, number, channel, offset), (stream..stream + 1, Some(rank)));
             let read =
                 move |db: &mut dyn Database| output::by_task(db, id, group_id, from, task + 1, Some(number), streams);
             let page = self.ring.store.read(read).await?;
-            next = page.last().filter(|_| page.len() == PAGE as usize).map(|(last, _)| last.offset + 1);
+            next = page.last().filter(|_| page.len() == PAGE as usize).map(|(last, ..)| last.offset + 1);
             sink.push(Response::Output(page.into_iter().map(|piece| marker.chunk(piece)).collect())).await?;
         }
         Ok(())
@@ -176,10 +183,11 @@ impl Service {
         marker: &mut Marker<'_>,
         sink: &mut impl Sink,
     ) -> Result<(), Failure> {
-        let is_wanted = |(output, _): &StoredPiece| {
+        let is_wanted = |(output, rank, _): &StoredPiece| {
             let group = selected.binary_search_by_key(&output.attempt.group, |(group_id, _)| *group_id);
             group.is_ok_and(|at| selected[at].1.contains(&output.attempt.position))
                 && filter.streams.contains(&output.stream)
+                && filter.rank.is_none_or(|wanted| wanted == *rank)
                 && filter.attempt.is_none_or(|number| number == output.attempt.number)
         };
         let mut watcher = self.ring.board.watch(id);
@@ -189,7 +197,7 @@ impl Service {
             let mut full = true;
             while full {
                 let page = self.ring.store.read(move |db| output::by_arrival(db, id, cursor)).await?;
-                (full, cursor) = (page.len() == PAGE as usize, page.last().map_or(cursor, |(_, cursor)| *cursor));
+                (full, cursor) = (page.len() == PAGE as usize, page.last().map_or(cursor, |(.., cursor)| *cursor));
                 let chunks: Vec<_> = page.into_iter().filter(is_wanted).map(|piece| marker.chunk(piece)).collect();
                 if !chunks.is_empty() {
                     sink.push(Response::Output(chunks)).await?;
@@ -219,6 +227,17 @@ impl Service {
         let (_, states) = self.states(id).await?;
         Ok(stretches(selected, &states)
             .all(|(_, _, state)| !matches!(state, TaskState::Blocked | TaskState::Waiting | TaskState::Running)))
+    }
+}
+
+/// A rank that no selected task has is an error, rather than empty output.
+fn check_rank(plan: &Plan, selected: &[(u32, Positions)], rank: Option<u32>) -> Result<(), Failure> {
+    let sizes = selected.iter().map(|(group_id, _)| plan.groups[*group_id as usize].spec.needs.node_count());
+    match rank.zip(sizes.max()).filter(|(rank, size)| rank >= size) {
+        Some((rank, size)) => {
+            Err(Failure::new(FailureKind::NotFound, format!("there is no rank {rank}; the last is {}", size - 1)))
+        }
+        None => Ok(()),
     }
 }
 

@@ -70,6 +70,7 @@ fn summarise(attempts: &[Measured], needs: &Needs) -> GroupUse {
     let (median_mem, highest_mem) = median_and_highest(|attempt| attempt.used.peak_mem);
     // Microseconds for each millisecond are thousandths of a core. The duration was rounded down.
     let (median_cpus, highest_cpus) = median_and_highest(|attempt| attempt.used.cpu_us / (attempt.ran_ms + 1));
+    let [median_cpus, highest_cpus] = [median_cpus, highest_cpus].map(|all| all / u64::from(needs.node_count()));
 
     // An attempt that failed may not have come to the part that needs the most.
     let has = |outcome| attempts.iter().any(|attempt| attempt.outcome == outcome);

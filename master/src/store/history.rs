@@ -31,6 +31,7 @@ pub fn read_history(place: impl Into<Place>) -> Result<History> {
                 &[],
                 past_attempt,
             )?,
+            members: other_members(db)?,
             pauses: pauses(db)?,
             samples: db.all(samples, &[], |row| {
                 Ok(AccountSample { account: row.string(0)?, at_ms: row.integer(1)?, balance: row.json(2)? })
@@ -60,6 +61,14 @@ fn read<T>(place: Place, read: impl FnOnce(&mut dyn Database) -> Result<T>) -> R
     };
     let store = Store::new(place, None);
     Ok(store.reader().and_then(|mut db| db.transaction(checked)).map_err(|error| store.place.unusable(&error))?)
+}
+
+fn other_members(db: &mut dyn Database) -> Result<Vec<PastAttempt>> {
+    let sql = "SELECT job, place, task, m.node, m.cpus, ready_at, started_at, ended_at, a.outcome \
+               FROM members m JOIN attempts a USING (job, place, task, number) \
+               WHERE rank > 0 AND job IN (SELECT id FROM jobs) ORDER BY job, place, task, number, rank";
+    // A store from before there were gangs is read as it is.
+    if db.tables()?.iter().any(|table| table == "members") { db.all(sql, &[], past_attempt) } else { Ok(Vec::new()) }
 }
 
 /// The audit record knows when jobs were paused and resumed.

@@ -18,6 +18,7 @@ use anyhow::{Context, Result};
 use super::{
     database::{Database, Row, params},
     load::{job_ids, outcome},
+    members,
 };
 
 pub(super) const JOB: &str =
@@ -65,6 +66,7 @@ pub(crate) fn attempts(
         let view = AttemptView {
             number: row.integer(1)?,
             node: String::new(),
+            nodes: Vec::new(),
             level: row.optional(3, Row::integer)?,
             started_at: moment(row, 4)?,
             ended_at: row.optional(5, moment)?,
@@ -80,12 +82,15 @@ pub(crate) fn attempts(
         };
         Ok((row.integer(0)?, row.integer(2)?, view))
     })?;
+    let mut others = members::other_nodes(db, job, group_id, &tasks)?;
+    let mut name = |node| match names.entry(node) {
+        Entry::Occupied(known) => Ok(known.get().clone()),
+        Entry::Vacant(unknown) => node_name(db, node).map(|name| unknown.insert(name).clone()),
+    };
     let named = rows.into_iter().map(|(position, node, view)| {
-        let name = match names.entry(node) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(unknown) => unknown.insert(node_name(db, node)?),
-        };
-        Ok((position, AttemptView { node: name.clone(), ..view }))
+        let others = others.remove(&(position, view.number)).unwrap_or_default();
+        let nodes = std::iter::once(node).chain(others).map(&mut name).collect::<Result<Vec<_>>>()?;
+        Ok((position, AttemptView { node: nodes[0].clone(), nodes, ..view }))
     });
     named.collect()
 }

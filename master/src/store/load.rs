@@ -8,6 +8,7 @@ use allot_common::{
     states::Outcome,
 };
 use allot_core::{
+    gang::Membership,
     record::{Attempt, Checkpoint, Eviction, Ledger, Level, NodeRecord, Stored, StoredJob, Transfer},
     room::Room,
 };
@@ -15,6 +16,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{
     database::{Database, Row, Value, params},
+    members,
     schema::meta,
 };
 
@@ -23,12 +25,13 @@ pub(crate) fn everything(db: &mut dyn Database) -> Result<Stored> {
     let recheck = "SELECT DISTINCT j.id FROM job_references r JOIN jobs j ON j.id = r.job JOIN jobs u ON u.id = r.upstream \
                    WHERE j.finished_at IS NOT NULL AND j.skipped > 0 AND (u.finished_at IS NULL OR u.revived = 1) ORDER BY j.id";
     let transfer = |row: Row| Ok(Transfer { id: row.integer(0)?, account: row.text(1)?.into(), amounts: row.json(2)? });
-    let stored = Stored {
+    let mut stored = Stored {
         last_job: last_job(db)?,
         jobs: unfinished
             .into_iter()
             .map(|id| job(db, id)?.with_context(|| format!("job {id} has no specification")))
             .collect::<Result<_>>()?,
+        gangs: Default::default(),
         recheck: job_ids(db, recheck, &[])?,
         nodes: nodes(db)?,
         ledgers: db
@@ -38,9 +41,12 @@ pub(crate) fn everything(db: &mut dyn Database) -> Result<Stored> {
         transfers: db.all("SELECT id, account, amounts FROM transfers ORDER BY id, account", &[], transfer)?,
         evictions: evictions(db)?,
     };
+    for gang in stored.jobs.iter().flat_map(|job| &job.open).filter(|attempt| attempt.gang.is_some()) {
+        stored.gangs.insert(gang.id, members::progress(db, gang.id)?);
+    }
     let mut open = stored.jobs.iter().flat_map(|job| &job.open);
     ensure!(
-        open.all(|attempt| (attempt.node.0 as usize) < stored.nodes.len()),
+        open.all(|attempt| attempt.parts().all(|(node, _)| (node.0 as usize) < stored.nodes.len())),
         "an attempt is on a node that is not stored"
     );
     Ok(stored)
@@ -99,10 +105,16 @@ pub(crate) fn job(db: &mut dyn Database, id: JobId) -> Result<Option<StoredJob>>
                 may_move,
                 ready_ms: row.integer(12)?,
                 started_ms: row.integer(13)?,
+                gang: None,
             }),
         }
         Ok(())
     })?;
+    for attempt in job.open.iter_mut().filter(|it| job.plan.groups[it.id.group as usize].spec.needs.nodes.is_some()) {
+        let members = members::of(db, attempt.id)?;
+        ensure!(!members.is_empty(), "gang {} has no members", attempt.id);
+        attempt.gang = Some(Box::new(Membership { rank: 0, members }));
+    }
     Ok(Some(job))
 }
 

@@ -9,6 +9,7 @@ pub(crate) mod history;
 pub(crate) mod listings;
 pub(crate) mod load;
 pub(crate) mod mark;
+mod members;
 pub(crate) mod notices;
 pub(crate) mod output;
 pub(crate) mod place;

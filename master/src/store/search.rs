@@ -99,7 +99,8 @@ pub(crate) fn jobs(
     }
     if let Some(node) = node {
         job.add(node, |node| {
-            format!("id IN (SELECT job FROM attempts WHERE job >= $1 AND job < $2 AND node = {node})")
+            let there = format!("job >= $1 AND job < $2 AND node = {node}");
+            format!("id IN (SELECT job FROM attempts WHERE {there} UNION ALL SELECT job FROM members WHERE {there})")
         });
     }
 

@@ -75,6 +75,8 @@ pub(crate) fn summary(db: &mut dyn Database, shelf: u64) -> Result<Option<Summar
         (times_ms[2], times_ms[3]) = (times_ms[2].min(row.integer(1)?), times_ms[3].max(row.integer(2)?));
         Ok(())
     })?;
+    let sql = "SELECT DISTINCT node FROM members WHERE job >= $1 AND job < $2";
+    values[3].extend(db.all(sql, params![ids.start, ids.end], |row| Ok(row.integer::<u32>(0)?.to_string()))?);
     let spending = spending::of_jobs(db, ids, &(0..times_ms[3] + 1), false)?;
     let texts = values.map(|values| values.iter().fold("\n".into(), |text: String, value| text + value + "\n"));
     Ok(Some(Summary { shelf, times_ms, texts, spending }))

@@ -1,6 +1,7 @@
 //! What every store must do. Each test runs on SQLite, and on the server that `ALLOT_TEST_POSTGRES` names.
 
 mod fixture;
+mod gangs;
 mod postgres;
 mod records;
 mod shelves;
@@ -156,9 +157,9 @@ fn tokens_usage_and_the_audit_record_read_back_until_they_are_removed() {
 }
 
 fn printed(open: &mut Open, job: u64) -> Vec<(u64, Vec<u8>)> {
-    let by_task = pieces::by_task(&mut *open.db, JobId(job), 0, (0, 0, 0, 0), 10, None, 0..2).unwrap();
+    let by_task = pieces::by_task(&mut *open.db, JobId(job), 0, (0, 0, 0, 0), 10, None, (0..2, None)).unwrap();
     assert_eq!(by_task, pieces::by_arrival(&mut *open.db, JobId(job), 0).unwrap());
-    by_task.into_iter().map(|(piece, _)| (piece.offset, piece.bytes)).collect()
+    by_task.into_iter().map(|(piece, ..)| (piece.offset, piece.bytes)).collect()
 }
 
 #[test]
@@ -168,7 +169,7 @@ fn output_keeps_its_bytes_through_repeats_and_cuts() {
         let all = || [0, 100, 200].map(|start| output(task, start as u64, &bytes[start..(start + 100).min(256)]));
         open.commit([node(0, "a"), job(1, &[]), Record::Started(attempt(task))].into_iter().chain(all()).chain(all()));
         assert_eq!(Vec::from_iter(printed(&mut open, 1).into_iter().flat_map(|(_, bytes)| bytes)), bytes);
-        open.commit([Record::Cut(task, Stream::Stderr, 0, 256), Record::Cut(task, Stream::Stdout, 100, 230)]);
+        open.commit([Record::Cut(task, 0, Stream::Stderr, 0, 256), Record::Cut(task, 0, Stream::Stdout, 100, 230)]);
         open.commit(all());
         assert_eq!(printed(&mut open, 1), [(0, bytes[..100].to_vec()), (230, bytes[230..].to_vec())]);
     });

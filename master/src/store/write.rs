@@ -15,6 +15,7 @@ use super::{
     bulk::Bulk,
     database::{Database, params},
     load::last_job,
+    members,
     notices::{self, Notice},
     output,
     schema::set_meta,
@@ -145,8 +146,11 @@ fn apply_record(db: &mut dyn Database, record: &Record) -> Result<()> {
                 ],
             )
         }
-        Record::Output(piece) => output::insert(db, piece),
-        Record::Cut(attempt, stream, from, to) => output::cut(db, *attempt, *stream, *from..*to),
+        Record::Gang(id, record) => members::apply(db, *id, record),
+        Record::Output(rank, piece) => output::insert(db, *rank, piece),
+        Record::Cut(attempt, rank, stream, from, to) => {
+            output::cut(db, *attempt, output::channel(*rank, *stream), *from..*to)
+        }
         Record::Node(id, node) => {
             let sql = "INSERT INTO nodes VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET record = excluded.record";
             db.execute(sql, params![id.0, &json(node)?])
@@ -219,7 +223,7 @@ fn insert_attempts(db: &mut dyn Database, attempts: &[&Attempt]) -> Result<()> {
     let gpus = gpus.collect::<Result<Vec<_>, _>>()?;
     let mut values = Vec::with_capacity(attempts.len() * START_ATTEMPT.columns.len());
     for (attempt, gpus) in attempts.iter().zip(&gpus) {
-        let Attempt { id, node, ref grant, level, paid, borrowed, may_move, ready_ms, started_ms } = **attempt;
+        let Attempt { id, node, ref grant, level, paid, borrowed, may_move, ready_ms, started_ms, .. } = **attempt;
         values.extend_from_slice(params![id.job.0, id.group, id.position, id.number]);
         values.extend_from_slice(params![node.0, grant.cpus, grant.mem, gpus.as_ref(), level.paid()]);
         values.extend_from_slice(params![paid, borrowed, ready_ms, started_ms, may_move]);
@@ -250,6 +254,9 @@ fn purge(db: &mut dyn Database) -> Result<bool> {
     for job in &jobs {
         let sql = "DELETE FROM attempts WHERE (job, place, task, number) IN \
                    (SELECT job, place, task, number FROM attempts WHERE job = $1 LIMIT $2) RETURNING job";
+        attempts -= db.all(sql, params![*job, attempts], |_| Ok(()))?.len() as u32;
+        let sql = "DELETE FROM members WHERE (job, place, task, number, rank) IN \
+                   (SELECT job, place, task, number, rank FROM members WHERE job = $1 LIMIT $2) RETURNING job";
         attempts -= db.all(sql, params![*job, attempts], |_| Ok(()))?.len() as u32;
         let sql = "DELETE FROM output WHERE seq IN (SELECT seq FROM output WHERE job = $1 LIMIT $2) RETURNING job";
         pieces -= db.all(sql, params![*job, pieces], |_| Ok(()))?.len() as u32;

@@ -99,3 +99,14 @@ def test_a_wait_rides_out_a_restart_on_another_port(cluster: Cluster) -> None:
     assert Client().submit(job).wait(PATIENCE_S, progress=kill_once_running).succeeded
     restart.join()
     assert "running" in seen and seen[-1] == "succeeded"
+
+
+def test_a_gang_lists_its_nodes_and_has_output_by_rank(cluster: Cluster) -> None:
+    cluster.start_worker("a", "rack=1")
+    cluster.start_worker("b", "rack=1")
+    job = Job()
+    job.group("all", ["sh", "-c", "echo $ALLOT_NODE"], nodes=2, same="rack", launch="all", prefer="node=b")
+    submitted = Client().submit(job)
+    assert submitted.wait(PATIENCE_S).succeeded
+    assert [task.attempts[0].nodes for task in submitted.tasks()] == [["b", "a"]]
+    assert (submitted.logs(), submitted.logs(rank=1), submitted.logs(rank=0, tail=1)) == (b"b\na\n", b"a\n", b"\n")

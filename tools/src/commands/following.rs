@@ -6,7 +6,7 @@ use allot_common::{
     failure::{Failure, FailureKind},
     ids::JobId,
     states::Stream,
-    wire::client::{LogFilter, OutputChunk, Request, Response},
+    wire::client::{LogFilter, OutputChunk, OutputSource, Request, Response},
 };
 use tokio::{sync::watch, task::spawn_blocking, time::timeout};
 
@@ -22,7 +22,7 @@ const REMINDER: Duration = Duration::from_secs(2);
 pub(super) struct Following {
     pub(super) job: JobId,
     pub(super) filter: LogFilter,
-    /// Whether it is the output of more than one task.
+    /// Whether it is the output of more than one task, or of a gang's members.
     pub(super) shared: bool,
     /// Whether the job's tasks wait for this reader.
     pub(super) paces: bool,
@@ -39,7 +39,7 @@ struct Source {
 
 #[derive(Default)]
 struct Sources {
-    sources: BTreeMap<(String, i64, u32, Stream), Source>,
+    sources: BTreeMap<OutputSource, Source>,
     lost_bytes: u64,
 }
 
@@ -109,7 +109,7 @@ async fn pace(mut client: Client, job: JobId, mut printed: watch::Receiver<Range
 impl Sources {
     /// What may be printed now that this chunk has come. In a `shared` stream that is whole lines.
     fn pass(&mut self, mut chunk: OutputChunk, shared: bool) -> Option<OutputChunk> {
-        let source = self.sources.entry((chunk.group.clone(), chunk.index, chunk.attempt, chunk.stream)).or_default();
+        let source = self.sources.entry(chunk.source()).or_default();
         self.lost_bytes += chunk.offsets.start.saturating_sub(mem::replace(&mut source.next, chunk.offsets.end));
         // Progress bars redraw their line on standard error.
         let ends_line = |byte: &u8| *byte == b'\n' || (*byte == b'\r' && chunk.stream == Stream::Stderr);

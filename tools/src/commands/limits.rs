@@ -22,12 +22,14 @@ pub(crate) async fn list(cx: &Context) -> Exit {
 /// A row for each job that holds the licence. The first also says how many are taken.
 fn rows(limit: &LimitView) -> Vec<[String; 8]> {
     let mut jobs = BTreeMap::<_, Vec<_>>::new();
-    limit.holders.iter().for_each(|holder| {
-        jobs.entry((holder.job, &holder.name, &holder.submitted_by)).or_default().push(&*holder.node)
-    });
-    let mut holders = Vec::from_iter(jobs.into_iter().map(|((job, name, user), nodes)| {
-        let distinct = Vec::from_iter(BTreeSet::from_iter(nodes.iter().copied()));
-        [job.to_string(), name.clone(), user.clone(), nodes.len().to_string(), distinct.join(" ")]
+    limit
+        .holders
+        .iter()
+        .for_each(|holder| jobs.entry((holder.job, &holder.name, &holder.submitted_by)).or_default().push(holder));
+    let mut holders = Vec::from_iter(jobs.into_iter().map(|((job, name, user), holders)| {
+        let distinct = Vec::from_iter(BTreeSet::from_iter(holders.iter().map(|holder| &*holder.node)));
+        let tasks = holders.iter().filter(|holder| holder.rank.unwrap_or(0) == 0).count();
+        [job.to_string(), name.clone(), user.clone(), tasks.to_string(), distinct.join(" ")]
     }));
     holders.resize(holders.len().max(1), ["-"; 5].map(String::from));
     let mut lead = [limit.name.clone(), limit.per.to_string(), format!("{}/{}", limit.used, limit.max)];

@@ -29,6 +29,9 @@ pub(crate) struct Args {
     /// This attempt, from 1 [default: each task's last]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     attempt: Option<u32>,
+    /// Only this member of a gang, from 0 [default: each in turn]
+    #[arg(long, value_name = "R")]
+    rank: Option<u32>,
     /// What they wrote to standard error, instead of standard output
     #[arg(long)]
     stderr: bool,
@@ -38,7 +41,7 @@ pub(crate) struct Args {
     /// Print output as it arrives, until the tasks have ended
     #[arg(long, short)]
     follow: bool,
-    /// Start each line with its group and task
+    /// Start each line with its group, task and rank
     #[arg(long, conflicts_with = "json")]
     prefix: bool,
 }
@@ -51,11 +54,25 @@ pub(crate) async fn run(args: Args, cx: &Context) -> Exit {
         check_one_task(&mut client, job, &selection, task).await?;
     }
     let streams = vec![if args.stderr { Stream::Stderr } else { Stream::Stdout }];
-    let filter = LogFilter { selection, attempt: args.attempt, streams, follow_after: None, last_lines: args.tail };
+    let filter = LogFilter {
+        selection,
+        attempt: args.attempt,
+        streams,
+        follow_after: None,
+        last_lines: args.tail,
+        rank: args.rank,
+    };
     let output = TaskOutput::new(cx.json, args.prefix);
     if args.follow {
         let two = TaskFilter { selection: filter.selection.clone(), limit: Some(2), ..TaskFilter::default() };
-        let shared = client.list(&Request::Tasks(job, two), pick!(Tasks)).await?.len() > 1;
+        let tasks = client.list(&Request::Tasks(job, two), pick!(Tasks)).await?;
+        let shared = match &tasks[..] {
+            [task] if args.rank.is_none() => {
+                let groups = client.list(&Request::Job(job), pick!(Groups)).await?;
+                groups.iter().any(|group| group.name == task.group && group.needs.node_count() > 1)
+            }
+            tasks => tasks.len() > 1,
+        };
         Following { job, filter, shared, paces: false }.print(&mut client, output).await?;
     } else {
         output.read(&mut client, job, filter).await?;

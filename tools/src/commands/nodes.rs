@@ -44,12 +44,13 @@ pub(super) async fn show(name: String, cx: &Context) -> Exit {
 }
 
 fn attempt_row(attempt: &RunningView) -> [String; 10] {
+    let rank = attempt.rank.map(|rank| format!(" rank {rank}")).unwrap_or_default();
     [
         attempt.job.to_string(),
         attempt.name.clone(),
         attempt.account.clone(),
         attempt.submitted_by.clone(),
-        or_dash(attempt.group.as_ref().zip(attempt.index).map(|(group, index)| format!("{group}[{index}]"))),
+        or_dash(attempt.group.as_ref().zip(attempt.index).map(|(group, index)| format!("{group}[{index}]{rank}"))),
         attempt.cpus.to_string(),
         or_dash((attempt.mem > 0).then_some(Size { bytes: attempt.mem })),
         or_dash((attempt.gpus.0 > 0).then_some(attempt.gpus)),

@@ -67,7 +67,7 @@ async fn attend(
     output: TaskOutput,
     cx: &Context,
 ) -> Exit {
-    let shared = submission.tasks > 1;
+    let shared = submission.has_several_writers();
     submission.pace();
     let job = submission.send(&mut client).await?;
     tell_job.send(job).ok();

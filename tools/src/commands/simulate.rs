@@ -35,6 +35,9 @@ pub(crate) struct Args {
     /// Run a trace in the Standard Workload Format
     #[arg(long, value_name = "FILE", group = "source")]
     swf: Option<PathBuf>,
+    /// Make each job of the trace a gang, with one core on each of its nodes
+    #[arg(long, requires = "swf", conflicts_with_all = ["generate", "history"])]
+    swf_nodes: bool,
     /// Run this many generated map/reduce jobs
     #[arg(long, value_name = "N", group = "source")]
     generate: Option<u64>,
@@ -91,7 +94,8 @@ impl Args {
         }
         match (&self.swf, &self.history) {
             (Some(file), _) => {
-                let workload = Workload::from_swf(&read_text(file)?).map_err(|failure| failure.at(file.display()))?;
+                let read = if self.swf_nodes { Workload::gangs_from_swf } else { Workload::from_swf };
+                let workload = read(&read_text(file)?).map_err(|failure| failure.at(file.display()))?;
                 Ok(read_from(
                     file.display().to_string(),
                     workload,

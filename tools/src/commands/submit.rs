@@ -18,7 +18,7 @@ use allot_common::{
     options::{GroupOptions, Submitter},
     plan::Plan,
     refuse,
-    spec::{Input, JobSpec},
+    spec::{Input, JobSpec, Launchers},
     view::JobView,
     when::When,
 };
@@ -82,7 +82,7 @@ pub(crate) struct Args {
 pub(super) struct Submission {
     spec: JobSpec,
     key: String,
-    pub(super) tasks: u32,
+    tasks: u32,
 }
 
 /// What `--wait --json` prints.
@@ -169,6 +169,12 @@ impl Args {
 }
 
 impl Submission {
+    /// Whether more than one task, or member of a gang, runs a program.
+    pub(super) fn has_several_writers(&self) -> bool {
+        let mut groups = self.spec.groups.iter();
+        self.tasks > 1 || groups.any(|group| group.needs.node_count() > 1 && group.launchers == Launchers::All)
+    }
+
     /// Makes its tasks wait for whoever reads their output.
     pub(super) fn pace(&mut self) {
         self.spec.groups.iter_mut().for_each(|group| std::sync::Arc::make_mut(&mut group.launch).paced = true);

@@ -86,7 +86,8 @@ impl TaskOutput {
 }
 
 fn label_lines(chunk: &OutputChunk, open: &mut Option<String>, bytes: &mut Vec<u8>) {
-    let label = format!("{}[{}]: ", printable(&chunk.group), chunk.index);
+    let rank = chunk.rank.map(|rank| format!(" rank {rank}")).unwrap_or_default();
+    let label = format!("{}[{}]{rank}: ", printable(&chunk.group), chunk.index);
     for piece in chunk.bytes.split_inclusive(|byte| *byte == b'\n') {
         match open.take() {
             Some(open) if open == label => {}
@@ -100,11 +101,8 @@ fn label_lines(chunk: &OutputChunk, open: &mut Option<String>, bytes: &mut Vec<u
 
 /// Adds a chunk to the one that is held if it continues it. Otherwise holds it instead, and gives the old one.
 fn join(held: &mut Option<OutputChunk>, next: OutputChunk) -> Option<OutputChunk> {
-    fn source(chunk: &OutputChunk) -> (&str, i64, u32, Stream) {
-        (&chunk.group, chunk.index, chunk.attempt, chunk.stream)
-    }
     match held {
-        Some(held) if source(held) == source(&next) && held.bytes.len() < MAX_JOINED_BYTES => {
+        Some(held) if held.source() == next.source() && held.bytes.len() < MAX_JOINED_BYTES => {
             held.bytes.extend(next.bytes);
             None
         }
@@ -113,9 +111,11 @@ fn join(held: &mut Option<OutputChunk>, next: OutputChunk) -> Option<OutputChunk
 }
 
 fn print_as_json(list: &mut JsonList, chunk: Option<OutputChunk>) -> io::Result<()> {
-    let Some(OutputChunk { group, index, attempt, stream, bytes, .. }) = chunk else { return Ok(()) };
+    let Some(OutputChunk { group, index, attempt, rank, stream, bytes, .. }) = chunk else { return Ok(()) };
     let text = String::from_utf8_lossy(&bytes);
-    list.extend(&[json!({"group": group, "index": index, "attempt": attempt, "stream": stream, "text": text})])
+    let mut item = json!({"group": group, "index": index, "attempt": attempt, "stream": stream, "text": text});
+    rank.into_iter().for_each(|rank| item["rank"] = rank.into());
+    list.extend(&[item])
 }
 
 #[cfg(test)]
@@ -127,6 +127,7 @@ pub(super) mod tests {
             group: "g".into(),
             index,
             attempt: 1,
+            rank: None,
             stream: Stream::Stdout,
             cursor: 0,
             offsets: 0..0,

@@ -14,7 +14,7 @@ use allot_common::{
 use crate::{
     client::pick,
     context::{Context, Exit, JobRef},
-    describe::{cause, elapsed, local_time},
+    describe::{cause, elapsed, local_time, nodes},
     output::{JsonList, print},
     table::{Table, or_dash},
 };
@@ -69,7 +69,7 @@ fn row(task: TaskView) -> [String; 9] {
         task.index.to_string(),
         task.state.to_string(),
         task.attempts.len().to_string(),
-        or_dash(last.map(|attempt| &attempt.node)),
+        or_dash(last.map(nodes)),
         or_dash(last.map(|attempt| local_time(attempt.started_at))),
         or_dash(last.map(|attempt| elapsed(attempt.started_at, attempt.ended_at))),
         or_dash(last.and_then(|attempt| attempt.peak_mem).map(|bytes| Size { bytes })),

@@ -17,6 +17,7 @@ mod false_starts;
 mod fencing;
 mod finding;
 mod full_disk;
+mod gangs;
 mod growth;
 mod harness;
 mod http_client;

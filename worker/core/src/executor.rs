@@ -75,6 +75,8 @@ pub enum Control {
     Kill,
     /// Let this stream of a paced attempt run up to this offset.
     Allow(Stream, u64),
+    /// Let a member of a gang run, with this port.
+    Go(u16),
     /// Forget it. If it has not ended it is stuck, and must never run again.
     Release,
 }
@@ -86,6 +88,8 @@ pub enum Progress {
     Output(Output),
     /// The attempt's `--setup` has succeeded.
     SetUp(AttemptId),
+    /// It is a member of a gang, and only waits for [`Control::Go`]. Rank 0 names a port that is free.
+    Staged(AttemptId, u16),
     /// How it stands, and how many bytes of memory count against its limit.
     Measured(Reading, u64),
     /// Nothing of it is left.

@@ -9,7 +9,7 @@ use allot_common::{
     ids::{AttemptId, JobId},
     spec::Launch,
     states::{Outcome, Phase},
-    wire::worker::{Assignment, Consumption, Ending, FromWorker, Load, Reading, Report, Terms, ToWorker},
+    wire::worker::{Assignment, Consumption, Ending, FromWorker, Load, Reading, Report, Seat, Terms, ToWorker},
 };
 
 use crate::{
@@ -52,6 +52,7 @@ struct Bench {
     exec_steps: Vec<ExecStep>,
     endings: Vec<Ending>,
     readings: Vec<Reading>,
+    staged: u32,
     exited: bool,
 }
 
@@ -60,7 +61,7 @@ impl Bench {
         let session = Session::new(Uptime::ZERO, profile, MemorySpool::default()).unwrap();
         let (sleeps, started, signals, exec_steps, endings, readings) = Default::default();
         let mut bench =
-            Self { session, sleeps, now: Uptime::ZERO, started, signals, exec_steps, endings, readings, exited: false };
+            Self { session, sleeps, now: Uptime::ZERO, started, signals, exec_steps, endings, readings, staged: 0, exited: false };
         bench.settle(Vec::new()).take(Event::Dialled(Ok("master".into())));
         bench
     }
@@ -132,6 +133,7 @@ impl Bench {
             Effect::Execute(Instruction::Exec(_, step)) => self.exec_steps.push(step),
             Effect::Send(message) => match Arc::unwrap_or_clone(message) {
                 FromWorker::Readings(readings) => self.readings.extend(readings),
+                FromWorker::Staged(..) => self.staged += 1,
                 FromWorker::Reports(reports) => {
                     let ending = |report| if let Report::Ended(_, ending) = report { Some(ending) } else { None };
                     self.endings.extend(reports.into_iter().filter_map(ending));
@@ -239,4 +241,15 @@ fn waiting_for_a_namesake_s_lease_is_not_idling() {
         assert!(!bench.take(Event::Dialled(Ok("master".into()))).exited);
     }
     assert!(bench.take(Event::Heard(Err(Failure::new(FailureKind::Unreachable, "gone")))).pass(15).exited);
+}
+
+#[test]
+fn a_member_waits_for_its_gang_however_long_and_tells_each_master_so() {
+    let seat = Some(Box::new(Seat { rank: 0, held: false, peers: Vec::new() }));
+    let mut bench = Bench::running([Assignment { seat, ..sleep(0, 5000) }]);
+    assert_eq!((bench.pass(3600).staged, bench.outcomes()), (1, vec![]));
+    bench.take(Event::Heard(Err(Failure::new(FailureKind::Unreachable, "gone")))).pass(60);
+    bench.take(Event::Dialled(Ok("master".into()))).hear(ToWorker::Terms(TERMS));
+    bench.hear(ToWorker::Go(id(0), 9)).pass(3).hear(ToWorker::Go(id(0), 9)).pass(2);
+    assert_eq!((bench.staged, bench.outcomes(), bench.signals), (2, vec![Outcome::Succeeded], vec![Control::Go(9)]));
 }

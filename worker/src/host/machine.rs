@@ -20,6 +20,7 @@ pub(crate) fn describe(options: &WorkerOptions, gpus: &Gpus, meter: &mut Meter) 
         mem: options.mem.map_or_else(|| usable_memory(&mut meter.system), |size| size.bytes),
         gpus: gpus.count(),
         labels,
+        address: options.address.clone(),
         ..Offer::default()
     }
 }

@@ -15,6 +15,7 @@ use super::{
     gauge::Gauge,
     guests::ending_of,
     handle::Handle,
+    member::{Member, PLACEHOLDER},
     output::Pump,
     reception::{await_client, open_ends},
     site::Site,
@@ -58,6 +59,7 @@ impl<'a> Attempt<'a> {
         let access_file =
             task.token.as_ref().map(|token| with_rights_of(user.as_ref(), || access_file::write(site, token)));
         let access_file = access_file.transpose()?;
+        let member = task.seat.as_ref().map(|seat| with_rights_of(user.as_ref(), || Member::new(seat))).transpose()?;
         let workspace = with_rights_of(user.as_ref(), || Workspace::prepare(task))?;
         let setting = Setting {
             site,
@@ -68,6 +70,7 @@ impl<'a> Attempt<'a> {
             cgroup: cgroup.as_ref(),
             access_file: access_file.as_deref(),
             exec: None,
+            member: member.as_ref(),
         };
         let ending = self.run_steps(&setting, &words);
         drop(cgroup);
@@ -95,10 +98,14 @@ impl<'a> Attempt<'a> {
             }
         }
         if words.is_empty() {
-            Ok(Ending::plain(Outcome::Succeeded, 0))
-        } else {
-            self.run_process(setting, words, Phase::Running)
+            return Ok(Ending::plain(Outcome::Succeeded, 0));
         }
+        if let Some(member) = setting.member {
+            let waited = member.await_the_others(task.attempt, self.site, self.handle, &mut self.pump);
+            waited.map_err(|error| format!("cannot find a free port: {error}"))?;
+        }
+        let placeholder = task.is_held().then(|| PLACEHOLDER.map(Cow::from));
+        self.run_process(setting, placeholder.as_ref().map_or(words, |words| words), Phase::Running)
     }
 
     fn run_process(&mut self, setting: &Setting, words: &[Cow<str>], phase: Phase) -> Result<Ending, String> {

@@ -23,6 +23,7 @@ use super::{
     diagnosis::Suspect,
     ends::Three,
     handle::Handle,
+    member::Member,
     site::{Inheritance, Site, entry},
     spawn::Process,
     user::User,
@@ -41,6 +42,7 @@ pub(super) struct Setting<'a> {
     pub(super) access_file: Option<&'a Path>,
     /// What the client has asked for that the process is connected to.
     pub(super) exec: Option<&'a Exec>,
+    pub(super) member: Option<&'a Member<'a>>,
 }
 
 impl Setting<'_> {
@@ -131,6 +133,9 @@ impl Setting<'_> {
         }
         for name in &site.inheritance.thread_counts {
             set(name, Some(task.cpus.0.div_ceil(1000).to_string().into()));
+        }
+        for (name, value) in self.member.into_iter().flat_map(|member| member.variables(self.handle.port())) {
+            set(name, Some(value));
         }
         for (name, value) in &task.launch.env {
             set(name, Some(value.into()));

@@ -52,6 +52,8 @@ struct State {
     stop: Option<Urgency>,
     /// Whether a signal came before the first process had ended.
     signalled: bool,
+    /// Its gang's port, once every member is staged.
+    port: Option<u16>,
 }
 
 impl State {
@@ -100,6 +102,15 @@ impl Handle {
 
     pub(super) fn wanted_stop(&self) -> Option<Urgency> {
         self.state().stop
+    }
+
+    pub(super) fn go(&self, port: u16) {
+        self.state().port = Some(port);
+        self.ring();
+    }
+
+    pub(super) fn port(&self) -> Option<u16> {
+        self.state().port
     }
 
     pub(super) fn note_signalled(&self) {

@@ -11,6 +11,7 @@ mod family;
 mod gauge;
 mod guests;
 mod handle;
+mod member;
 mod orphans;
 mod output;
 mod pool;
@@ -86,6 +87,7 @@ impl Executor for Processes {
             Control::Terminate => handle.stop(Urgency::Terminate),
             Control::Kill => handle.stop(Urgency::Kill),
             Control::Allow(stream, up_to) => handle.allow(stream, up_to),
+            Control::Go(port) => handle.go(port),
             Control::Release => {
                 let Some((handle, thread)) = self.running.remove(&attempt) else { return };
                 if handle.is_done() {

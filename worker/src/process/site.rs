@@ -17,8 +17,17 @@ use tokio::sync::{mpsc::UnboundedSender, watch};
 use super::{budget::Budget, orphans::Orphanage, spawn::withhold_open_files};
 use crate::host::{cgroup::Subtree, gpus::Gpus};
 
-/// The worker's own variables that lead to the master.
-const WITHHELD: [&str; 3] = ["ALLOT_DIR", "ALLOT_ACCESS", "ALLOT_STORE"];
+/// The worker's own variables that lead to the master, or to a gang that it was started in.
+const WITHHELD: [&str; 8] = [
+    "ALLOT_DIR",
+    "ALLOT_ACCESS",
+    "ALLOT_STORE",
+    "ALLOT_RANK",
+    "ALLOT_NODES",
+    "ALLOT_HOSTS",
+    "ALLOT_HOSTFILE",
+    "ALLOT_PORT",
+];
 /// Numerical libraries start a thread for each core of the machine, unless one of these says otherwise.
 const THREAD_COUNTS: [&str; 3] = ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"];
 

@@ -94,7 +94,7 @@ impl Account {
 
     /// Counts a running attempt, at the level and cost that it has come to.
     pub(crate) fn start(&mut self, now_ms: u64, attempt: &Attempt, level: Level, cost: Amounts) {
-        self.running.start(now_ms, attempt, self.settings.draw(&attempt.grant), level, cost);
+        self.running.start(now_ms, attempt, self.settings.draw(attempt), level, cost);
     }
 
     pub(crate) fn receive(&mut self, transfer: u64, amounts: Amounts) {

@@ -75,8 +75,10 @@ impl JobGroup {
         let before = group.setbacks.get(&attempt.position).cloned();
         let mut setbacks = before.inspect(|_| group.setbacks.remove(range.clone())).unwrap_or_default();
         if outcome == Outcome::Succeeded {
+            // Which member of a gang fails first says little about whose fault it was.
+            let is_blameless = setbacks.nodes.contains(&node) || spec.needs.nodes.is_some();
             self.shift(group_id, range, from, TaskState::Succeeded);
-            return if setbacks.nodes.contains(&node) { Vec::new() } else { setbacks.nodes };
+            return if is_blameless { Vec::new() } else { setbacks.nodes };
         }
         setbacks.losses += u32::from(outcome == Outcome::Lost);
         if outcome == Outcome::NotStarted {

@@ -14,7 +14,7 @@ use allot_common::ids::{JobId, NodeId};
 pub use self::{
     account::AccountMessage,
     job::{Directive, JobMessage},
-    node::{Dispatch, LinkId, NodeMessage},
+    node::{Dispatch, GangMessage, LinkId, NodeMessage},
     placer::{NodeInfo, PlacerMessage, Standing},
     request::{Answer, Command, Holding, Ticket},
     root::{JobReport, RootMessage},

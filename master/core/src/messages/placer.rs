@@ -63,6 +63,7 @@ pub struct NodeInfo {
     pub(crate) flagged: bool,
     pub(crate) capacity: Room,
     pub(crate) labels: Labels,
+    pub(crate) address: Option<String>,
     pub(crate) version: String,
     pub(crate) capabilities: Capabilities,
     /// When its worker will stop by itself.

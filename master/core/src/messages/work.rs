@@ -39,6 +39,7 @@ pub(crate) struct JobHeader {
 #[derive(Debug, Clone)]
 pub struct Ended {
     pub(crate) attempt: AttemptId,
+    /// For a gang, that of the member whose ending decided the outcome.
     pub(crate) node: NodeId,
     /// None if the node gave the booking back without starting it.
     pub(crate) outcome: Option<Outcome>,

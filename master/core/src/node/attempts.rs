@@ -12,10 +12,13 @@ use allot_common::{
     wire::worker::{Assignment, Ending, Reading, Report, ToWorker},
 };
 
-use super::{Held, Node};
+use super::{
+    Held, Node,
+    leader::{seat, tell_leader},
+};
 use crate::{
     effects::{Effects, Outgoing},
-    messages::{Dispatch, Ended, JobMessage, Message},
+    messages::{Dispatch, Ended, GangMessage, JobMessage, Message},
     record::{Amounts, Attempt, Record},
     room::Room,
 };
@@ -33,6 +36,7 @@ impl Node {
     pub(super) fn assign(&mut self, now_ms: u64, mut dispatches: Vec<Arc<Dispatch>>, effects: &mut Effects) {
         let returned = self.take_unsuitable(&mut dispatches);
         tell_jobs(returned, effects);
+        dispatches.extract_if(.., |dispatch| dispatch.attempt.gang.is_some()).for_each(|gang| self.lead(gang, effects));
         dispatches.iter().for_each(|dispatch| effects.record(Record::Started(dispatch.attempt.clone())));
         self.send_starts(&dispatches, effects);
         for of_one_job in dispatches.chunk_by(|a, b| a.attempt.id.job == b.attempt.id.job) {
@@ -45,7 +49,7 @@ impl Node {
     }
 
     /// The node may have closed, lost a label or come back smaller since the placer last heard of it.
-    fn take_unsuitable(&self, dispatches: &mut Vec<Arc<Dispatch>>) -> Vec<Ended> {
+    pub(super) fn take_unsuitable(&self, dispatches: &mut Vec<Arc<Dispatch>>) -> Vec<Ended> {
         let (capacity, labels) = (Room::of(&self.record.offer), LazyCell::new(|| self.labels()));
         let mut free = capacity.minus(&self.used);
         let unsuitable = dispatches.extract_if(.., |dispatch| {
@@ -117,7 +121,13 @@ impl Node {
     /// Passes on how attempts stand. Nothing of it is stored, so a worker tells it again when it joins.
     pub(super) fn post(&mut self, mut readings: Vec<Reading>, effects: &mut Effects) {
         readings.retain(|reading| {
-            self.attempts.get_mut(&reading.attempt).map(|held| held.reading = Some(*reading)).is_some()
+            let Some(held) = self.attempts.get_mut(&reading.attempt) else { return false };
+            held.reading = Some(*reading);
+            let attempt = &held.dispatch.attempt;
+            if let Some(gang) = &attempt.gang {
+                tell_leader(attempt, GangMessage::Measured(gang.rank, *reading), effects);
+            }
+            attempt.gang.is_none()
         });
         effects.now(Outgoing::Readings(readings));
     }
@@ -150,6 +160,10 @@ impl Node {
         // The worker measured the duration, so neither a late result nor a jump of the wall clock stretches it.
         let ended_ms =
             if ending.ran_ms > Span::FOREVER.ms { now_ms.max(started_ms) } else { started_ms + ending.ran_ms };
+        if dispatch.attempt.gang.is_some() {
+            self.end_member(&dispatch.attempt, Ending { ran_ms: ended_ms - started_ms, ..ending }, effects);
+            return None;
+        }
         effects.record(Record::Ended(attempt, ended_ms, ending));
         if reading.is_some() {
             effects.after_commit(Outgoing::LastReading(attempt));
@@ -162,7 +176,7 @@ impl Node {
         Ended { attempt: id, node: self.id, outcome, setup_failed, may_move, cost: Amounts::default() }
     }
 
-    fn send_starts(&self, dispatches: &[Arc<Dispatch>], effects: &mut Effects) {
+    pub(super) fn send_starts(&self, dispatches: &[Arc<Dispatch>], effects: &mut Effects) {
         for batch in dispatches.chunks(STARTS_PER_FRAME) {
             self.to_worker(ToWorker::Start(batch.iter().map(|dispatch| self.assignment(dispatch)).collect()), effects);
         }
@@ -198,6 +212,7 @@ impl Node {
                 let account = self.settings.account(dispatch.account).name.to_string();
                 TaskClaim { attempt: dispatch.attempt.id, account }.to_string()
             }),
+            seat: seat(dispatch),
         }
     }
 }

@@ -3,7 +3,9 @@
 mod attempts;
 mod backoff;
 mod calls;
+mod gangs;
 mod held_back;
+mod leader;
 mod lease;
 mod output;
 mod pace;
@@ -25,8 +27,8 @@ use allot_common::{
 };
 use rustc_hash::FxHashMap;
 
-use self::{backoff::Backoff, pace::Pace};
-pub use crate::messages::{Dispatch, NodeInfo, NodeMessage};
+use self::{backoff::Backoff, leader::Leader, pace::Pace};
+pub use crate::messages::{Dispatch, GangMessage, NodeInfo, NodeMessage};
 use crate::{
     effects::{Alarm, Effects, Machine, Outgoing},
     messages::{Answer, Closure, LinkId, Message, PlacerMessage, RootMessage},
@@ -49,6 +51,10 @@ pub struct Node {
     attempts: FxHashMap<AttemptId, Held>,
     /// What they hold together.
     used: Room,
+    /// The gangs whose rank 0 is here, until every member is dead.
+    led: FxHashMap<AttemptId, Leader>,
+    /// The port of each attempt that is a member of a gang, and may run.
+    cleared: BTreeMap<AttemptId, u16>,
     backoff: Backoff,
     /// When to see whether its paced attempts still have readers.
     reader_check_ms: Option<u64>,
@@ -85,10 +91,14 @@ impl Machine for Node {
             NodeMessage::Closed(link) if self.is_linked(link) => self.disconnect("its connection closed", effects),
             NodeMessage::Closed(_) => {}
             NodeMessage::Assign(dispatches) => self.assign(now_ms, dispatches, effects),
-            NodeMessage::Stop(attempt, outcome) => self.stop(attempt, outcome, effects),
+            NodeMessage::Stop(attempt, outcome) => match self.led.get_mut(&attempt) {
+                Some(leader) => leader.stop(outcome, effects),
+                None => self.stop(attempt, outcome, effects),
+            },
+            NodeMessage::Gang(attempt, message) => self.on_gang(now_ms, attempt, *message, effects),
             NodeMessage::ReportsHeldBack => self.end_cancelled(now_ms, effects),
             NodeMessage::Blame => self.blame(now_ms, effects),
-            NodeMessage::Read(attempt, stream, up_to) => self.on_read(attempt, stream, up_to, effects),
+            NodeMessage::Read(attempt, rank, stream, up_to) => self.on_read(attempt, rank, stream, up_to, effects),
             NodeMessage::Unread(job) => self.on_unread(job, effects),
             NodeMessage::Act(ticket, action) => {
                 match self.act(now_ms, action, effects) {
@@ -134,6 +144,8 @@ impl Node {
             closes_ms: None,
             attempts: FxHashMap::default(),
             used: Room::default(),
+            led: FxHashMap::default(),
+            cleared: BTreeMap::new(),
             backoff: Backoff::default(),
             reader_check_ms: None,
             unread: None,
@@ -165,6 +177,7 @@ impl Node {
             flagged: self.backoff.is_flagged(),
             capacity: Room::of(&self.record.offer),
             labels: self.labels(),
+            address: self.record.offer.address.clone(),
             version: self.record.offer.version.clone(),
             capabilities: self.record.offer.capabilities.clone(),
             closes_ms: self.closes_ms,

@@ -34,6 +34,7 @@ impl Node {
     pub(super) fn keep(&mut self, mut output: Output, effects: &mut Effects) {
         let (attempt, stream, most) = (output.attempt, output.stream, self.settings.config.max_output.bytes);
         let Some(held) = self.attempts.get_mut(&attempt) else { return };
+        let rank = held.dispatch.attempt.rank();
         let (head, end) = (most / 2, output.offset.saturating_add(output.bytes.len() as u64));
         let mut awaits_reader = false;
         if let Some(pace) = held.pace.as_mut().filter(|pace| pace.is_read()) {
@@ -51,26 +52,26 @@ impl Node {
                 offset: head,
                 bytes: output.bytes.split_off((head - output.offset) as usize),
             };
-            effects.record(Record::Output(std::mem::replace(&mut output, rest)));
+            effects.record(Record::Output(rank, std::mem::replace(&mut output, rest)));
         }
-        effects.record(Record::Output(output));
+        effects.record(Record::Output(rank, output));
         if !awaits_reader {
-            self.cut(attempt, stream, end, effects);
+            self.cut(attempt, rank, stream, end, effects);
         }
     }
 
     /// Cuts a stream as if it ended here. Its last piece always stays, since readers' cursors and repeats go by that.
-    fn cut(&self, attempt: AttemptId, stream: Stream, end: u64, effects: &mut Effects) {
+    fn cut(&self, attempt: AttemptId, rank: u32, stream: Stream, end: u64, effects: &mut Effects) {
         let most = self.settings.config.max_output.bytes;
         let (head, tail) = (most / 2, most.div_ceil(2).max(1));
         if end > head + tail {
-            effects.record(Record::Cut(attempt, stream, head, end - tail));
+            effects.record(Record::Cut(attempt, rank, stream, head, end - tail));
         }
     }
 
-    pub(super) fn on_read(&mut self, attempt: AttemptId, stream: Stream, up_to: u64, effects: &mut Effects) {
+    pub(super) fn on_read(&mut self, attempt: AttemptId, rank: u32, stream: Stream, up_to: u64, effects: &mut Effects) {
         self.unread.take_if(|job| *job == attempt.job);
-        self.cut(attempt, stream, up_to, effects);
+        self.cut(attempt, rank, stream, up_to, effects);
         let Some(pace) = self.attempts.get_mut(&attempt).and_then(|held| held.pace.as_mut()) else { return };
         let allowed = pace.allowed[stream as usize].max(up_to + LEAD_BYTES);
         (pace.allowed[stream as usize], pace.backlog) = (allowed, 0);

@@ -25,6 +25,7 @@ impl Node {
             FromWorker::Heartbeat(heartbeat) => self.heartbeat(now_ms, heartbeat, effects),
             FromWorker::Reports(reports) => self.on_reports(now_ms, reports, effects),
             FromWorker::Readings(readings) => self.post(readings, effects),
+            FromWorker::Staged(attempt, port) => self.on_staged(attempt, port, effects),
             FromWorker::Leaving => {
                 link.leaving = true;
                 self.announce(effects);
@@ -73,6 +74,7 @@ impl Node {
             }
         }
         self.repeat_allowances(effects);
+        self.cleared.iter().for_each(|(attempt, port)| self.to_worker(ToWorker::Go(*attempt, *port), effects));
         self.presume(self.attempts.keys().copied().collect(), effects);
         self.notice(format_args!("joined with {} cores", self.record.offer.cpus), effects);
         self.announce(effects);

@@ -9,11 +9,13 @@ use super::{
     books::Books,
     filter::Filter,
     fleet::Fleet,
+    gang_outlook::soonest_together,
     host::Host,
     ids::{LaneId, ShapeId},
     node_set::{Candidates, NodeSet},
     outlook::{Outlook, soonest},
     provisions::conflict,
+    quorum::keep_quorate,
 };
 use crate::room::Room;
 
@@ -60,32 +62,45 @@ impl Reservations {
         self.ever_made
     }
 
-    /// Lets each blocked lane that could use no reserved node reserve the one where it could start soonest.
+    /// Lets each blocked lane that could use no reserved node reserve where it could start soonest.
     pub(super) fn reserve(&mut self, filter: &Filter) {
         let Books { fleet, backlog, .. } = filter.books;
         for id in self.blocked.drain(..) {
             let lane = backlog.lane(id);
             let (shape, needs) = (&backlog.shapes()[lane.shape], &lane.group.spec.needs);
             // Most lanes have no restrictions, and are spared the listing of every node that they could use.
-            let plain = needs.limits.is_empty() && lane.extras().is_none() && fleet.kinds().closing.is_empty();
+            let plain = needs.limits.is_empty()
+                && needs.nodes.is_none()
+                && lane.extras().is_none()
+                && fleet.kinds().closing.is_empty();
             let listed = (!plain).then(|| filter.worth_waiting_for(lane).unwrap_or_default());
             let is_allowed =
                 |node| listed.as_ref().map_or_else(|| shape.own_nodes().contains(node), |listed| listed.contains(node));
             if listed.as_ref().is_some_and(Candidates::is_empty) || self.made.iter().any(|made| is_allowed(made.node)) {
                 continue;
             }
-            let Some(node) = self.outlooks.entry(lane.shape).or_default().best(shape, fleet, is_allowed) else {
-                continue;
+            let (together_ms, nodes) = match listed.as_ref().filter(|_| needs.nodes.is_some()) {
+                Some(listed) => soonest_together(needs, fleet, listed).unwrap_or_default(),
+                None => {
+                    (0, Vec::from_iter(self.outlooks.entry(lane.shape).or_default().best(shape, fleet, is_allowed)))
+                }
             };
-            let host = &fleet[node];
-            let (at_ms, free) = soonest(needs, host);
-            let gpus =
-                if free.largest_gpu_fit() >= needs.gpus.0 { free.gpu_grant(needs.gpus) } else { free.gpus.clone() };
-            let spare = free.minus(&Room { cpus: host.info.capacity.cores_for(needs), mem: needs.mem, gpus });
-            self.ever_made += 1;
-            self.nodes.set(node, true);
-            self.made.push(Reservation { node, lane: id, group: lane.group.clone(), at_ms, spare });
+            for node in nodes {
+                let host = &fleet[node];
+                let (at_ms, free) = soonest(needs, host);
+                let at_ms = at_ms.max(together_ms);
+                let gpus =
+                    if free.largest_gpu_fit() >= needs.gpus.0 { free.gpu_grant(needs.gpus) } else { free.gpus.clone() };
+                let spare = free.minus(&Room { cpus: host.info.capacity.cores_for(needs), mem: needs.mem, gpus });
+                self.ever_made += 1;
+                self.nodes.set(node, true);
+                self.made.push(Reservation { node, lane: id, group: lane.group.clone(), at_ms, spare });
+            }
         }
+    }
+
+    pub(super) fn nodes(&self) -> &NodeSet {
+        &self.nodes
     }
 
     pub(super) fn on(&self, node: NodeId) -> Option<&Reservation> {
@@ -114,6 +129,7 @@ impl Reservations {
     pub(super) fn filter(&self, now_ms: u64, needs: &Needs, fleet: &Fleet, candidates: &mut Candidates) {
         if !self.made.is_empty() {
             candidates.retain_among(&self.nodes, |node| self.grant(now_ms, needs, node, &fleet[node]).is_some());
+            keep_quorate(needs, fleet, candidates);
         }
     }
 

@@ -18,6 +18,7 @@ use super::{
     ids::{LaneId, ShapeId, lane_of},
     lane::{Lane, is_pinned},
     queue::{JobKey, Key, Queue},
+    quorum::is_ever_enough,
     reviews::Reviews,
     shapes::Shapes,
 };
@@ -119,10 +120,10 @@ impl Backlog {
         (*number == attempt.number).then_some(*node)
     }
 
-    /// Whether any node could ever meet some needs.
+    /// Whether enough nodes could ever meet some needs.
     pub(super) fn is_runnable(&mut self, needs: &Needs, fleet: &mut Fleet) -> bool {
         let shape = self.shapes.acquire(needs, None, &[], fleet);
-        let runnable = !self.shapes[shape].could.is_empty();
+        let runnable = is_ever_enough(&self.shapes[shape], fleet);
         self.shapes.release(shape, fleet);
         runnable
     }
@@ -187,7 +188,7 @@ impl Backlog {
     pub(super) fn add(&mut self, now_ms: u64, id: LaneId, pieces: Vec<(Wish, Piece)>, fleet: &Fleet) {
         let Some(lane) = self.lanes.get_mut(&id) else { return };
         for (wish, piece) in pieces {
-            if !wish.unable.is_empty() {
+            if !wish.unable.is_empty() && lane.group.spec.needs.nodes.is_none() {
                 lane.false_starts_mut(now_ms).recall(&wish);
             }
             lane.add(wish, piece);
@@ -263,12 +264,12 @@ impl Backlog {
     pub(super) fn count(&mut self, now_ms: u64, attempt: &Attempt, more: bool, fleet: &Fleet) {
         let Attempt { id, node, ref grant, .. } = *attempt;
         let (Some(job), Some(lane)) = (self.jobs.get_mut(&id.job), self.lanes.get_mut(&lane_of(id))) else { return };
-        if more {
-            job.cpus += grant.cpus;
-            lane.booked.insert(id.position, (node, id.number));
-        } else {
-            job.cpus -= grant.cpus;
-            lane.booked.remove(&id.position);
+        job.cpus = if more { job.cpus + grant.cpus } else { job.cpus - grant.cpus };
+        match (attempt.rank(), more) {
+            (0, true) => _ = lane.booked.insert(id.position, (node, id.number)),
+            (0, false) => _ = lane.booked.remove(&id.position),
+            (_, true) => _ = lane.extras_mut().other_members.insert((id.position, node)),
+            (_, false) => _ = lane.extras_mut().other_members.remove(&(id.position, node)),
         }
         lane.count_on(node, more);
         if lane.group.spec.near.is_some() {
@@ -416,6 +417,7 @@ impl Backlog {
                     || Some(fleet[self.shapes[lane.shape].could.first()?].info.capacity.cores_for(needs));
                 let cores =
                     if let Cpus::Cores(cores) = needs.cpus { cores.0 } else { on_some_node().unwrap_or(Milli::ONE.0) };
+                let cores = cores.saturating_mul(needs.node_count().into());
                 needs.time_limit_ms.map_or(u64::MAX, |limit_ms| cores.saturating_mul(limit_ms).saturating_add(1 << 62))
             }
         }
@@ -425,10 +427,18 @@ impl Backlog {
     pub(super) fn check(&self, fleet: &Fleet) {
         let mut cpus = FxHashMap::<JobId, u64>::default();
         for attempt in fleet.bookings().map(|booking| &booking.dispatch.attempt) {
-            assert_eq!(self.node_of(attempt.id), Some(attempt.node), "attempt {} is not its lane's", attempt.id);
+            assert_eq!(
+                self.node_of(attempt.id),
+                Some(attempt.first_node()),
+                "attempt {} is not its lane's",
+                attempt.id
+            );
             *cpus.entry(attempt.id.job).or_default() += attempt.grant.cpus;
         }
-        assert_eq!(self.lanes.values().map(|lane| lane.booked.len()).sum::<usize>(), fleet.bookings().count());
+        assert_eq!(
+            self.lanes.values().map(|lane| lane.booked_nodes().count()).sum::<usize>(),
+            fleet.bookings().count()
+        );
         assert_eq!(self.jobs.values().map(|job| job.group_ids.len()).sum::<usize>(), self.lanes.len());
         let mut queued = vec![Vec::new(); self.queues.len()];
         for (id, lane) in &self.lanes {

@@ -1,6 +1,8 @@
 //! The parts that a booking is counted in, and the few changes that cut across them. Steps read the parts, and
 //! book through here.
 
+mod gangs;
+
 use std::sync::Arc;
 
 use allot_common::{
@@ -26,8 +28,8 @@ use super::{
 use crate::{
     effects::Effects,
     messages::{
-        AccountMessage, Dispatch, Ended, JobHeader, JobMessage, Message, NodeInfo, NodeMessage, RootMessage, Standing,
-        Ticket, Wish, only,
+        AccountMessage, Dispatch, Ended, JobHeader, JobMessage, Message, Move, NodeInfo, NodeMessage, RootMessage,
+        Standing, Ticket, Wish, only,
     },
     record::{Amounts, Attempt, Eviction, Level, Record, Transfer},
     room::Room,
@@ -38,6 +40,13 @@ use crate::{
 pub(super) struct Choice {
     pub(super) lane: LaneId,
     pub(super) wish: Wish,
+    pub(super) node: NodeId,
+    pub(super) grant: Room,
+    pub(super) awaits: Vec<(AttemptId, Room)>,
+}
+
+/// Where one member of a gang is to go.
+pub(super) struct Part {
     pub(super) node: NodeId,
     pub(super) grant: Room,
     pub(super) awaits: Vec<(AttemptId, Room)>,
@@ -145,6 +154,9 @@ impl Books {
             if let Some((before, booking)) = self.fleet.shift(now_ms, *moved) {
                 self.shares.count(booking, before, false);
                 self.shares.count(booking, booking.level, true);
+                for node in Vec::from_iter(booking.dispatch.attempt.members().iter().skip(1).map(|other| other.node)) {
+                    self.fleet.shift(now_ms, Move { node, ..*moved });
+                }
             }
         }
         self.shares.hear(account, standing) || !standing.moves.is_empty()
@@ -160,8 +172,10 @@ impl Books {
             && locality.nodes.with_gpus.contains(node);
         let piece = self.backlog.take(now_ms, (job, group_id), &wish, node)?;
         let id = AttemptId { job, group: group_id, position: piece.positions.start, number: piece.number };
-        let (draw, ready_ms) = (self.settings.draw(&grant), piece.ready_ms);
-        let attempt = Attempt { id, node, grant, level, paid: 0, borrowed, may_move, ready_ms, started_ms: now_ms };
+        let ready_ms = piece.ready_ms;
+        let attempt =
+            Attempt { id, node, grant, level, paid: 0, borrowed, may_move, ready_ms, started_ms: now_ms, gang: None };
+        let draw = self.settings.draw(&attempt);
         let dispatch = Arc::new(Dispatch { attempt, group, account });
         if awaits.is_empty() {
             self.unsent.push(dispatch.clone());
@@ -181,7 +195,7 @@ impl Books {
         cost: i64,
     ) {
         self.backlog.open(now_ms, header, dispatch.attempt.id.group, dispatch.group.clone(), &mut self.fleet);
-        let booking = Booking::new(dispatch.clone(), self.settings.draw(&dispatch.attempt.grant), Vec::new());
+        let booking = Booking::new(dispatch.clone(), self.settings.draw(&dispatch.attempt), Vec::new());
         self.enter(now_ms, Booking { level, cost_at: (cost, now_ms), ..booking });
     }
 
@@ -193,18 +207,31 @@ impl Books {
         self.fleet.enter(booking);
     }
 
-    /// Undoes [`Self::enter`]. A booking that is not there is no error, so this is safe to repeat.
-    fn release(&mut self, now_ms: u64, node: NodeId, attempt: AttemptId, setup_failed: bool) {
+    /// Frees an attempt's room, on this node and any other. If it has none that is no error, so this is safe to repeat.
+    fn release(&mut self, now_ms: u64, node: NodeId, attempt: AttemptId, setup_failed: bool, effects: &mut Effects) {
+        let Some(booking) = self.undo(now_ms, node, attempt, setup_failed) else { return };
+        for other in booking.dispatch.attempt.members().iter().filter(|member| member.node != node) {
+            self.undo(now_ms, other.node, attempt, setup_failed);
+            self.let_go(other.node, effects);
+        }
+        if !self.evictions.is_empty() {
+            self.begin_gangs_awaiting(now_ms, attempt);
+        }
+    }
+
+    /// Undoes [`Self::enter`].
+    fn undo(&mut self, now_ms: u64, node: NodeId, attempt: AttemptId, setup_failed: bool) -> Option<Booking> {
         let claimants = self.evictions.claimants(attempt);
-        let Some(booking) = self.fleet.release(now_ms, (node, attempt), claimants, &mut self.unsent) else { return };
+        let booking = self.fleet.release(now_ms, (node, attempt), claimants, &mut self.unsent)?;
         self.provisions.release(booking.needs(), node, setup_failed);
         self.count(now_ms, &booking, false);
         self.evictions.unpledge(&booking);
+        Some(booking)
     }
 
     fn count(&mut self, now_ms: u64, booking: &Booking, more: bool) {
         self.shares.count(booking, booking.level, more);
-        self.licences.count(booking.needs(), booking.node(), more);
+        self.licences.count(booking, more);
         self.backlog.count(now_ms, &booking.dispatch.attempt, more, &self.fleet);
     }
 
@@ -213,12 +240,12 @@ impl Books {
         let Ended { attempt, node, outcome, cost, .. } = *ended;
         // What a victim cost counts as the starting cost of the task that it makes room for.
         if outcome == Some(Outcome::Preempted)
-            && let Some(claimant) = self.evictions.paying_claimant(attempt)
+            && let Some((node, claimant)) = self.evictions.paying_claimant(attempt)
         {
-            self.fleet.charge(node, claimant, cost.iter().sum());
+            self.held_by(node, claimant).iter().for_each(|(on, _)| self.fleet.charge(*on, claimant, cost.iter().sum()));
         }
         self.backlog.note_outcome(now_ms, lane_of(attempt), node, outcome);
-        self.release(now_ms, node, attempt, ended.setup_failed);
+        self.release(now_ms, node, attempt, ended.setup_failed, effects);
         self.settle(attempt, outcome, cost, effects);
         self.let_go(node, effects);
     }
@@ -254,7 +281,7 @@ impl Books {
         let named = |attempt: &AttemptId| positions.is_none_or(|positions| positions.contains(&attempt.position));
         let claims: Vec<_> = self.claims((job, group)).filter(|(_, attempt)| named(attempt)).collect();
         for (node, attempt) in claims {
-            self.release(now_ms, node, attempt, false);
+            self.release(now_ms, node, attempt, false, effects);
             self.let_go(node, effects);
             effects.send(Message::Job(job, JobMessage::Withdrawn(group, only(attempt.position))));
         }
@@ -281,16 +308,17 @@ impl Books {
             cost: Some(cost),
         }));
         payer.into_iter().for_each(|promise| self.shares.promise(promise));
-        self.evictions.open(attempt, account, payer, Some((node, booking.taken.clone())));
+        let first_node = booking.dispatch.attempt.first_node();
+        self.evictions.open(attempt, account, payer, self.held_by(node, attempt));
         // It may have been booked in this very pass, and its node must know it before it can stop it.
         self.dispatch(effects);
-        effects.send(Message::Node(node, NodeMessage::Stop(attempt, Outcome::Preempted)));
+        effects.send(Message::Node(first_node, NodeMessage::Stop(attempt, Outcome::Preempted)));
     }
 
     /// Takes up an eviction from before a restart. Returns where the victim must be stopped, if it still runs.
     pub(super) fn restore_eviction(&mut self, eviction: &Eviction) -> Option<NodeId> {
         let node = self.backlog.node_of(eviction.attempt);
-        let held = node.map(|node| (node, self.fleet[node].bookings[&eviction.attempt].taken.clone()));
+        let held = node.map(|node| self.held_by(node, eviction.attempt)).unwrap_or_default();
         let payer = eviction.payer.as_ref().and_then(|(payer, level)| Some((self.settings.find(payer)?, *level, 0)));
         self.evictions.open(eviction.attempt, self.settings.find(&eviction.account)?, payer, held);
         node
@@ -344,8 +372,8 @@ impl Books {
             self.backlog.flipped(),
         );
         self.shares.check(self.fleet.bookings(), self.evictions.promises());
-        let needs = self.fleet.bookings().map(|booking| (booking.needs(), booking.node()));
-        self.licences.check(needs.clone());
-        self.provisions.check(needs);
+        self.licences.check(self.fleet.bookings());
+        self.provisions.check(self.fleet.bookings().map(|booking| (booking.needs(), booking.node())));
+        self.check_gangs();
     }
 }

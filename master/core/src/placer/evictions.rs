@@ -19,19 +19,29 @@ pub(super) struct Evictions {
 }
 
 struct Victim {
-    /// None if it had ended before a restart.
-    node: Option<NodeId>,
     account: AccountId,
     payer: Option<Promise>,
     /// The bookings that await it. The one that caused its eviction is the first.
-    claimants: Vec<AttemptId>,
-    leftover: Room,
+    claimants: Vec<(NodeId, AttemptId)>,
+    /// What is not pledged of its room, on each of its nodes. It has none if it had ended before a restart.
+    leftovers: Vec<(NodeId, Room)>,
+}
+
+impl Victim {
+    fn leftover_mut(&mut self, node: NodeId) -> Option<&mut Room> {
+        self.leftovers.iter_mut().find(|(on, _)| *on == node).map(|(_, room)| room)
+    }
+
+    fn leaving_cores(&self) -> impl Iterator<Item = NodeId> {
+        self.leftovers.iter().filter(|(_, room)| room.cpus > 0).map(|(node, _)| *node)
+    }
 }
 
 impl Evictions {
-    /// What is not pledged of an attempt's room, if it is a victim.
-    pub(super) fn leftover(&self, attempt: AttemptId) -> Option<&Room> {
-        if self.victims.is_empty() { None } else { self.victims.get(&attempt).map(|victim| &victim.leftover) }
+    /// What is not pledged of an attempt's room on a node, if it is a victim.
+    pub(super) fn leftover(&self, attempt: AttemptId, node: NodeId) -> Option<&Room> {
+        let victim = if self.victims.is_empty() { None } else { self.victims.get(&attempt) }?;
+        victim.leftovers.iter().find(|(on, _)| *on == node).map(|(_, room)| room)
     }
 
     /// The nodes where victims leave cores that nobody awaits.
@@ -43,12 +53,12 @@ impl Evictions {
         self.victims.is_empty()
     }
 
-    pub(super) fn claimants(&self, attempt: AttemptId) -> &[AttemptId] {
+    pub(super) fn claimants(&self, attempt: AttemptId) -> &[(NodeId, AttemptId)] {
         self.victims.get(&attempt).map_or(&[], |victim| &victim.claimants)
     }
 
     /// The booking that pays for a victim's eviction, if one does.
-    pub(super) fn paying_claimant(&self, attempt: AttemptId) -> Option<AttemptId> {
+    pub(super) fn paying_claimant(&self, attempt: AttemptId) -> Option<(NodeId, AttemptId)> {
         self.victims.get(&attempt).filter(|victim| victim.payer.is_some())?.claimants.first().copied()
     }
 
@@ -56,19 +66,15 @@ impl Evictions {
         self.victims.values().filter_map(|victim| victim.payer)
     }
 
-    /// Makes an attempt of an account a victim. It holds this room on a node, unless it has ended.
+    /// Makes an attempt of an account a victim. It holds this room, unless it has ended.
     pub(super) fn open(
         &mut self,
         attempt: AttemptId,
         account: AccountId,
         payer: Option<Promise>,
-        held: Option<(NodeId, Room)>,
+        held: Vec<(NodeId, Room)>,
     ) {
-        let (node, leftover) = held.unzip();
-        self.insert(
-            attempt,
-            Victim { node, account, payer, claimants: Vec::new(), leftover: leftover.unwrap_or_default() },
-        );
+        self.insert(attempt, Victim { account, payer, claimants: Vec::new(), leftovers: held });
     }
 
     /// Ends an eviction. Returns the victim's account, and who pays.
@@ -80,8 +86,8 @@ impl Evictions {
     pub(super) fn pledge(&mut self, booking: &Booking) {
         for (victim, pledge) in &booking.awaits {
             self.change(*victim, |victim| {
-                victim.leftover.subtract(pledge);
-                victim.claimants.push(booking.dispatch.attempt.id);
+                victim.leftover_mut(booking.node()).into_iter().for_each(|room| room.subtract(pledge));
+                victim.claimants.push((booking.node(), booking.dispatch.attempt.id));
             });
         }
     }
@@ -91,25 +97,28 @@ impl Evictions {
         for (claimant, (victim, _)) in
             fleet.bookings().flat_map(|it| it.awaits.iter().map(move |awaited| (it, awaited)))
         {
-            assert!(self.claimants(*victim).contains(&claimant.dispatch.attempt.id), "attempt {victim} is no victim");
+            let (node, id) = (claimant.node(), claimant.dispatch.attempt.id);
+            assert!(*victim == id || self.claimants(*victim).contains(&(node, id)), "attempt {victim} is no victim");
         }
         for (attempt, victim) in &self.victims {
-            let Some(bookings) = victim.node.map(|node| &fleet[node].bookings) else { continue };
-            let (mut room, taken) = (victim.leftover.clone(), &bookings[attempt].taken);
-            let pledges = victim.claimants.iter().flat_map(|claimant| &bookings[claimant].awaits);
-            pledges.filter(|(awaited, _)| awaited == attempt).for_each(|(_, pledge)| room.add(pledge));
-            assert!(room.covers(taken) && taken.covers(&room), "victim {attempt} gives {room:?}, not {taken:?}");
+            for (node, leftover) in &victim.leftovers {
+                let bookings = &fleet[*node].bookings;
+                let (mut room, taken) = (leftover.clone(), &bookings[attempt].taken);
+                let claimants = victim.claimants.iter().filter(|(on, _)| on == node);
+                let pledges = claimants.flat_map(|(_, claimant)| &bookings[claimant].awaits);
+                pledges.filter(|(awaited, _)| awaited == attempt).for_each(|(_, pledge)| room.add(pledge));
+                assert!(room.covers(taken) && taken.covers(&room), "victim {attempt} gives {room:?}, not {taken:?}");
+            }
         }
-        let leaving_cores = self.victims.values().filter(|victim| victim.leftover.cpus > 0);
-        assert!(self.leftovers.agrees_with(leaving_cores.filter_map(|victim| victim.node)), "the leftovers");
+        assert!(self.leftovers.agrees_with(self.victims.values().flat_map(Victim::leaving_cores)), "the leftovers");
     }
 
     /// Gives back what a booking that will never start was promised.
     pub(super) fn unpledge(&mut self, booking: &Booking) {
         for (victim, pledge) in &booking.awaits {
             self.change(*victim, |victim| {
-                victim.leftover.add(pledge);
-                victim.claimants.retain(|claimant| *claimant != booking.dispatch.attempt.id);
+                victim.leftover_mut(booking.node()).into_iter().for_each(|room| room.add(pledge));
+                victim.claimants.retain(|claimant| *claimant != (booking.node(), booking.dispatch.attempt.id));
             });
         }
     }
@@ -122,17 +131,13 @@ impl Evictions {
     }
 
     fn insert(&mut self, attempt: AttemptId, victim: Victim) {
-        if let Some(node) = victim.node.filter(|_| victim.leftover.cpus > 0) {
-            self.leftovers.count(node, true);
-        }
+        victim.leaving_cores().for_each(|node| _ = self.leftovers.count(node, true));
         self.victims.insert(attempt, victim);
     }
 
     fn remove(&mut self, attempt: AttemptId) -> Option<Victim> {
         let victim = self.victims.remove(&attempt)?;
-        if let Some(node) = victim.node.filter(|_| victim.leftover.cpus > 0) {
-            self.leftovers.count(node, false);
-        }
+        victim.leaving_cores().for_each(|node| _ = self.leftovers.count(node, false));
         Some(victim)
     }
 }

@@ -4,6 +4,7 @@ use super::{
     books::Books,
     lane::Lane,
     node_set::{Candidates, NodeSet},
+    quorum::{gang_nodes, keep_quorate},
 };
 use crate::messages::Wish;
 
@@ -23,10 +24,6 @@ pub(super) enum Refusal {
     Borrowing,
 }
 
-fn check(candidates: &Candidates, refusal: Refusal) -> Result<(), Refusal> {
-    if candidates.is_empty() { Err(refusal) } else { Ok(()) }
-}
-
 /// The filters, over the books as they stand at one moment.
 pub(super) struct Filter<'a> {
     pub(super) now_ms: u64,
@@ -38,12 +35,15 @@ impl Filter<'_> {
     /// [`Self::wanted_by_gpu_work`].
     pub(super) fn candidates(&self, lane: &Lane, wanted: &mut Option<NodeSet>) -> Result<Candidates, Refusal> {
         let shape = &self.books.backlog.shapes()[lane.shape];
-        let mut candidates = self.books.fleet.with_room(&shape.needs, &shape.could);
-        check(&candidates, Refusal::NoRoom)?;
+        let is_gang = shape.needs.nodes.is_some();
+        let nodes = if is_gang { gang_nodes(shape, &self.books.fleet) } else { &shape.could };
+        let mut candidates = self.books.fleet.with_room(&shape.needs, nodes);
+        self.check(lane, &mut candidates, Refusal::NoRoom)?;
         self.restrict(lane, &mut candidates)?;
         self.books.provisions.filter(&shape.needs, &mut candidates);
-        check(&candidates, Refusal::Provision)?;
+        self.check(lane, &mut candidates, Refusal::Provision)?;
         if shape.borrows()
+            && !is_gang
             && !lane.is_tied(&self.books.settings)
             && candidates.meets(&self.books.fleet.kinds().with_gpus)
         {
@@ -52,16 +52,20 @@ impl Filter<'_> {
                 true => wanted.get_or_insert_with(|| self.wanted_by_gpu_work()),
             });
         }
-        check(&candidates, Refusal::Borrowing)?;
+        self.check(lane, &mut candidates, Refusal::Borrowing)?;
         Ok(candidates)
     }
 
     /// The nodes where only room, or a provisioned value, is in a lane's way: it may reserve or preempt there.
     pub(super) fn worth_waiting_for(&self, lane: &Lane) -> Result<Candidates, Refusal> {
         let shape = &self.books.backlog.shapes()[lane.shape];
-        let mut candidates = if lane.is_tied(&self.books.settings) { &shape.could } else { shape.own_nodes() }
-            .and(&self.books.fleet.kinds().open);
-        check(&candidates, Refusal::NoRoom)?;
+        let nodes = match shape.needs.nodes {
+            Some(_) => gang_nodes(shape, &self.books.fleet),
+            None if lane.is_tied(&self.books.settings) => &shape.could,
+            None => shape.own_nodes(),
+        };
+        let mut candidates = nodes.and(&self.books.fleet.kinds().open);
+        self.check(lane, &mut candidates, Refusal::NoRoom)?;
         self.restrict(lane, &mut candidates)?;
         Ok(candidates)
     }
@@ -70,15 +74,15 @@ impl Filter<'_> {
     pub(super) fn restrict(&self, lane: &Lane, candidates: &mut Candidates) -> Result<(), Refusal> {
         let needs = &lane.group.spec.needs;
         for (index, name) in needs.limits.iter().enumerate() {
-            self.books.licences.filter(&self.books.settings.config, name, candidates);
-            check(candidates, Refusal::Limit(index))?;
+            self.books.licences.filter(&self.books.settings.config, name, needs.node_count(), candidates);
+            self.check(lane, candidates, Refusal::Limit(index))?;
         }
         if let Some(extras) = lane.extras() {
             candidates.exclude(&extras.capped);
-            check(candidates, Refusal::MaxPerNode)?;
+            self.check(lane, candidates, Refusal::MaxPerNode)?;
             if lane.is_tied(&self.books.settings) {
                 candidates.keep(&extras.homes.nodes);
-                check(candidates, Refusal::Pinned)?;
+                self.check(lane, candidates, Refusal::Pinned)?;
             }
         }
         if let Some(limit_ms) = needs.time_limit_ms.filter(|_| !self.books.fleet.kinds().closing.is_empty()) {
@@ -86,7 +90,13 @@ impl Filter<'_> {
                 self.books.fleet[node].info.closes_ms >= Some(self.now_ms + limit_ms)
             });
         }
-        check(candidates, Refusal::Closing)
+        self.check(lane, candidates, Refusal::Closing)
+    }
+
+    /// Whether enough nodes are left for one task.
+    fn check(&self, lane: &Lane, candidates: &mut Candidates, refusal: Refusal) -> Result<(), Refusal> {
+        keep_quorate(&lane.group.spec.needs, &self.books.fleet, candidates);
+        if candidates.is_empty() { Err(refusal) } else { Ok(()) }
     }
 
     /// The nodes that some GPU task, waiting only for room, could use. CPU work does not borrow those.
@@ -100,7 +110,7 @@ impl Filter<'_> {
             if shape.needs.gpus.0 == 0 {
                 continue;
             }
-            if shape.needs.limits.is_empty() && lane.extras().is_none() {
+            if shape.needs.limits.is_empty() && shape.needs.nodes.is_none() && lane.extras().is_none() {
                 wanted.add_all(&shape.could);
             } else if let Ok(nodes) = self.worth_waiting_for(lane) {
                 nodes.iter().for_each(|node| wanted.set(node, true));

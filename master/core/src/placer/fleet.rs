@@ -149,13 +149,13 @@ impl Fleet {
         &mut self,
         now_ms: u64,
         (node, attempt): (NodeId, AttemptId),
-        claimants: &[AttemptId],
+        claimants: &[(NodeId, AttemptId)],
         begun: &mut Vec<Arc<Dispatch>>,
     ) -> Option<Booking> {
         let host = self.hosts.get_mut(node)?;
         let booking = host.bookings.remove(&attempt)?;
         host.used.subtract(&booking.taken);
-        for claimant in claimants {
+        for (_, claimant) in claimants.iter().filter(|(on, _)| *on == node) {
             let Some(heir) = host.bookings.get_mut(claimant) else { continue };
             for (_, pledge) in heir.awaits.extract_if(.., |(awaited, _)| *awaited == attempt) {
                 heir.taken.add(&pledge);
@@ -169,6 +169,15 @@ impl Fleet {
         self.count(&booking, false);
         self.reindex(node);
         Some(booking)
+    }
+
+    /// Starts the clock of a gang's member that awaits nothing but the others.
+    pub(super) fn begin(&mut self, now_ms: u64, node: NodeId, attempt: AttemptId) {
+        if let Some(booking) = self.host_mut(node).bookings.get_mut(&attempt) {
+            booking.awaits.clear();
+            booking.begin(now_ms);
+        }
+        self.reindex(node);
     }
 
     /// Follows an account in moving a running task. Returns its level until now, and its booking.

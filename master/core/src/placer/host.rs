@@ -25,10 +25,12 @@ pub(super) struct Booking {
     pub(super) dispatch: Arc<Dispatch>,
     /// The part of its grant that it holds. That is all of it, unless it awaits victims.
     pub(super) taken: Room,
-    /// The victims that must end before it starts, and what it gets from each.
+    /// The victims that must end before it starts, and what it gets from each. While any member of a gang awaits
+    /// one, every member also awaits the gang itself.
     pub(super) awaits: Vec<(AttemptId, Room)>,
     /// When its time limit ends it.
     pub(super) ends_ms: Option<u64>,
+    /// This and what follows are the whole attempt's, for each member of a gang.
     pub(super) level: Level,
     pub(super) draw: i64,
     /// What it had cost at some moment, and that moment.
@@ -50,6 +52,11 @@ impl Booking {
 
     pub(super) fn node(&self) -> NodeId {
         self.dispatch.attempt.node
+    }
+
+    /// Whether it stands for its attempt, where a gang must count once.
+    pub(super) fn is_first(&self) -> bool {
+        self.dispatch.attempt.rank() == 0
     }
 
     pub(super) fn cost(&self, now_ms: u64) -> i64 {
@@ -128,6 +135,7 @@ impl Host {
             flagged: self.info.flagged,
             version: self.info.version.clone(),
             drain_reason: self.info.drain_reason.clone(),
+            address: self.info.address.clone(),
         }
     }
 

@@ -1,6 +1,10 @@
 //! A lane: one group's ready tasks, kept as ranges, and its running ones.
 
-use std::{collections::BTreeMap, ops::Range, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+    sync::Arc,
+};
 
 use allot_common::{ids::NodeId, layout::Positions, plan::Group, states::Outcome, units::Span};
 use rangemap::RangeMap;
@@ -32,7 +36,7 @@ pub(super) struct Lane {
     pub(super) waiting: u32,
     /// Since when it has had ready tasks.
     pub(super) since_ms: u64,
-    /// The node and attempt number of each booked task.
+    /// The node and attempt number of each booked task; for a gang, the node of rank 0.
     pub(super) booked: FxHashMap<u32, (NodeId, u32)>,
     /// Whether any of its attempts has run to an end of its own.
     pub(super) has_run: bool,
@@ -49,6 +53,8 @@ pub(super) struct Extras {
     /// Booked tasks by node, and the nodes at `max_per_node`. Kept only under that cap.
     pub(super) per_node: Tally,
     pub(super) capped: NodeSet,
+    /// The position of each booked gang, with each of its other nodes.
+    pub(super) other_members: BTreeSet<(u32, NodeId)>,
     pub(super) nearness: Nearness,
     /// When a retry last got a node where it had not failed.
     pub(super) retried_ms: u64,
@@ -58,7 +64,7 @@ pub(super) struct Extras {
 
 /// Whether a group's tasks run only at their home.
 pub(super) fn is_pinned(settings: &Settings, group: &Group) -> bool {
-    group.spec.near_each.is_some() && wait_ms(settings, group) >= Span::FOREVER.ms
+    group.spec.near_each.is_some() && group.spec.needs.nodes.is_none() && wait_ms(settings, group) >= Span::FOREVER.ms
 }
 
 pub(super) fn wait_ms(settings: &Settings, group: &Group) -> u64 {
@@ -188,6 +194,8 @@ impl Lane {
     /// Learns from how an attempt ended whether its node can start the group's tasks.
     pub(super) fn note_outcome(&mut self, now_ms: u64, node: NodeId, outcome: Outcome) {
         match outcome {
+            // Barring nodes could leave a gang too few.
+            Outcome::NotStarted if self.group.spec.needs.nodes.is_some() => {}
             Outcome::NotStarted => self.false_starts_mut(now_ms).strike(now_ms, node),
             Outcome::Cancelled | Outcome::Preempted | Outcome::Lost => {}
             Outcome::Succeeded | Outcome::Failed | Outcome::TimedOut | Outcome::OutOfMemory => {
@@ -217,8 +225,19 @@ impl Lane {
         let (none, is_capped) = (Extras::default(), self.group.spec.max_per_node.is_some());
         let extras = self.extras().unwrap_or(&none);
         assert!(extras.homes.agrees_with(self.bins.keys().filter_map(|wish| wish.home)), "the homes");
-        let nodes = self.booked.values().filter(|_| is_capped).map(|(node, _)| *node);
+        let nodes = self.booked_nodes().filter(|_| is_capped);
         assert!(extras.per_node.agrees_with(nodes), "the tasks on each node");
+    }
+
+    /// The node of each of its bookings.
+    pub(super) fn booked_nodes(&self) -> impl Iterator<Item = NodeId> {
+        let others = self.extras().into_iter().flat_map(|extras| &extras.other_members);
+        self.booked.values().map(|(node, _)| *node).chain(others.map(|(_, node)| *node))
+    }
+
+    /// The wish of the task that is next, for a lane that holds out for no node. Retries go first.
+    pub(super) fn next_wish(&self) -> Option<Wish> {
+        self.bins.keys().next_back().filter(|wish| wish.is_retry()).or(self.bins.keys().next()).cloned()
     }
 
     pub(super) fn is_at_max_parallel(&self) -> bool {
@@ -239,7 +258,7 @@ impl Lane {
         if let Some(extras) = &mut self.extras {
             (extras.per_node, extras.capped) = Default::default();
         }
-        for (node, _) in self.booked.values().copied().collect::<Vec<_>>() {
+        for node in self.booked_nodes().collect::<Vec<_>>() {
             self.count_on(node, true);
         }
     }

@@ -2,21 +2,32 @@
 
 use allot_common::{
     config::{Config, Per},
-    ids::NodeId,
     spec::Needs,
 };
 use rustc_hash::FxHashMap;
 
-use super::node_set::{Candidates, Tally};
+use super::{
+    host::Booking,
+    node_set::{Candidates, Tally},
+};
 
 /// The bookings that hold each licence.
 #[derive(Default)]
-pub(super) struct Licences(FxHashMap<String, Tally>);
+pub(super) struct Licences(FxHashMap<String, Holders>);
+
+#[derive(Default)]
+struct Holders {
+    bookings: Tally,
+    /// A gang is one task, however many bookings it has.
+    tasks: u32,
+}
 
 impl Licences {
-    pub(super) fn count(&mut self, needs: &Needs, node: NodeId, more: bool) {
-        for name in &needs.limits {
-            self.0.entry(name.clone()).or_default().count(node, more);
+    pub(super) fn count(&mut self, booking: &Booking, more: bool) {
+        for name in &booking.needs().limits {
+            let (holders, step) = (self.0.entry(name.clone()).or_default(), u32::from(booking.is_first()));
+            holders.bookings.count(booking.node(), more);
+            holders.tasks = if more { holders.tasks + step } else { holders.tasks - step };
         }
     }
 
@@ -24,19 +35,31 @@ impl Licences {
     pub(super) fn standing(&self, config: &Config, name: &str) -> (u32, u32) {
         let (Some(limit), holders) = (config.limits.get(name), self.0.get(name)) else { return (0, 0) };
         (
-            holders.map_or(0, |holders| if limit.per == Per::Node { holders.node_count() } else { holders.total }),
+            holders.map_or(
+                0,
+                |holders| if limit.per == Per::Node { holders.bookings.node_count() } else { holders.tasks },
+            ),
             limit.max,
         )
     }
 
-    /// Keeps the nodes where a task can have this licence.
-    pub(super) fn filter(&self, config: &Config, name: &str, candidates: &mut Candidates) {
-        let (taken, most) = self.standing(config, name);
-        match self.per_node_holders(config, name) {
-            _ if taken < most => {}
+    /// Keeps the nodes where a task of this many nodes can have this licence.
+    pub(super) fn filter(&self, config: &Config, name: &str, size: u32, candidates: &mut Candidates) {
+        let ((taken, most), holders) = (self.standing(config, name), self.per_node_holders(config, name));
+        let held = || holders.map_or(0, |it| candidates.iter().filter(|node| it.nodes.contains(*node)).count() as u32);
+        let wanted = if is_per_node(config, name) { size } else { 1 };
+        match holders {
+            _ if taken + wanted <= most || (taken < most && taken + wanted <= most + held()) => {}
             Some(holders) => candidates.keep(&holders.nodes),
             None => *candidates = Candidates::default(),
         }
+    }
+
+    /// Whether there are licences for a gang on just these nodes.
+    pub(super) fn suffice(&self, config: &Config, needs: &Needs, nodes: &Candidates) -> bool {
+        let mut left = nodes.clone();
+        needs.limits.iter().for_each(|name| self.filter(config, name, needs.node_count(), &mut left));
+        left.len() == nodes.len()
     }
 
     /// Narrows to the nodes that hold a task's per-node licences already.
@@ -46,18 +69,20 @@ impl Licences {
         }
     }
 
-    pub(super) fn check<'a>(&self, bookings: impl Iterator<Item = (&'a Needs, NodeId)> + Clone) {
-        assert!(bookings.clone().flat_map(|(needs, _)| &needs.limits).all(|name| self.0.contains_key(name)));
+    pub(super) fn check<'a>(&self, bookings: impl Iterator<Item = &'a Booking> + Clone) {
+        assert!(bookings.clone().flat_map(|booking| &booking.needs().limits).all(|name| self.0.contains_key(name)));
         for (name, holders) in &self.0 {
-            let held = bookings.clone().flat_map(|(needs, node)| needs.limits.iter().map(move |limit| (limit, node)));
-            assert!(
-                holders.agrees_with(held.filter(|(limit, _)| *limit == name).map(|(_, node)| node)),
-                "licence {name}"
-            );
+            let held = bookings.clone().filter(|booking| booking.needs().limits.contains(name));
+            assert!(holders.bookings.agrees_with(held.clone().map(Booking::node)), "licence {name}");
+            assert_eq!(holders.tasks as usize, held.filter(|booking| booking.is_first()).count(), "licence {name}");
         }
     }
 
     fn per_node_holders(&self, config: &Config, name: &str) -> Option<&Tally> {
-        self.0.get(name).filter(|_| config.limits.get(name).is_some_and(|limit| limit.per == Per::Node))
+        self.0.get(name).filter(|_| is_per_node(config, name)).map(|holders| &holders.bookings)
     }
+}
+
+pub(super) fn is_per_node(config: &Config, name: &str) -> bool {
+    config.limits.get(name).is_some_and(|limit| limit.per == Per::Node)
 }

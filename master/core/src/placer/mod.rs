@@ -11,6 +11,8 @@ mod evictions;
 mod false_starts;
 mod filter;
 mod fleet;
+mod gang_outlook;
+mod gang_victims;
 mod host;
 mod ids;
 mod ladder;
@@ -26,6 +28,7 @@ mod policy;
 mod preemptor;
 mod provisions;
 mod queue;
+mod quorum;
 mod ranking;
 mod reviews;
 mod shapes;
@@ -117,7 +120,10 @@ impl Placer {
     }
 
     /// Takes up a node from before a restart.
-    pub(crate) fn restore_node(&mut self, node: NodeId, info: NodeInfo) {
+    pub(crate) fn restore_node(&mut self, node: NodeId, info: NodeInfo, is_booked: bool) {
+        if is_booked {
+            self.books.fleet.describe(node, info.clone());
+        }
         self.books.update_node(node, info);
     }
 

@@ -96,6 +96,14 @@ impl NodeSet {
 #[derive(Debug, Clone, Default)]
 pub(super) struct Candidates(Vec<(usize, u64)>);
 
+impl FromIterator<NodeId> for Candidates {
+    fn from_iter<I: IntoIterator<Item = NodeId>>(nodes: I) -> Self {
+        let mut set = NodeSet::default();
+        nodes.into_iter().for_each(|node| set.set(node, true));
+        set.and(&set)
+    }
+}
+
 impl Candidates {
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()

@@ -7,11 +7,11 @@ use allot_common::{ids::NodeId, spec::Needs};
 use super::{fleet::Fleet, host::Host, node_map::NodeMap, provisions::conflict, shapes::Shape};
 use crate::room::Room;
 
-const NEVER: u64 = u64::MAX;
+pub(super) const NEVER: u64 = u64::MAX;
 
 /// When a task could start on a node, judging by time limits, and then how far it is from fitting now: in
 /// GPUs, cores, memory and tasks that use another provisioned value.
-type Prospect = (u64, [u64; 4]);
+pub(super) type Prospect = (u64, [u64; 4]);
 
 /// One shape's prospects on every node that it could use, best first. Only the nodes that changed since the
 /// last look are worked out again.
@@ -56,7 +56,7 @@ impl Outlook {
     }
 }
 
-fn prospect(needs: &Needs, host: &Host) -> Prospect {
+pub(super) fn prospect(needs: &Needs, host: &Host) -> Prospect {
     let free = &host.free;
     let short = [
         needs.gpus.0.saturating_sub(free.largest_gpu_fit()),

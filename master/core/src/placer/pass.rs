@@ -1,5 +1,7 @@
 //! A pass: going through the waiting work in order, and booking what fits.
 
+mod gangs;
+
 use std::ops::RangeInclusive;
 
 use allot_common::{ids::NodeId, spec::Needs, units::Span};
@@ -160,6 +162,9 @@ impl<'a> Pass<'a> {
         let (id, now_ms) = (head.0.lane, self.now_ms);
         let Some(mut candidates) = self.candidates(id) else { return Attempted::Blocked };
         let lane = self.books.backlog.lane(id);
+        if lane.group.spec.needs.nodes.is_some() {
+            return self.place_gang(turn, id, candidates).map_or(Attempted::Blocked, |()| Attempted::Booked);
+        }
         let wish = match self.books.locality(now_ms, lane).choose_bin(&mut candidates) {
             Ok(wish) => wish,
             Err(holdout) => {
@@ -199,7 +204,8 @@ impl<'a> Pass<'a> {
         }
         let later = backlog.queue(turn.account).heads_after(Some(head)).take(MOST_SUBSTITUTES);
         let peers = later.take_while(|(key, _)| key.priority == head.0.priority);
-        let is_warm = |needs: &Needs| !needs.provision.is_empty() && provisions.is_warm(needs, node);
+        let is_warm =
+            |needs: &Needs| needs.nodes.is_none() && !needs.provision.is_empty() && provisions.is_warm(needs, node);
         let warm: Vec<LaneId> =
             peers.filter(|(_, shape)| is_warm(&backlog.shapes()[*shape].needs)).map(|(key, _)| key.lane).collect();
         let substitute = warm.into_iter().find_map(|id| {

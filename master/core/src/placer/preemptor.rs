@@ -1,8 +1,9 @@
 //! Making room for a task that fits nowhere: searching for victims, stopping them, and booking their room.
 
 use super::{
-    books::{Books, Choice},
+    books::{Books, Choice, Part},
     filter::Filter,
+    gang_victims::find_for_gang,
     ids::LaneId,
     shares::Turn,
     victims::{Clearance, Grounds, Victims},
@@ -41,24 +42,40 @@ impl Preemptor {
                 return Err(Setback::NoVictims);
             }
             self.searches = self.searches.wrapping_add(1);
-            let found = self.search(&victims, lane);
+            let found = match books.backlog.lane(lane).group.spec.needs.nodes {
+                Some(_) => self.make_room_for_gang(now_ms, books, turn, lane, effects),
+                None => self.search(&victims, lane).map(|(wish, clearance)| {
+                    let Part { node, grant, awaits } = clear(now_ms, books, turn, clearance, effects);
+                    books.book(now_ms, turn, Choice { lane, wish, node, grant, awaits });
+                }),
+            };
             books.backlog.note_search(now_ms, turn.account, shape, found.is_some());
-            if let Some((wish, Clearance { node, grounds, grant, victims, .. })) = found {
-                let (mut unmet, mut awaits) = (grant.clone(), Vec::new());
-                for (attempt, room, price) in victims {
-                    if let Some(price) = price {
-                        let payer = (grounds == Grounds::Preempted).then_some((turn.account, turn.level, price));
-                        books.evict(now_ms, node, attempt, payer, effects);
-                    }
-                    let pledge = unmet.overlap(&room);
-                    unmet.subtract(&pledge);
-                    awaits.push((attempt, pledge));
-                }
-                books.book(now_ms, turn, Choice { lane, wish, node, grant, awaits });
+            if found.is_some() {
                 return Ok(());
             }
         }
         Err(Setback::Until(again_ms(books)))
+    }
+
+    fn make_room_for_gang(
+        &self,
+        now_ms: u64,
+        books: &mut Books,
+        turn: Turn,
+        id: LaneId,
+        effects: &mut Effects,
+    ) -> Option<()> {
+        let lane = books.backlog.lane(id);
+        let (wish, needs) = (lane.next_wish()?, &lane.group.spec.needs);
+        let (free, clearances) = find_for_gang(&Victims { now_ms, books, turn }, lane, self.searches)?;
+        let part = |node| {
+            let host = &books.fleet[node];
+            Some(Part { node, grant: host.free.grant(needs, &host.info.capacity)?, awaits: Vec::new() })
+        };
+        let mut parts = free.into_iter().map(part).collect::<Option<Vec<_>>>()?;
+        parts.extend(clearances.into_iter().map(|clearance| clear(now_ms, books, turn, clearance, effects)));
+        books.book_gang(now_ms, turn, id, &wish, parts);
+        Some(())
     }
 
     /// Chooses a task and a way to make room for it, at its home if there is one.
@@ -72,4 +89,20 @@ impl Preemptor {
         let at_home = wish.home.filter(|home| at_home.prefer_node(*home)).and_then(|_| find(&at_home));
         Some((wish, at_home.or_else(|| find(&nodes))?))
     }
+}
+
+/// Stops the victims that are not being stopped already, and says what is awaited of each.
+fn clear(now_ms: u64, books: &mut Books, turn: Turn, clearance: Clearance, effects: &mut Effects) -> Part {
+    let Clearance { node, grounds, grant, victims, .. } = clearance;
+    let (mut unmet, mut awaits) = (grant.clone(), Vec::new());
+    for (attempt, room, price) in victims {
+        if let Some(price) = price.filter(|_| books.evictions.leftover(attempt, node).is_none()) {
+            let payer = (grounds == Grounds::Preempted).then_some((turn.account, turn.level, price));
+            books.evict(now_ms, node, attempt, payer, effects);
+        }
+        let pledge = unmet.overlap(&room);
+        unmet.subtract(&pledge);
+        awaits.push((attempt, pledge));
+    }
+    Part { node, grant, awaits }
 }

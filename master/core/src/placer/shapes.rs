@@ -42,6 +42,7 @@ fn suits(needs: &Needs, info: &NodeInfo) -> bool {
     info.state != NodeState::Gone
         && info.capacity.fits(needs, &info.capacity)
         && info.capabilities.lacks(&needs.capabilities).is_none()
+        && needs.same.as_ref().is_none_or(|label| info.labels.contains_key(label))
         && needs.required.iter().all(|selector| selector.matches(&info.labels))
 }
 
@@ -80,9 +81,9 @@ impl Shape {
         if self.borrows() { &self.could_without_gpus } else { &self.could }
     }
 
-    /// Those, and any other that one of its lanes may be tied to.
+    /// Those, and any other that one of its lanes may be tied to, or need to make up a gang.
     pub(super) fn awaitable(&self) -> &NodeSet {
-        if self.alone { &self.could } else { self.own_nodes() }
+        if self.alone || self.needs.nodes.is_some() { &self.could } else { self.own_nodes() }
     }
 }
 

@@ -127,6 +127,9 @@ impl Shares {
 
     /// Counts one more, or one fewer, booking at a level.
     pub(super) fn count(&mut self, booking: &Booking, level: Level, more: bool) {
+        if !booking.is_first() {
+            return;
+        }
         let (share, step) = (self.of_mut(booking.dispatch.account), if more { 1 } else { -1 });
         share.booked = share.booked.wrapping_add_signed(step);
         share.draws[level.index()] += i64::from(step) * booking.draw;

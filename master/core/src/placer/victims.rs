@@ -116,7 +116,7 @@ impl Victims<'_> {
             let youngest = Reverse((attempt.started_ms, attempt.id));
             match grounds {
                 _ if !booking.awaits.is_empty() => None,
-                _ if self.books.evictions.leftover(attempt.id).is_some() => Some((None, youngest)),
+                _ if self.books.evictions.leftover(attempt.id, node).is_some() => Some((None, youngest)),
                 Grounds::Borrowed if attempt.borrowed && booking.level >= turn.level => {
                     Some((Some((Reverse(Level::FREE), 0)), youngest))
                 }
@@ -129,7 +129,7 @@ impl Victims<'_> {
         let mut ranked: Vec<_> = host.bookings.values().filter_map(|booking| Some((rank(booking)?, booking))).collect();
         ranked.sort_unstable_by_key(|(rank, _)| *rank);
         let gives = |booking: &'_ Booking| {
-            self.books.evictions.leftover(booking.dispatch.attempt.id).unwrap_or(&booking.taken).clone()
+            self.books.evictions.leftover(booking.dispatch.attempt.id, node).unwrap_or(&booking.taken).clone()
         };
 
         let mut room = host.free.clone();
@@ -156,7 +156,9 @@ impl Victims<'_> {
         let victims = ranked
             .iter()
             .map(|((price, _), booking)| (booking.dispatch.attempt.id, gives(booking), price.map(|(_, cost)| cost)));
-        let merit = (level, price, prices().count(), Reverse(oldest_ms));
+        let stopped = ranked.iter().filter(|((price, _), _)| price.is_some());
+        let merit =
+            (level, price, stopped.map(|(_, booking)| booking.needs().node_count() as usize).sum(), Reverse(oldest_ms));
         Some(Clearance {
             node,
             grounds,

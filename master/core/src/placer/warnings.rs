@@ -14,6 +14,8 @@ pub(super) fn warnings(books: &mut Books, plan: &Plan) -> Vec<String> {
     let (mut verdicts, mut warnings) =
         (FxHashMap::default(), Vec::from_iter(lack.map(|lack| format!("the job will wait: {lack}"))));
     for spec in plan.groups.iter().filter(|group| group.layout.count() > 0).map(|group| &group.spec) {
+        let lack = Census { books }.lack_of_licences(&spec.needs).filter(|_| warnings.len() < MAX_WARNINGS);
+        warnings.extend(lack.map(|lack| format!("group {} will wait: {lack}", spec.name)));
         if *verdicts.entry(&spec.needs).or_insert_with(|| books.backlog.is_runnable(&spec.needs, &mut books.fleet)) {
             continue;
         }
@@ -21,9 +23,12 @@ pub(super) fn warnings(books: &mut Books, plan: &Plan) -> Vec<String> {
         let (counts, is_empty) = (census.count(&spec.needs, None), census.present().next().is_none());
         warnings.push(match is_empty {
             true => format!("the job will wait: {counts}"),
+            false if spec.needs.node_count() > 1 => {
+                format!("group {} will wait until more nodes join: {counts}", spec.name)
+            }
             false => format!("group {} will wait until a node that fits joins: {counts}", spec.name),
         });
-        if is_empty || warnings.len() == MAX_WARNINGS {
+        if is_empty || warnings.len() >= MAX_WARNINGS {
             break;
         }
     }

@@ -1,6 +1,6 @@
 //! Putting into words why tasks wait, from the same filters that place them.
 
-use allot_common::{config::Per, ids::JobId, states::Reason, units::Span, view::WhyView};
+use allot_common::{ids::JobId, states::Reason, units::Span, view::WhyView};
 
 use super::{
     backfill::Reservations,
@@ -9,6 +9,8 @@ use super::{
     census::Census,
     filter::{Filter, Refusal},
     lane::Lane,
+    licences::is_per_node,
+    quorum::{is_ever_enough, keep_quorate},
     warnings::lack_of_quota,
 };
 
@@ -45,8 +47,11 @@ impl Explainer<'_> {
         if job.header.paused {
             return (Reason::Paused, format!("the job is paused; `allot resume {}` lets it go on", job.header.id));
         }
-        if self.books.backlog.shapes()[lane.shape].could.is_empty() {
+        if !is_ever_enough(&self.books.backlog.shapes()[lane.shape], &self.books.fleet) {
             return self.census().why_never(&lane.group.spec.needs);
+        }
+        if let Some(lack) = self.census().lack_of_licences(&lane.group.spec.needs) {
+            return (Reason::Limit, lack);
         }
         if lane.is_at_max_parallel() {
             return (Reason::MaxParallel, format!("the group runs {} tasks, its max_parallel", lane.booked.len()));
@@ -69,7 +74,8 @@ impl Explainer<'_> {
         let filter = Filter { now_ms, books: self.books };
         let shape = &self.books.backlog.shapes()[lane.shape];
         let may_borrow = lane.is_tied(&self.books.settings) || self.books.settings.may_borrow();
-        let mut open = if may_borrow { &shape.could } else { shape.own_nodes() }.and(&self.books.fleet.kinds().open);
+        let mut open = self.census().usable(shape, may_borrow).and(&self.books.fleet.kinds().open);
+        keep_quorate(needs, &self.books.fleet, &mut open);
         if open.is_empty() {
             return (Reason::Unavailable, self.census().count(needs, Some(shape)));
         }
@@ -95,6 +101,9 @@ impl Explainer<'_> {
             );
             return (Reason::Reserved, detail);
         }
+        if needs.nodes.is_some() {
+            return (Reason::Busy, "tasks that are ahead are being placed, or hold the licences".into());
+        }
         match self.books.locality(now_ms, lane).choose_bin(&mut candidates).map_err(|holdout| holdout.home) {
             Err(Some(home)) => {
                 (Reason::Locality, format!("waiting for {}, where the upstream task ran", self.census().describe(home)))
@@ -116,7 +125,7 @@ impl Explainer<'_> {
             Refusal::Limit(index) => {
                 let name = &spec.needs.limits[index];
                 let (taken, most) = self.books.licences.standing(config, name);
-                let per_node = config.limits.get(name).is_some_and(|limit| limit.per == Per::Node);
+                let per_node = is_per_node(config, name);
                 (
                     Reason::Limit,
                     format!(

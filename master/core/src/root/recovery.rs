@@ -1,8 +1,15 @@
 //! The one way in which a ring starts: from whatever the store holds.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use allot_common::{failure::Failure, ids::AttemptId, states::Outcome};
+use allot_common::{
+    failure::Failure,
+    ids::{AttemptId, NodeId},
+    states::Outcome,
+};
 use rustc_hash::FxHashMap;
 
 use super::{Root, check_in_use, roster::Roster};
@@ -10,7 +17,7 @@ use crate::{
     account::{Account, recovered_cost},
     effects::{Effect, Effects, Outgoing, Spawn},
     job::JobGroup,
-    messages::{Directive, Dispatch, Message, NodeMessage, PlacerMessage},
+    messages::{Directive, Dispatch, GangMessage, Message, NodeMessage, PlacerMessage},
     node::Node,
     placer::Placer,
     record::{Amounts, Ledger, Level, Stored},
@@ -63,11 +70,15 @@ impl Root {
             ids.map(|id| stored.ledgers.remove(&*settings.account(id).name).unwrap_or_default()).collect();
         let mut accounts = restore_accounts(now_ms, &settings, &ledgers, &stored);
         let (mut roster, mut nodes) = (Roster::default(), BTreeMap::new());
-        for record in stored.nodes {
-            let id = roster.restore(&record.name, !record.is_void());
-            if !record.is_void() {
+        // A gang keeps its room even on a node that has been forgotten, until its last member is dead.
+        let open = stored.jobs.iter().flat_map(|job| &job.open);
+        let in_gangs = BTreeSet::from_iter(open.flat_map(|attempt| attempt.members()).map(|member| member.node));
+        for (record, id) in stored.nodes.into_iter().zip((0..).map(NodeId)) {
+            let is_present = !record.is_void() || in_gangs.contains(&id);
+            roster.restore(&record.name, is_present);
+            if is_present {
                 let node = Node::new(id, settings.clone(), now_ms, record);
-                placer.restore_node(id, node.info());
+                placer.restore_node(id, node.info(), in_gangs.contains(&id));
                 nodes.insert(id, node);
             }
         }
@@ -90,11 +101,18 @@ impl Root {
                     group: saved.plan.groups[attempt.id.group as usize].clone(),
                     account,
                 });
-                let (draw, written) = (settings.draw(&attempt.grant), costs.get(&attempt.id).copied());
+                let (draw, written) = (settings.draw(attempt), costs.get(&attempt.id).copied());
                 let (level, cost) = recovered_cost(attempt, draw, &ledgers[account.0 as usize], written);
                 accounts[account.0 as usize].start(now_ms, attempt, level, cost);
-                placer.restore(now_ms, job.header(), &dispatch, level, cost.iter().sum());
-                nodes.get_mut(&attempt.node).expect("forgetting a node ends its attempts").hold(now_ms, dispatch);
+                let progress = stored.gangs.get(&attempt.id);
+                for part in dispatch.members().chain(progress.is_none().then(|| dispatch.clone())) {
+                    placer.restore(now_ms, job.header(), &part, level, cost.iter().sum());
+                    let node = nodes.get_mut(&part.attempt.node).expect("forgetting a node ends its attempts");
+                    match progress {
+                        Some(progress) => node.restore_member(now_ms, part, progress),
+                        None => node.hold(now_ms, part),
+                    }
+                }
             }
             root.spawn(job, saved.plan.clone(), effects);
         }
@@ -110,6 +128,9 @@ impl Root {
         root.broadcast_settings(effects);
         for (node, attempt) in stops {
             effects.send(Message::Node(node, NodeMessage::Stop(attempt, Outcome::Preempted)));
+        }
+        for gang in stored.jobs.iter().flat_map(|job| &job.open).filter(|attempt| attempt.gang.is_some()) {
+            effects.send(Message::Node(gang.node, NodeMessage::Gang(gang.id, Box::new(GangMessage::Resume))));
         }
         for (eviction, outcome) in stored.evictions {
             let cost = eviction.cost.or_else(|| Some(costs.get(&eviction.attempt)?.1)).unwrap_or_default();

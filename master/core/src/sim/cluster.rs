@@ -286,6 +286,9 @@ impl Cluster {
         let fate = (self.script)(&worker.name, assignment);
         let at_ms = worker.hold(self.now_ms, assignment, fate);
         self.schedule(at_ms, Event::End(link, assignment.attempt));
+        if assignment.seat.is_some() {
+            self.say(link, FromWorker::Staged(assignment.attempt, 0));
+        }
     }
 
     fn load_changed(&mut self, link: LinkId) {

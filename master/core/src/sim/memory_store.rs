@@ -3,15 +3,18 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use allot_common::{
-    ids::{AttemptId, JobId},
+    ids::{AttemptId, JobId, NodeId},
     plan::Plan,
     states::{JobState, Outcome},
     units::Milli,
+    wire::worker::Ending,
 };
 
 use crate::{
+    gang::{GangProgress, GangRecord},
     history::{AccountSample, History, PastAttempt, PastJob, PastNode},
     record::{Attempt, Checkpoint, Eviction, Ledger, NewJob, NodeRecord, Record, Stored, StoredJob, Summary, Transfer},
+    room::Room,
 };
 
 struct Job {
@@ -36,6 +39,8 @@ impl Job {
 pub struct MemoryStore {
     last_job: u64,
     jobs: BTreeMap<JobId, Job>,
+    /// Those that have not ended.
+    gangs: BTreeMap<AttemptId, GangProgress>,
     nodes: Vec<NodeRecord>,
     ledgers: BTreeMap<String, Ledger>,
     transfers: Vec<Transfer>,
@@ -64,8 +69,10 @@ impl MemoryStore {
             Record::Ended(id, at_ms, ending) => {
                 let (_, end) = self.job_mut(id.job).attempts.get_mut(&id).expect("an attempt starts before it ends");
                 assert!(end.replace((at_ms, ending.outcome)).is_none(), "attempt {id} ended twice");
+                self.gangs.remove(&id);
             }
-            Record::Notices(..) | Record::Output(_) | Record::Cut(..) => {}
+            Record::Gang(id, record) => self.advance(id, *record),
+            Record::Notices(..) | Record::Output(..) | Record::Cut(..) => {}
             Record::Node(id, node) if id.0 as usize == self.nodes.len() => self.nodes.push(*node),
             Record::Node(id, node) => self.nodes[id.0 as usize] = *node,
             Record::Ledger(account, mut ledger, _) => {
@@ -84,6 +91,20 @@ impl MemoryStore {
             Record::Settlement(attempt, transfers) => {
                 self.evictions.remove(&attempt);
                 self.transfers.extend(transfers);
+            }
+        }
+    }
+
+    fn advance(&mut self, id: AttemptId, record: GangRecord) {
+        let gang = self.gangs.entry(id).or_default();
+        match record {
+            GangRecord::Formed(_) => {}
+            GangRecord::Enlisted(rank) => gang.enlisted.insert(gang.enlisted.partition_point(|it| *it < rank), rank),
+            GangRecord::Cleared(port) => gang.port = Some(port),
+            GangRecord::Ended(rank, ending) => {
+                gang.enlisted.retain(|other| *other != rank);
+                let at = gang.endings.partition_point(|(other, _)| *other < rank);
+                gang.endings.insert(at, (rank, Ending { setup_failed: false, ..ending }));
             }
         }
     }
@@ -137,6 +158,7 @@ impl MemoryStore {
                 .filter(|(_, job)| job.finished_ms().is_none())
                 .filter_map(|(id, _)| self.job(*id))
                 .collect(),
+            gangs: self.gangs.clone(),
             recheck: self.skipped_where(|upstream| self.jobs.get(&upstream).is_some_and(unsettled)),
             nodes: self.nodes.clone(),
             ledgers: self.ledgers.clone(),
@@ -155,20 +177,22 @@ impl MemoryStore {
             finished_ms: job.finished_ms(),
             cancelled: job.checkpoint.as_ref().is_some_and(|(_, summary)| summary.state == JobState::Cancelled),
         });
-        let attempts = self.jobs.values().flat_map(|job| job.attempts.values()).map(|(attempt, end)| PastAttempt {
+        let attempts = || self.jobs.values().flat_map(|job| job.attempts.values());
+        let past = |(attempt, end): &(Attempt, _), (node, grant): (NodeId, &Room)| PastAttempt {
             job: attempt.id.job,
             group: attempt.id.group,
             position: attempt.id.position,
-            node: attempt.node.0,
-            cpus: Milli(attempt.grant.cpus),
+            node: node.0,
+            cpus: Milli(grant.cpus),
             ready_ms: attempt.ready_ms,
             started_ms: attempt.started_ms,
             end: *end,
-        });
+        };
         History {
             nodes: self.nodes.iter().map(|node| PastNode { name: node.name.clone(), cpus: node.offer.cpus }).collect(),
             jobs: jobs.collect(),
-            attempts: attempts.collect(),
+            attempts: attempts().map(|it| past(it, (it.0.node, &it.0.grant))).collect(),
+            members: attempts().flat_map(|it| it.0.parts().skip(1).map(move |part| past(it, part))).collect(),
             pauses: Vec::new(),
             samples: self.samples.clone(),
         }

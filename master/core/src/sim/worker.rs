@@ -5,6 +5,7 @@ use allot_common::{
     offer::Offer,
     selector::Labels,
     states::Outcome,
+    units::Span,
     wire::worker::{Assignment, Ending, FromWorker, Heartbeat, Join, Load},
 };
 use rustc_hash::FxHashMap;
@@ -70,6 +71,9 @@ impl Worker {
 
     /// Returns when the attempt will end.
     pub(super) fn hold(&mut self, now_ms: u64, assignment: &Assignment, mut fate: Fate) -> u64 {
+        if assignment.is_held() {
+            fate.run_ms = Span::FOREVER.ms;
+        }
         if let Some(limit_ms) = assignment.time_limit_ms.filter(|limit_ms| *limit_ms < fate.run_ms) {
             (fate.run_ms, fate.outcome) = (limit_ms, Outcome::TimedOut);
         }

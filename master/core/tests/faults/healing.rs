@@ -1,16 +1,23 @@
 //! The end of a run: every fault is mended, and then all work that could run must end.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use allot_common::{
-    plan::Selection,
-    spec::GroupSpec,
-    units::Span,
+    config::Per,
+    ids::JobId,
+    plan::{Plan, Selection},
+    spec::{Cpus, GroupSpec},
+    units::{Milli, Span},
     wire::client::{NodeAction, Steer},
 };
-use allot_core::root::Command;
+use allot_core::{record::Submission, root::Command};
 
-use crate::{audit::could_hold, master::Master, world::World};
+use crate::{
+    audit::could_hold,
+    master::Master,
+    workload::{could_hold_gang, plain_job},
+    world::World,
+};
 
 /// Longer than the longest lease, which a dead namesake may hold, and a node's longest rest.
 const PATIENCE_MS: u64 = 2 * 3_600_000;
@@ -38,6 +45,37 @@ impl World {
         let stored = self.around.store.stored();
         assert!(stored.transfers.is_empty(), "never applied: {:?}", stored.transfers);
         assert!(stored.evictions.is_empty(), "never settled: {:?}", stored.evictions);
+        if self.fleet.len() > 1 && self.around.dice.percent(10) {
+            self.check_that_no_gang_starves();
+        }
+    }
+
+    /// Gangs that take the whole cluster get through a stream of small tasks that come after them in the order.
+    fn check_that_no_gang_starves(&mut self) {
+        let gangs = plain_job(2, Some(self.fleet.len() as u32), Cpus::All, 1);
+        // Every node is up once these have run.
+        self.run_to_its_end(gangs.clone());
+        let stream = self.submit(plain_job(
+            self.fleet.iter().map(|offer| offer.cpus.0 / 50).sum(),
+            None,
+            Cpus::Cores(Milli::ONE),
+            0,
+        ));
+        self.advance(3000);
+        self.run_to_its_end(gangs);
+        assert_eq!(self.around.audit.unfinished_jobs(), [stream], "small tasks have starved a gang");
+        self.around.audit.count("gangs that got through small tasks");
+    }
+
+    fn submit(&mut self, plan: Plan) -> JobId {
+        self.ask(Command::Submit(Submission { plan: Arc::new(plan), key: None, by: "admin".into() }));
+        self.wait_until("a job is accepted", |world| world.users.pending.is_empty());
+        *self.around.audit.known_jobs().last().expect("it was committed")
+    }
+
+    fn run_to_its_end(&mut self, plan: Plan) {
+        let job = self.submit(plan);
+        self.wait_until("the gangs have ended", |world| !world.around.audit.unfinished_jobs().contains(&job));
     }
 
     fn wait_until(&mut self, what: &str, mut holds: impl FnMut(&mut Self) -> bool) {
@@ -114,6 +152,11 @@ impl World {
 
     /// Whether no node could run it, or it may be tied to one that cannot.
     fn is_hopeless(&self, group: &GroupSpec) -> bool {
+        if let Some(size) = group.needs.nodes {
+            let mut limits = group.needs.limits.iter().map(|name| &self.config.limits[name]);
+            return !could_hold_gang(&self.fleet, &group.needs)
+                || limits.any(|it| it.per == Per::Node && it.max < size);
+        }
         let mut fits = self.workers.iter().zip(&self.fleet).map(|(it, own)| could_hold(&it.name, own, &group.needs));
         if group.locality_wait_ms == Some(Span::FOREVER.ms) { !fits.all(|fits| fits) } else { !fits.any(|fits| fits) }
     }

@@ -7,7 +7,7 @@ use allot_common::{
     offer::Offer,
     plan::{Plan, Selection},
     selector::Selector,
-    spec::{Cpus, Edit, GroupSpec, JobSpec, Launch, Needs, TaskSet, Upstream},
+    spec::{Cpus, Edit, GroupSpec, JobSpec, Launch, Launchers, Needs, TaskSet, Upstream},
     units::{Milli, Span},
     wire::client::Steer,
 };
@@ -47,23 +47,47 @@ fn group(spice: u64, fleet: &[Offer], upstreams: &[Upstream], dice: &mut Dice) -
     let fits = |needs: &Needs| (0..fleet.len()).any(|slot| could_hold(&format!("n{slot}"), &fleet[slot], needs));
     let hopeless_too = dice.percent(3);
     let needs = (0..10).map(|_| needs(spice, dice)).find(|needs| hopeless_too || fits(needs)).unwrap_or_default();
+    let nodes = dice.percent(10 + spice / 2).then(|| dice.roll(1..=fleet.len() as u64).max(dice.roll(1..=2)) as u32);
+    let gang = Needs { nodes, same: dice.maybe(25, &["zone"]).map(String::from), ..needs.clone() };
+    let needs = if nodes.is_some() && (hopeless_too || could_hold_gang(fleet, &gang)) { gang } else { needs };
+    let launchers = needs.nodes.and(dice.maybe(25, &[Launchers::First])).unwrap_or_default();
     let near_each = dice.maybe(spice, upstreams);
     let setup = (!needs.provision.is_empty() && dice.percent(80)).then(|| "install".into());
     GroupSpec {
         tasks,
         launch: Arc::new(Launch { command, sleep_ms, setup, paced: dice.percent(10), ..Launch::default() }),
-        needs,
         after: [dice.maybe(25, upstreams), dice.maybe(5, upstreams)].into_iter().flatten().collect(),
         after_each: [dice.maybe(25, upstreams), dice.maybe(5, upstreams)].into_iter().flatten().collect(),
         near: dice.maybe(spice, upstreams),
         near_each,
-        locality_wait_ms: near_each.and(dice.maybe(50, &[0, 2000, Span::FOREVER.ms])),
+        locality_wait_ms: near_each.filter(|_| needs.nodes.is_none()).and(dice.maybe(50, &[0, 2000, Span::FOREVER.ms])),
+        needs,
+        launchers,
         retries: dice.pick(&[0, 0, 1, 2]),
         max_failures: dice.maybe(10, &[1, 2]),
         max_parallel: dice.maybe(spice / 2, &[1, 2, 3]),
         max_per_node: dice.maybe(spice / 2, &[1, 2]),
         ..GroupSpec::default()
     }
+}
+
+/// Whether enough of some machines, with one value of its `same` label, could each hold a member.
+pub(crate) fn could_hold_gang(fleet: &[Offer], needs: &Needs) -> bool {
+    let fitting = fleet.iter().zip(0..).filter(|(offer, slot)| could_hold(&format!("n{slot}"), offer, needs));
+    let values = Vec::from_iter(fitting.map(|(offer, _)| needs.same.as_ref().map(|label| &offer.labels[label])));
+    values.iter().any(|value| values.iter().filter(|other| *other == value).count() >= needs.node_count() as usize)
+}
+
+/// A job of one group that needs nothing but cores.
+pub(crate) fn plain_job(tasks: u64, nodes: Option<u32>, cpus: Cpus, priority: i32) -> Plan {
+    let group = GroupSpec {
+        name: "g0".into(),
+        tasks: TaskSet::Array(format!("1-{tasks}")),
+        launch: Arc::new(Launch { command: vec!["0".into()], sleep_ms: 4000, ..Launch::default() }),
+        needs: Needs { cpus, nodes, ..Needs::default() },
+        ..GroupSpec::default()
+    };
+    Plan::new(JobSpec { name: "job".into(), priority, groups: vec![group], ..JobSpec::default() }).expect("it is valid")
 }
 
 fn needs(spice: u64, dice: &mut Dice) -> Needs {
@@ -76,6 +100,8 @@ fn needs(spice: u64, dice: &mut Dice) -> Needs {
     let mut provision = |name: &str| Some((name.into(), dice.maybe(spice / 2, &["a", "b"])?.into()));
     Needs {
         capabilities: Vec::new(),
+        nodes: None,
+        same: None,
         max_mem: None,
         provision: ["image", "data"].into_iter().filter_map(&mut provision).collect(),
         cpus,

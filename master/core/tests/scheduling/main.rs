@@ -7,6 +7,7 @@ mod dependencies;
 mod false_starts;
 mod farm;
 mod forgotten_nodes;
+mod gangs;
 mod gpus;
 mod growth;
 mod labels;

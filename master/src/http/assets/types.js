@@ -40,6 +40,7 @@
  * @property {number} mem
  * @property {number} gpus
  * @property {string | null} ends_by
+ * @property {number | null} rank
  */
 
 /**
@@ -109,12 +110,15 @@
  * @property {string[]} limits
  * @property {Record<string, string>} provision
  * @property {number | null} time_limit_ms
+ * @property {number} [nodes]
+ * @property {string} [same]
  */
 
 /**
  * @typedef {object} Attempt
  * @property {number} number
  * @property {string} node
+ * @property {string[]} nodes
  * @property {number | null} level
  * @property {string} started_at
  * @property {string | null} ended_at
@@ -148,6 +152,7 @@
  * @property {boolean} flagged
  * @property {boolean} drained
  * @property {string | null} drain_reason
+ * @property {string | null} address
  */
 
 /**

@@ -13,3 +13,26 @@ CREATE TABLE shelves (
     spending TEXT COLLATE "C",
     names TEXT COLLATE "C"
 );
+
+CREATE TABLE members (
+    job BIGINT NOT NULL,
+    place BIGINT NOT NULL,
+    task BIGINT NOT NULL,
+    number BIGINT NOT NULL,
+    rank BIGINT NOT NULL,
+    node BIGINT NOT NULL,
+    address TEXT COLLATE "C" NOT NULL,
+    cpus BIGINT NOT NULL,
+    mem BIGINT NOT NULL,
+    gpus TEXT COLLATE "C",
+    enlisted BIGINT NOT NULL,
+    port BIGINT,
+    outcome TEXT COLLATE "C",
+    exit_code BIGINT,
+    signal BIGINT,
+    message TEXT COLLATE "C",
+    ran_ms BIGINT,
+    peak_mem BIGINT,
+    cpu_us BIGINT,
+    PRIMARY KEY (job, place, task, number, rank)
+);

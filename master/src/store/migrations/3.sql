@@ -13,3 +13,28 @@ CREATE TABLE shelves (
     spending TEXT,
     names TEXT
 );
+
+-- The members of gangs, rank 0 included. A member is enlisted once its node holds it, and has an outcome once it is
+-- dead. Rank 0 has a port once all may run. In output, stream is twice the rank more than 1.sql says.
+CREATE TABLE members (
+    job INTEGER NOT NULL,
+    place INTEGER NOT NULL,
+    task INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    rank INTEGER NOT NULL,
+    node INTEGER NOT NULL,
+    address TEXT NOT NULL,
+    cpus INTEGER NOT NULL,
+    mem INTEGER NOT NULL,
+    gpus TEXT,
+    enlisted INTEGER NOT NULL,
+    port INTEGER,
+    outcome TEXT,
+    exit_code INTEGER,
+    signal INTEGER,
+    message TEXT,
+    ran_ms INTEGER,
+    peak_mem INTEGER,
+    cpu_us INTEGER,
+    PRIMARY KEY (job, place, task, number, rank)
+) WITHOUT ROWID;

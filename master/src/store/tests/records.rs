@@ -65,11 +65,12 @@ pub(super) fn attempt(id: AttemptId) -> Attempt {
         may_move: id.position % 2 == 1,
         ready_ms: 5,
         started_ms: 1 << 41,
+        gang: None,
     }
 }
 
 pub(super) fn output(attempt: AttemptId, offset: u64, bytes: &[u8]) -> Record {
-    Record::Output(Output { attempt, stream: Stream::Stdout, offset, bytes: bytes.into() })
+    Record::Output(0, Output { attempt, stream: Stream::Stdout, offset, bytes: bytes.into() })
 }
 
 pub(super) fn checkpoint(job: JobId, state: JobState, skipped: u32, revived: bool) -> Record {

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeAlias, TypedDict, Unpack
+from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
 from .errors import BadInput
 from .selectors import Selector, selector_texts
@@ -39,6 +39,9 @@ class GroupOptions(TypedDict, total=False):
     mem: int | str
     max_mem: int | str
     gpus: float
+    nodes: int
+    same: str
+    launch: Literal["all", "first"]
     where: Selector
     prefer: Selector
     limit: str | Sequence[str]

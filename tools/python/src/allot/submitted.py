@@ -69,14 +69,16 @@ class SubmittedJob:
         stderr: bool = False,
         tail: int | None = None,
         lines: int | None = None,
+        rank: int | None = None,
     ) -> bytes:
         """What tasks have written, task by task, in the last attempt by default.
 
         `tail` keeps only that many bytes from the end of it all, and `lines` the last lines of each task.
+        `rank` keeps only one member of a gang.
         """
         stream = "stderr" if stderr else "stdout"
         query = {"group": group, "tasks": tasks, "attempt": attempt, "stream": stream, "tail": tail}
-        return self._transport.read(f"jobs/{self.id}/logs", {**query, "lines": lines})
+        return self._transport.read(f"jobs/{self.id}/logs", {**query, "lines": lines, "rank": rank})
 
     def why(self) -> list[Reason]:
         """Why its tasks are not running."""

@@ -79,6 +79,7 @@ class Attempt(_View):
     cpu_seconds: float | None = None
     stdout_file: str | None = None
     stderr_file: str | None = None
+    nodes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -136,6 +137,7 @@ class Node(_View):
     flagged: bool = False
     mem_usage: int = 0
     provisioned: dict[str, str] = field(default_factory=dict)
+    address: str | None = None
 
 
 @dataclass(frozen=True)
@@ -155,6 +157,7 @@ class Running(_View):
     mem: int
     gpus: float
     ends_by: datetime | None
+    rank: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -56,6 +56,8 @@ pub(super) struct Attempt {
     pub(super) installing: bool,
     /// It has no command, so what runs now is its setup alone. Its own executor comes after.
     pub(super) set_up_apart: bool,
+    /// It is a member of a gang, and waits for the others for as long as they take.
+    pub(super) is_staged: bool,
     pub(super) stopping: Option<Stopping>,
     /// Whether the master has yet to hear how it stands.
     pub(super) untold: bool,
@@ -73,6 +75,7 @@ impl Attempt {
             used: Consumption::default(),
             installing: false,
             set_up_apart: false,
+            is_staged: false,
             stopping: None,
             untold: false,
             due: None,
@@ -92,6 +95,11 @@ impl Attempt {
         changes
     }
 
+    /// Its wait for the other members is over, and its program has yet to load.
+    pub(super) fn go(&mut self, now: Uptime) {
+        (self.is_staged, self.phase_began) = (false, now);
+    }
+
     pub(super) fn reading(&self) -> Reading {
         let phase = if self.stopping.is_some() { Phase::Stopping } else { self.phase };
         Reading { attempt: self.task.attempt, phase, used: Some(self.used) }
@@ -109,7 +117,8 @@ impl Attempt {
         match &self.stopping {
             Some(stopping) => Some(stopping.since + if stopping.killed { KILL_PATIENCE } else { stopping.grace }),
             None => {
-                let start_ends = (self.phase == Phase::Staging).then(|| self.phase_began + START_PATIENCE.duration());
+                let start_ends = (self.phase == Phase::Staging && !self.is_staged)
+                    .then(|| self.phase_began + START_PATIENCE.duration());
                 earliest([self.limit_ends(), start_ends])
             }
         }

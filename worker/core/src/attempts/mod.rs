@@ -1,6 +1,7 @@
 //! The attempts that the worker holds: admitting them, their limits, and stopping them with a grace period.
 
 mod attempt;
+mod gangs;
 
 use std::{collections::BTreeSet, mem, time::Duration};
 
@@ -13,7 +14,10 @@ use allot_common::{
 use rustc_hash::FxHashMap;
 
 pub(crate) use self::attempt::StopReason;
-use self::attempt::{Attempt, Stopping};
+use self::{
+    attempt::{Attempt, Stopping},
+    gangs::Staged,
+};
 use crate::{
     effects::Effect,
     executor::{Conclusion, Control, Instruction, Progress, Start},
@@ -32,6 +36,7 @@ pub(crate) struct Attempts {
     /// Those that wait while another installs what they want.
     queued: Vec<AttemptId>,
     provisions: Provisions,
+    staged: Staged,
     pub(crate) grace: Duration,
     readings_due: Option<Uptime>,
     reports: Vec<Report>,
@@ -79,6 +84,7 @@ impl Attempts {
     pub(crate) fn tell_all(&mut self, now: Uptime) {
         self.attempts.values_mut().for_each(|attempt| attempt.untold = true);
         self.readings_due = Some(now);
+        self.staged.tell_again();
     }
 
     pub(crate) fn add(&mut self, task: Assignment, now: Uptime, effects: &mut Vec<Effect>) {
@@ -119,6 +125,7 @@ impl Attempts {
                 self.changed(id, now + PHASE_DELAY);
                 self.admit_queued(now, effects);
             }
+            Progress::Staged(id, port) => self.note_staged(id, port, now),
             Progress::Measured(Reading { attempt: id, phase, used }, held) => {
                 let Some(attempt) = self.attempts.get_mut(&id) else { return };
                 let (limit, used) = (attempt.task.mem, used.unwrap_or(attempt.used));
@@ -219,6 +226,9 @@ impl Attempts {
             self.timers.remove(&(due, id));
         }
         self.readings_due.take_if(|_| self.attempts.is_empty());
+        if attempt.is_staged {
+            self.staged.remove(id);
+        }
         steer(id, Control::Release, effects);
         let (ran_ms, used) = (millis(now.saturating_sub(attempt.received)), Some(attempt.used));
         self.reports.push(Report::Ended(id, Ending { ran_ms, used, setup_failed: attempt.installing, ..ending }));

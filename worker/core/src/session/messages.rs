@@ -41,7 +41,8 @@ impl<S: Spool> Session<S> {
             }
             self.reports.start_over(master, effects);
         }
-        let Profile { name, identity, session, offer, .. } = self.profile.clone();
+        let Profile { name, identity, session, mut offer, .. } = self.profile.clone();
+        offer.address = offer.address.or(self.local_address.map(|address| address.to_string()));
         let join = Join {
             name,
             identity,
@@ -73,6 +74,7 @@ impl<S: Spool> Session<S> {
                 effects.push(Effect::Execute(Instruction::Steer(attempt, Control::Allow(stream, up_to))));
             }
             Ok(ToWorker::Call(call)) => self.execs.take_call(call, &self.attempts, now, effects),
+            Ok(ToWorker::Go(attempt, port)) => self.attempts.go(attempt, port, now, effects),
             Ok(ToWorker::Ack) => {
                 self.reports.acknowledge(effects);
                 self.leaving.iter_mut().for_each(|leaving| leaving.note_progress(now));

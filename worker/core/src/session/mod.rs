@@ -4,7 +4,7 @@ mod departure;
 mod leaving;
 mod messages;
 
-use std::{io, sync::Arc, time::Duration};
+use std::{io, net::IpAddr, sync::Arc, time::Duration};
 
 use allot_common::{
     offer::Offer,
@@ -52,6 +52,8 @@ pub struct Session<S> {
     lease: Lease,
     /// The deadline that the driver knows.
     told_deadline: Option<Uptime>,
+    /// Its end of the latest connection.
+    local_address: Option<IpAddr>,
     attempts: Attempts,
     execs: Execs,
     reports: Reports<S>,
@@ -70,6 +72,7 @@ impl<S: Spool> Session<S> {
             conversation: None,
             lease: Lease::default(),
             told_deadline: None,
+            local_address: None,
             attempts: Attempts::default(),
             execs: Execs::default(),
             reports: Reports::open(spool)?,
@@ -79,6 +82,11 @@ impl<S: Spool> Session<S> {
             complaint: String::new(),
             profile,
         })
+    }
+
+    /// Notes the address that a dial has come from, ahead of its [`Event::Dialled`].
+    pub fn locate(&mut self, address: Option<IpAddr>) {
+        self.local_address = address;
     }
 
     /// What a later process would find.
@@ -204,6 +212,7 @@ impl<S: Spool> Session<S> {
         send(self.leaving.as_ref().and_then(|_| conversation.leaving()), effects);
         send(conversation.heartbeat(now, measure), effects);
         send((!readings.is_empty()).then_some(FromWorker::Readings(readings)), effects);
+        self.attempts.take_staged().for_each(|staged| send(Some(staged), effects));
         while let Some(frame) = self.reports.next_frame()? {
             effects.push(Effect::Send(frame));
         }

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use allot_common::{
     ids::AttemptId,
     plan::Group,
+    selector::Labels,
     spec::{Cpus, Needs},
     states::Outcome,
-    wire::worker::Report,
+    wire::worker::{Output, Report},
 };
 use allot_core::record::{Attempt, Level, NodeRecord};
 
-use super::{Audit, processes::selects};
+use super::{Audit, gangs::GangFacts, processes::selects};
 
 pub(super) struct AttemptFacts {
     pub(super) attempt: Attempt,
@@ -19,9 +20,18 @@ pub(super) struct AttemptFacts {
     pub(super) oldest_plan: usize,
     pub(super) outcome: Option<Outcome>,
     pub(super) printed: bool,
-    pub(super) launched: bool,
+    /// By rank.
+    pub(super) launched: Vec<u32>,
+    pub(super) gang: GangFacts,
     /// Each level that it came to, and in which era.
     pub(super) levels: Vec<(u64, Level)>,
+}
+
+pub(super) fn labels(node: &NodeRecord) -> Labels {
+    let mut labels = node.offer.labels.clone();
+    labels.retain(|key, _| !node.overrides.contains_key(key));
+    labels.extend(node.overrides.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))));
+    labels
 }
 
 /// Whether an attempt got what a task needs, on a node that the task may use.
@@ -33,11 +43,8 @@ fn satisfies(attempt: &Attempt, node: &NodeRecord, needs: &Needs) -> bool {
         Cpus::PerGpu => offer.cpus.0 * needs.gpus.0 / (1000 * u64::from(offer.gpus.max(1))),
     };
     let devices = grant.gpus.iter().filter(|share| **share > 0).count() as u64;
-    let mut labels = offer.labels.clone();
-    labels.retain(|key, _| !node.overrides.contains_key(key));
-    labels.extend(node.overrides.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))));
     (grant.cpus, grant.mem, grant.gpu_total(), devices) == (cpus, needs.mem, needs.gpus.0, needs.gpus.0.div_ceil(1000))
-        && selects(needs, &node.name, labels)
+        && selects(needs, &node.name, labels(node))
 }
 
 impl Audit {
@@ -57,13 +64,8 @@ impl Audit {
     pub(super) fn on_started(&mut self, attempt: &Attempt) {
         let (id, era, job) = (attempt.id, self.era, &self.jobs[&attempt.id.job]);
         self.check_may_start(id);
-        let (node, oldest_plan) =
-            (&self.nodes[&attempt.node.0], job.plans.iter().rposition(|it| it.0 < era).unwrap_or(0));
-        assert!(!node.drained && node.lease_ms.is_some(), "attempt {id} went to a closed node: {node:?}");
-        assert!(
-            self.versions(id, oldest_plan).any(|group| satisfies(attempt, node, &group.spec.needs)),
-            "attempt {id} did not get what it needs: {attempt:?} on {node:?}"
-        );
+        let oldest_plan = job.plans.iter().rposition(|it| it.0 < era).unwrap_or(0);
+        self.check_room(attempt, oldest_plan);
         assert!(!attempt.borrowed || self.may_borrow(), "attempt {id} borrows a GPU node, which is forbidden");
         let may_be_free = self.configs[0].accounts.get(&job.plan().account).is_none_or(|account| account.free);
         assert!(attempt.level != Level::FREE || may_be_free, "attempt {id} runs for free, which its account may not");
@@ -71,9 +73,26 @@ impl Audit {
         self.task(id).started = id.number;
         let (attempt, levels) = (attempt.clone(), vec![(era, attempt.level)]);
         self.count_many("attempts that borrow", attempt.borrowed.into());
-        let facts = AttemptFacts { attempt, oldest_plan, outcome: None, printed: false, launched: false, levels };
+        let facts = AttemptFacts {
+            attempt,
+            oldest_plan,
+            outcome: None,
+            printed: false,
+            launched: Vec::new(),
+            gang: GangFacts::default(),
+            levels,
+        };
         self.attempts.insert(id, facts);
         self.check_victim(id);
+    }
+
+    pub(super) fn check_room(&self, attempt: &Attempt, oldest_plan: usize) {
+        let (id, node) = (attempt.id, &self.nodes[&attempt.node.0]);
+        assert!(!node.drained && node.lease_ms.is_some(), "attempt {id} went to a closed node: {node:?}");
+        assert!(
+            self.versions(id, oldest_plan).any(|group| satisfies(attempt, node, &group.spec.needs)),
+            "attempt {id} did not get what it needs: {attempt:?} on {node:?}"
+        );
     }
 
     fn check_may_start(&self, id: AttemptId) {
@@ -94,11 +113,16 @@ impl Audit {
     }
 
     pub(super) fn on_ended(&mut self, id: AttemptId, at_ms: u64, outcome: Outcome) {
-        assert!(!self.processes.contains_key(&id), "attempt {id} was written off as {outcome} while it runs");
+        assert!(
+            self.processes.keys().all(|(other, _)| *other != id),
+            "attempt {id} was written off as {outcome} while it runs"
+        );
         let facts = self.attempt(id);
         assert!(at_ms >= facts.attempt.started_ms, "attempt {id} ended before it started");
         assert!(facts.outcome.replace(outcome).is_none(), "attempt {id} ended twice");
-        assert!(facts.launched || outcome != Outcome::Succeeded, "attempt {id} succeeded without running");
+        let size = facts.attempt.members().len();
+        let has_run = !facts.launched.is_empty() && facts.gang.ran.len() == size;
+        assert!(has_run || outcome != Outcome::Succeeded, "attempt {id} succeeded without running");
         let Attempt { node, may_move, .. } = facts.attempt;
         let (moves, task) = (outcome == Outcome::NotStarted && may_move, self.task(id));
         if moves {
@@ -111,16 +135,18 @@ impl Audit {
             task.passed_until = Some(u64::MAX);
         }
         self.count(&format!("attempts {outcome}"));
+        self.count_many(&format!("gangs {outcome}"), (size > 1).into());
         self.count_many("false starts that used up no retry", moves.into());
     }
 
     /// A worker is told that it may forget a report.
-    pub(crate) fn on_acknowledged(&mut self, report: &Report) {
-        let (id, stored) = match report {
-            Report::Output(output) => (output.attempt, self.attempt(output.attempt).printed),
-            Report::Ended(id, ending) => (*id, self.attempt(*id).outcome == Some(ending.outcome)),
-        };
-        let written_off = self.attempt(id).outcome == Some(Outcome::Lost);
+    pub(crate) fn on_acknowledged(&mut self, node: &str, report: &Report) {
+        let (Report::Output(Output { attempt: id, .. }) | Report::Ended(id, _)) = *report;
+        let (rank, facts) = (self.rank_on(node, id), self.attempt(id));
+        let outcome = facts.gang.endings.get(&rank).copied().or(facts.outcome);
+        let stored =
+            if let Report::Ended(_, ending) = report { outcome == Some(ending.outcome) } else { facts.printed };
+        let written_off = outcome == Some(Outcome::Lost);
         assert!(stored || written_off, "{report:?} was acknowledged, and is not committed");
     }
 }

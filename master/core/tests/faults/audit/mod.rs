@@ -4,12 +4,13 @@
 //! *era* ends whenever the ring is at rest, and no booking may ignore a change from an earlier era.
 
 mod attempts;
+mod gangs;
 mod jobs;
 mod processes;
 mod quota;
 mod tasks;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use allot_common::{
     config::{Borrowing, Config},
@@ -17,7 +18,12 @@ use allot_common::{
 };
 use allot_core::record::{NodeRecord, Record, Stored};
 
-use self::{attempts::AttemptFacts, jobs::JobFacts, processes::Process, quota::Books};
+use self::{
+    attempts::{AttemptFacts, labels},
+    jobs::JobFacts,
+    processes::Process,
+    quota::Books,
+};
 pub(crate) use self::{jobs::Mark, processes::could_hold};
 use crate::Tally;
 
@@ -30,8 +36,10 @@ pub(crate) struct Audit {
     jobs: BTreeMap<JobId, JobFacts>,
     attempts: BTreeMap<AttemptId, AttemptFacts>,
     nodes: BTreeMap<u32, NodeRecord>,
-    /// What the workers run now.
-    processes: BTreeMap<AttemptId, Process>,
+    /// Each label that a node has had.
+    labels_ever: BTreeSet<(u32, String, String)>,
+    /// What the workers run now, with its rank.
+    processes: BTreeMap<(AttemptId, u32), Process>,
     books: Books,
 }
 
@@ -63,6 +71,7 @@ impl Audit {
         self.era += 1;
         self.books.restarted(now_ms);
         self.count_many("transfers pending at a restart", stored.transfers.len());
+        self.count_many("gangs open at a restart", stored.gangs.len());
         self.count_many("evictions pending at a restart", stored.evictions.len());
     }
 
@@ -75,9 +84,13 @@ impl Audit {
             Record::Forget(job) => self.on_forget(*job),
             Record::Started(attempt) => self.on_started(attempt),
             Record::Ended(attempt, at_ms, ending) => self.on_ended(*attempt, *at_ms, ending.outcome),
-            Record::Output(output) => self.attempt(output.attempt).printed = true,
+            Record::Gang(attempt, record) => self.on_gang(*attempt, record),
+            Record::Output(_, output) => self.attempt(output.attempt).printed = true,
             Record::Cut(..) => panic!("no task prints enough to be cut"),
-            Record::Node(node, record) => drop(self.nodes.insert(node.0, NodeRecord::clone(record))),
+            Record::Node(node, record) => {
+                self.labels_ever.extend(labels(record).into_iter().map(|(key, value)| (node.0, key, value)));
+                self.nodes.insert(node.0, NodeRecord::clone(record));
+            }
             Record::Ledger(account, ledger, usage) => self.on_ledger(account, ledger, usage),
             Record::Eviction(eviction) => self.on_eviction(eviction),
             Record::Settlement(attempt, transfers) => self.on_settlement(*attempt, transfers),

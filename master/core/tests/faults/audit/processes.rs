@@ -39,25 +39,35 @@ fn allows(cap: Option<u32>, count: usize) -> bool {
     cap.is_none_or(|cap| count <= cap as usize)
 }
 
+/// A gang is one task.
+fn tasks<'a>(processes: impl Iterator<Item = &'a Process>) -> usize {
+    processes.map(|process| process.assignment.attempt).collect::<BTreeSet<_>>().len()
+}
+
 impl Audit {
     pub(crate) fn runs_nothing(&self) -> bool {
         self.processes.is_empty()
     }
 
-    pub(crate) fn on_exit(&mut self, id: AttemptId) {
-        self.processes.remove(&id);
+    pub(crate) fn on_exit(&mut self, id: AttemptId, rank: u32, has_succeeded: bool) {
+        self.processes.remove(&(id, rank));
+        self.attempt(id).gang.is_broken |= !has_succeeded;
     }
 
     /// Only a start can break these rules, so they hold after every step if they hold after each start.
     pub(crate) fn on_launch(&mut self, node: &str, offer: &Offer, assignment: &Assignment) {
-        let id = assignment.attempt;
-        let rival = self.processes.keys().find(|other| AttemptId { number: id.number, ..**other } == id);
+        let (id, rank) = (assignment.attempt, self.rank_on(node, assignment.attempt));
+        assert_eq!(rank, assignment.seat.as_ref().map_or(0, |seat| seat.rank), "the rank of attempt {id} on {node}");
+        let rival =
+            self.processes.keys().find(|(other, _)| *other != id && AttemptId { number: id.number, ..*other } == id);
         assert!(rival.is_none(), "attempt {id} starts while {rival:?} runs");
         let facts = self.attempt(id);
-        assert!(!std::mem::replace(&mut facts.launched, true), "attempt {id} runs twice");
-        assert!(facts.outcome.is_none(), "attempt {id} starts after it was written off");
-        let (assigned_to, grant) = (facts.attempt.node, facts.attempt.grant.clone());
-        assert_eq!(self.nodes[&assigned_to.0].name, node, "attempt {id} runs on another node than was committed");
+        assert!(!facts.launched.contains(&rank), "attempt {id} runs twice");
+        facts.launched.push(rank);
+        let is_written_off = facts.outcome.is_some() || facts.gang.endings.contains_key(&rank);
+        assert!(!is_written_off, "attempt {id} starts after it was written off");
+        assert_eq!(facts.gang.enlisted.contains(&rank), facts.attempt.gang.is_some(), "rank {rank} of attempt {id}");
+        let grant = facts.attempt.members().get(rank as usize).map_or(&facts.attempt.grant, |it| &it.grant).clone();
         let plan = self.jobs[&id.job].plan();
         let process = Process {
             node: node.into(),
@@ -69,9 +79,9 @@ impl Audit {
         self.count_many("attempts on GPUs", assignment.devices.len().min(1));
         self.count_many("attempts with a licence", process.limits.len().min(1));
         self.count_many("attempts with a provisioned value", assignment.provision.len().min(1));
-        self.processes.insert(id, process);
+        self.processes.insert((id, rank), process);
         self.check_node(node, offer, assignment);
-        self.check_caps(id);
+        self.check_caps(id, rank);
     }
 
     fn check_node(&self, node: &str, offer: &Offer, new: &Assignment) {
@@ -89,23 +99,28 @@ impl Audit {
         }
     }
 
-    fn check_caps(&self, id: AttemptId) {
-        let new = &self.processes[&id];
+    fn check_caps(&self, id: AttemptId, rank: u32) {
+        let new = &self.processes[&(id, rank)];
         let ever = |holds: &dyn Fn(&GroupSpec) -> bool| {
             self.versions(id, self.attempts[&id].oldest_plan).any(|group| holds(&group.spec))
         };
-        let siblings = || self.processes.iter().filter(|(other, _)| (other.job, other.group) == (id.job, id.group));
-        assert!(ever(&|spec| allows(spec.max_parallel, siblings().count())), "attempt {id} exceeds max_parallel");
-        let beside = siblings().filter(|(_, process)| process.node == new.node).count();
+        let siblings = || {
+            self.processes
+                .iter()
+                .filter(|((other, _), _)| (other.job, other.group) == (id.job, id.group))
+                .map(|(_, it)| it)
+        };
+        assert!(ever(&|spec| allows(spec.max_parallel, tasks(siblings()))), "attempt {id} exceeds max_parallel");
+        let beside = siblings().filter(|process| process.node == new.node).count();
         assert!(ever(&|spec| allows(spec.max_per_node, beside)), "attempt {id} exceeds max_per_node");
 
-        let running = self.processes.values().filter(|process| process.account == new.account).count();
+        let running = tasks(self.processes.values().filter(|process| process.account == new.account));
         let cap = |config: &Config| config.accounts.get(&new.account).and_then(|account| account.max_parallel);
         assert!(self.ever(|config| allows(cap(config), running)), "attempt {id} exceeds its account's max_parallel");
         for name in &new.limits {
             let holders = || self.processes.values().filter(|process| process.limits.contains(name));
             let nodes = holders().map(|process| &process.node).collect::<BTreeSet<_>>().len();
-            let taken = |per| if per == Per::Node { nodes } else { holders().count() };
+            let taken = |per| if per == Per::Node { nodes } else { tasks(holders()) };
             let within =
                 |config: &Config| config.limits.get(name).is_some_and(|it| allows(Some(it.max), taken(it.per)));
             assert!(self.ever(within), "attempt {id} exceeds the limit {name}");

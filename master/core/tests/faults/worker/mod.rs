@@ -156,7 +156,7 @@ impl Worker {
             Some(ToWorker::Stop(attempt, outcome)) => around.audit.on_stop(*attempt, *outcome),
             Some(ToWorker::Ack) => {
                 let reports = life.unacknowledged.pop_front().expect("an acknowledgement answers a frame");
-                reports.iter().for_each(|report| around.audit.on_acknowledged(report));
+                reports.iter().for_each(|report| around.audit.on_acknowledged(&self.name, report));
             }
             _ => {}
         }

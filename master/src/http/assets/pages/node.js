@@ -27,6 +27,7 @@ export async function nodePage(address, me) {
     ["Memory booked", booked(node.mem_used, node.mem, bytes)],
     ["GPUs booked", node.gpus > 0 ? booked(node.gpus_used, node.gpus, number) : null],
     ["Measured use", measured(node)],
+    ["Address", node.address && clipped(node.address)],
     ["Version", clipped(node.version)],
     [node.drained ? "The drain ends" : "A drain would end", drainEnd(node)],
     ["Drained for", node.drain_reason],

@@ -14,10 +14,13 @@ import { paging, table } from "./table.js";
 const PAGE = 20;
 
 /** Only a token that may read a job is told its tasks. @param {Tenant} tenant */
-const task = ({ job, group, index }) =>
+const task = ({ job, group, index, rank }) =>
   group === null
     ? h("span.muted", "–")
-    : clipped(`${group} ${index}`, withQuery(`#/jobs/${job}`, { group, task: index }));
+    : clipped(
+        `${group} ${index}${rank === null ? "" : `, rank ${rank}`}`,
+        withQuery(`#/jobs/${job}`, { group, task: index, rank }),
+      );
 
 /** @param {Tenant} tenant */
 const booking = ({ cpus, mem, gpus }) =>

@@ -20,11 +20,14 @@ const PAGE = 10;
 const quoted = (word) => (/^[\w@%+=:,./{}-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
 
 /** @param {Needs} needs */
-function needChips({ cpus, mem, max_mem: most, gpus, required, preferred, limits, provision, time_limit_ms: limit }) {
+function needChips({ nodes, same, ...each }) {
+  const { cpus, mem, max_mem: most, gpus, required, preferred, limits, provision, time_limit_ms: limit } = each;
   const texts = [
     typeof cpus === "object" ? plural(cpus.cores, "core") : { all: "a whole node", per_gpu: "cores per GPU" }[cpus],
     mem > 0 && bytes(mem) + (most ? `, up to ${bytes(most)}` : ""),
     gpus > 0 && plural(gpus, "GPU"),
+    nodes !== undefined && nodes > 1 && `on each of ${nodes} nodes`,
+    same && `same ${same}`,
     limit !== null && `at most ${duration(limit)}`,
     ...required.map((selector) => `where ${selector}`),
     ...preferred.map((selector) => `prefer ${selector}`),
@@ -66,7 +69,7 @@ function columns(address, hasInputs) {
     },
     ...(hasInputs ? [{ title: "Input", cell: (/** @type {Task} */ task) => clipped(inputOf(task) ?? "") }] : []),
     { title: "State", width: "7.5rem", leads: true, cell: state },
-    { title: "Node", cell: latest((attempt) => attempt.node) },
+    { title: "Node", cell: latest((attempt) => attempt.nodes.join(", ")) },
     { title: "Tries", width: "3rem", look: "number", cell: (task) => task.attempts.length || "" },
     {
       title: "Time",

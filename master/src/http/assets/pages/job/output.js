@@ -88,15 +88,15 @@ function pane(stream, title, url) {
   );
 }
 
-/** @param {Job} job @param {Task} task @param {Attempt} attempt */
-export async function output(job, task, attempt) {
+/** @param {Job} job @param {Task} task @param {Attempt} attempt @param {number} rank */
+export async function output(job, task, attempt, rank) {
   const [path, known] = [`/jobs/${job.id}/logs`, streams];
   streams = new Map();
   const parts = TITLES.map(async ([name, title]) => {
     const file = attempt[`${name}_file`];
     if (file === "/dev/null") return () => h("p.muted", `${title} is discarded.`);
-    if (file) return () => h("p", `${title} goes to `, h("code", file), ` on ${attempt.node}.`);
-    const query = { group: task.group, tasks: task.index, attempt: attempt.number, stream: name };
+    if (file) return () => h("p", `${title} goes to `, h("code", file), ` on ${attempt.nodes[rank]}.`);
+    const query = { group: task.group, tasks: task.index, attempt: attempt.number, rank, stream: name };
     const url = apiUrl(path, query);
     const stream = known.get(url) ?? { reach: 0, latest: NOTHING, shown: NOTHING };
     streams.set(url, stream);

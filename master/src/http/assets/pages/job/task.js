@@ -5,7 +5,7 @@ import { total } from "../../counts.js";
 import { h } from "../../dom.js";
 import { bytes, duration, elapsed, levelName, time } from "../../format.js";
 import { badge, card, clipped, empty, facts } from "../../widgets/basics.js";
-import { tabs } from "../../widgets/filters.js";
+import { menu, tabs } from "../../widgets/filters.js";
 import { nodeLink } from "../../widgets/node.js";
 import { taskActions } from "./actions.js";
 import { output } from "./output.js";
@@ -48,13 +48,17 @@ async function attemptView(address, job, task) {
   const attempt = task.attempts.find(({ number }) => number === address.count("attempt")) ?? latest;
   /** @type {[string, string][]} */
   const options = task.attempts.map((one) => [one === latest ? "" : String(one.number), `Attempt ${one.number}`]);
-  const streams = await output(job, task, attempt);
+  /** @type {[string, string][]} */
+  const members = attempt.nodes.map((node, rank) => [rank ? String(rank) : "", `Rank ${rank} on ${node}`]);
+  const rank = Math.min(address.count("rank"), members.length - 1);
+  const streams = await output(job, task, attempt, rank);
   return () => [
     options.length > 1 && tabs(address, "attempt", "Attempt", options),
     facts([
       ["Outcome", badge(attempt.outcome ?? stateOf(task))],
       ["Result", attempt.outcome && result(attempt) !== attempt.outcome ? result(attempt) : null],
-      ["Node", clipped(attempt.node, nodeLink(attempt.node))],
+      ["Nodes", members.length > 1 ? clipped(attempt.nodes.join(", ")) : null],
+      [members.length > 1 ? `Rank ${rank}` : "Node", clipped(attempt.nodes[rank], nodeLink(attempt.nodes[rank]))],
       ["Started", time(attempt.started_at)],
       ["Time", elapsed(attempt.started_at, attempt.ended_at)],
       ["Phase", attempt.phase === stateOf(task) ? null : attempt.phase],
@@ -63,6 +67,7 @@ async function attemptView(address, job, task) {
       ["Quota", levelName(attempt.level)],
     ]),
     attempt.message && h("p.message", attempt.message),
+    members.length > 1 && h("div.row", menu(address, "rank", "Member", members)),
     streams(),
   ];
 }
