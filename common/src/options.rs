@@ -417,7 +417,7 @@ impl GroupOptions {
             no_expand: self.no_expand,
             literal_folder: here.ok().flatten().filter(|here| placeholders::find(here, None).next().is_some()),
             setup: self.setup.clone(),
-            with_access: self.with_access,
+            with_access: self.with_access || (self.nodes.is_some() && !self.command.is_empty()),
             ..Launch::default()
         })
     }

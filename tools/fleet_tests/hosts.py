@@ -117,6 +117,7 @@ class Host:
         run("ip", "link", "set", f"to-{self.name}", "master", "fleet", "up")
         run("ip", "-n", self.name, "address", "add", f"{self.address}/24", "dev", "eth0")
         run("ip", "-n", self.name, "link", "set", "eth0", "up")
+        run("ip", "-n", self.name, "link", "set", "lo", "up")
 
     def _install(self):
         (self.folder / "bin").mkdir(parents=True)

@@ -3,13 +3,14 @@
 import contextlib
 import json
 import os
+import shutil
 import signal
 import subprocess
 import tempfile
 import unittest
 from pathlib import Path
 
-from hosts import HEAD, PATIENCE_S, ROOT, Host, set_up_head, wait_for
+from hosts import HEAD, PATIENCE_S, ROOT, Host, run, set_up_head, wait_for
 
 # A task that runs until it is released, and notes in its host's ledger that it is alive.
 HELD = """\
@@ -18,6 +19,7 @@ note start
 until [ -e "$HOME/release" ]; do sleep 0.1; note alive; done
 echo released
 """
+EXAMPLES = Path(__file__).resolve().parents[2] / "docs/examples"
 
 
 class Fleet(unittest.TestCase):
@@ -58,8 +60,8 @@ class Fleet(unittest.TestCase):
         self.assertEqual(done.returncode, code, done.stderr)
         return json.loads(done.stdout)
 
-    def start_master(self, **config):
-        workers = [{"worker_id": host.name, "host": host.address, "slots": 1} for host in self.hosts]
+    def start_master(self, slots=1, **config):
+        workers = [{"worker_id": host.name, "host": host.address, "slots": slots} for host in self.hosts]
         Path("config.json").write_text(json.dumps({"workers": workers, **config}))
         self.start("allot", "master", "--listen", "0.0.0.0:5001", "--advertise", f"{HEAD}:5001")
         wait_for("the master", Path("state/admin.access").exists)
@@ -97,6 +99,27 @@ class Fleet(unittest.TestCase):
         children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
         [child] = [child for child in children if host.address in Path(f"/proc/{child}/cmdline").read_text()]
         return int(child)
+
+    def run_gang(self, file, *arguments):
+        """Runs a gang of both hosts, each with its own copy of a file, and gives its lines in order."""
+        for host in self.hosts:
+            shutil.copy(file, host.home)
+        ran = self.allot("run", "--nodes", "2", "--prefer", "node=a", "--cwd", "/run/home", *arguments)
+        return sorted(self.output(str(ran["job"])).splitlines())
+
+    def test_mpirun_starts_four_ranks_with_no_ssh(self):
+        self.start_fleet(slots=2)
+        for mpi in "openmpi", "mpich":
+            with self.subTest(mpi):
+                run(f"mpicc.{mpi}", "-o", "ranks", EXAMPLES / "ranks.c")
+                lines = self.run_gang("ranks", "--cpus", "2", "--launch", "first", "--", f"mpirun.{mpi}", "./ranks")
+                self.assertEqual(lines, [f"rank {n} of 4 on {host}: the sum is 6" for n, host in enumerate("aabb")])
+
+    @unittest.skipUnless("TORCHRUN" in os.environ, "TORCHRUN does not name PyTorch's torchrun")
+    def test_torchrun_does_an_all_reduce(self):
+        self.start_fleet()
+        lines = self.run_gang(EXAMPLES / "train.py", "--", os.environ["TORCHRUN"], "train.py")
+        self.assertEqual(lines, ["rank 0 of 2 on a: the sum is 3", "rank 1 of 2 on b: the sum is 3"])
 
     def test_jobs_run_on_both_hosts_with_no_shared_folder(self):
         self.start_fleet(policy="round-robin")

@@ -73,6 +73,11 @@ enum Command {
     /// Run a program inside a running task, with its streams and exit code
     #[command(after_help = "Examples:\n  allot exec last -- nvidia-smi\n  allot exec 7 12 --pty -- bash")]
     Exec(exec::Args),
+    /// Inside a gang, run a shell command on another member, as mpirun does
+    #[command(
+        after_help = "Example:\n  allot run --nodes 2 --launch first -- sh -c 'allot rsh ${ALLOT_HOSTS#*,} hostname'"
+    )]
+    Rsh(exec::RshArgs),
     /// Wait until jobs have ended; exits with 1 unless all succeeded
     #[command(after_help = "Examples:\n  allot wait last\n  allot wait 7 8 9")]
     Wait(wait::Args),
@@ -208,6 +213,7 @@ impl Cli {
             Command::StartWorkers(args) => block_on(start_workers::run(args, cx)),
             Command::Submit(args) => submit::run(*args, cx),
             Command::Run(args) => run::run(*args, cx),
+            Command::Rsh(args) => block_on(exec::rsh(args, cx)),
             Command::Exec(args) => block_on(exec::run(args, cx)),
             Command::Wait(args) => block_on(wait::run(args, cx)),
             Command::Jobs(args) => block_on(jobs::list(args, cx)),

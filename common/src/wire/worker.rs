@@ -231,6 +231,11 @@ impl Assignment {
         }
     }
 
+    /// Whether its program waits for a client's input. In a gang, only that of rank 0 does.
+    pub fn takes_input(&self) -> bool {
+        self.launch.input.is_some() && self.seat.as_ref().is_none_or(|seat| seat.rank == 0)
+    }
+
     /// Whether it is a member of a gang that only holds its room for rank 0.
     pub fn is_held(&self) -> bool {
         self.seat.as_ref().is_some_and(|seat| seat.held)

@@ -1,4 +1,4 @@
-//! `allot exec`: runs a program inside a running attempt, and stands in for it.
+//! `allot exec`: runs a program inside a running attempt, and stands in for it. `allot rsh` is the same for mpirun.
 
 use std::process::ExitCode;
 
@@ -6,6 +6,8 @@ use allot_common::{
     net::interrupts::is_under_nohup,
     options::variable,
     plan::Selection,
+    refuse,
+    text::excerpt,
     transcript::Transcript,
     wire::exec::{Exec, ExecEnding, Program},
 };
@@ -45,6 +47,31 @@ pub(crate) struct Args {
     /// The program and its arguments, passed as given, with no shell
     #[arg(value_name = "PROGRAM", last = true, required = true)]
     command: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct RshArgs {
+    /// One of the addresses in ALLOT_HOSTS
+    host: String,
+    /// Words that are joined with spaces, and given to sh
+    #[arg(value_name = "COMMAND", trailing_var_arg = true, allow_hyphen_values = true, required = true)]
+    words: Vec<String>,
+}
+
+/// `allot rsh`: an exec in the caller's own gang, asked for as of rsh.
+pub(crate) async fn rsh(RshArgs { host, words }: RshArgs, cx: &Context) -> Exit {
+    let [Ok(job), Ok(group), Ok(task), Ok(hosts)] =
+        ["ALLOT_JOB", "ALLOT_GROUP", "ALLOT_TASK", "ALLOT_HOSTS"].map(std::env::var)
+    else {
+        refuse!("this works only inside a task with --nodes; from outside, use `allot exec --rank`")
+    };
+    let Some(rank) = hosts.split(',').position(|member| member == host) else {
+        refuse!("`{}` is not among this gang's hosts, which are {}", excerpt(&host), excerpt(&hosts))
+    };
+    let (job, task, command) =
+        (job.parse()?, Some(task.parse()?), vec!["/bin/sh".into(), "-c".into(), words.join(" ")]);
+    run(Args { job, task, group: Some(group), rank: rank as u32, pty: false, cwd: None, env: Vec::new(), command }, cx)
+        .await
 }
 
 pub(crate) async fn run(args: Args, cx: &Context) -> Exit {

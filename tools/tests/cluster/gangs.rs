@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{Cluster, Process, Signal, column, gate, is_alive, logged, sh, wait_until};
+use crate::harness::{ALLOT, Cluster, Process, Signal, column, gate, is_alive, logged, sh, wait_until};
 
 /// The workers a and b, at addresses of their own.
 pub(crate) fn pair() -> (Cluster, [Process; 2]) {
@@ -104,4 +104,22 @@ fn what_cannot_be_a_gang_is_refused_and_one_too_large_is_warned_of() {
     cluster.allot("submit --nodes 3 --sleep 0").exits(0).says("each task needs 3 nodes, and 2 of 2 nodes fit");
     cluster.worker("c", "--cpus 1");
     cluster.ends_as(1, "succeeded");
+}
+
+#[test]
+fn exec_and_rsh_reach_a_member_that_is_held_and_only_rank_0_takes_input() {
+    let (cluster, _) = pair();
+    let job = cluster.submit(&format!("--nodes 2 --launch first --prefer node=a {}", sh(&gate("go"))));
+    wait_until("it runs", || cluster.attempts(job)[0]["phase"] == "running");
+    assert_eq!(cluster.ok(&format!("exec {job} --rank 1 {}", sh("echo $ALLOT_RANK $ALLOT_NODE"))), "1 b\n");
+    cluster.allot(&format!("exec {job} --rank 2 -- true")).says("no rank 2");
+    let inside = format!("exec {job} -- {ALLOT} rsh");
+    assert_eq!(cluster.allot(&format!("{inside} 127.0.0.2 echo -n '$ALLOT_NODE;' exit 3")).exits(3).text(), "b");
+    cluster.allot(&format!("{inside} elsewhere true")).exits(2).says("not among this gang's hosts");
+    cluster.allot("rsh 127.0.0.2 true").exits(2).says("only inside a task");
+    cluster.open("go");
+    cluster.ends_as(job, "succeeded");
+
+    cluster.pipe("hello", &format!("run --nodes 2 --stdin {}", sh("echo $ALLOT_RANK $(cat)"))).exits(0);
+    assert_eq!(cluster.ok("logs last"), "0 hello\n1\n");
 }

@@ -60,8 +60,18 @@ impl Bench {
     fn dialled(profile: Profile) -> Self {
         let session = Session::new(Uptime::ZERO, profile, MemorySpool::default()).unwrap();
         let (sleeps, started, signals, exec_steps, endings, readings) = Default::default();
-        let mut bench =
-            Self { session, sleeps, now: Uptime::ZERO, started, signals, exec_steps, endings, readings, staged: 0, exited: false };
+        let mut bench = Self {
+            session,
+            sleeps,
+            now: Uptime::ZERO,
+            started,
+            signals,
+            exec_steps,
+            endings,
+            readings,
+            staged: 0,
+            exited: false,
+        };
         bench.settle(Vec::new()).take(Event::Dialled(Ok("master".into())));
         bench
     }

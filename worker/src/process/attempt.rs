@@ -110,7 +110,7 @@ impl<'a> Attempt<'a> {
 
     fn run_process(&mut self, setting: &Setting, words: &[Cow<str>], phase: Phase) -> Result<Ending, String> {
         let Setting { site, task, handle, workspace, user, .. } = *setting;
-        let takes_input = phase == Phase::Running && task.launch.input.is_some();
+        let takes_input = phase == Phase::Running && task.takes_input();
         let client = takes_input.then(|| await_client(setting, &mut self.pump)).flatten();
         let call = client.as_ref().map(|client| client.call.clone());
         let connected = Setting { exec: call.as_ref().map(|call| &call.exec), ..*setting };

@@ -127,7 +127,7 @@ impl<S: Spool> Session<S> {
                 let ending = Ending::explained(Outcome::Preempted, "the worker was stopping");
                 self.reports.push(Report::Ended(task.attempt, Ending { used: Some(Consumption::default()), ..ending }));
             } else {
-                if task.launch.input.is_some() {
+                if task.takes_input() {
                     self.execs.expect(task.attempt, now);
                 }
                 self.attempts.add(task, now, effects);
