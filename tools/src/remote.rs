@@ -3,7 +3,7 @@
 use std::{
     fs::File,
     future::pending,
-    io::{self, Read, Write},
+    io::{self, IsTerminal, Read, Write},
     os::fd::AsFd,
     thread,
     time::Duration,
@@ -217,9 +217,12 @@ async fn pass_input(items: &mpsc::Sender<ToProcess>, mut started: watch::Receive
     let (mut input, (sender, mut pieces)) =
         (Blocking(io::stdin().as_fd().try_clone_to_owned()?.into()), mpsc::channel(1));
     thread::Builder::new().name("input".into()).spawn(move || {
-        let mut buffer = vec![0; PIECE_BYTES];
+        let (mut buffer, was_terminal) = (vec![0; PIECE_BYTES], input.0.is_terminal());
         loop {
-            let piece = input.read(&mut buffer).map(|count| buffer[..count].to_vec());
+            let piece = match input.read(&mut buffer) {
+                Ok(0) if was_terminal && !input.0.is_terminal() => Err(io::Error::other("the terminal has closed")),
+                read => read.map(|count| buffer[..count].to_vec()),
+            };
             let is_last = !piece.as_ref().is_ok_and(|piece| !piece.is_empty());
             if sender.blocking_send(piece).is_err() || is_last {
                 return;

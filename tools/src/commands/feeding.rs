@@ -34,20 +34,28 @@ pub(super) struct Feeder {
     interrupts: Interrupts,
     /// Hears when an interrupt has cancelled the job.
     cancelled: oneshot::Receiver<()>,
+    /// It is kept after an error, until the job is cancelled: hanging up any sooner would make the task fail.
+    remote: Option<Remote>,
 }
 
 impl Feeder {
     pub(super) fn new(client: Client, input: Input, cancelled: oneshot::Receiver<()>) -> io::Result<Self> {
-        Ok(Self { client, has_terminal: input == Input::Terminal, interrupts: Interrupts::catch()?, cancelled })
+        Ok(Self {
+            client,
+            has_terminal: input == Input::Terminal,
+            interrupts: Interrupts::catch()?,
+            cancelled,
+            remote: None,
+        })
     }
 
     /// Goes on until the task has ended. It fails if the task would need its input again.
-    pub(super) async fn feed(mut self, job: JobId) -> anyhow::Result<()> {
+    pub(super) async fn feed(&mut self, job: JobId) -> anyhow::Result<()> {
         let has_terminal = self.has_terminal;
         while self.client.patiently(async |client| await_start(client, job).await).await? {
             let exec = Exec { terminal: has_terminal.then(terminal::describe), ..Exec::default() };
-            let (mut remote, mut printer) =
-                (Remote::new(self.client.another(), job, exec)?, Printer::new(has_terminal));
+            let remote = self.remote.insert(Remote::new(self.client.another(), job, exec)?);
+            let mut printer = Printer::new(has_terminal);
             let attended = tokio::select! {
                 biased;
                 // Ctrl-C also ends whatever writes the input, and that must not pass for its end.
@@ -59,11 +67,10 @@ impl Feeder {
             // If the way to the task is lost for good, so is its attempt, or its worker stops it.
             let is_lost = |failure: &Failure| matches!(failure.kind, FailureKind::NotFound | FailureKind::Unavailable);
             match (attended, remote.started_in()) {
-                // Hanging up any sooner would make the task fail.
-                (None, _) => return Ok(self.cancelled.await?),
+                (None, _) => return Ok((&mut self.cancelled).await.map(|()| self.remote = None)?),
                 (Some(Err(error)), _) if !error.downcast_ref().is_some_and(is_lost) => return Err(error),
                 (_, Some(attempt)) => {
-                    drop(remote);
+                    self.remote = None;
                     return see_out(&mut self.client, attempt).await;
                 }
                 // No input has been read, so a later attempt can have all of it.

@@ -63,7 +63,7 @@ async fn attend(
     mut client: Client,
     mut submission: Submission,
     tell_job: oneshot::Sender<JobId>,
-    feeder: Option<Feeder>,
+    mut feeder: Option<Feeder>,
     output: TaskOutput,
     cx: &Context,
 ) -> Exit {
@@ -75,7 +75,7 @@ async fn attend(
     let filter = LogFilter { streams: Stream::ALL.into(), ..LogFilter::default() };
     let mut is_unfed = false;
     let feed = async {
-        let Some(feeder) = feeder else { return Ok(()) };
+        let Some(feeder) = &mut feeder else { return Ok(()) };
         feeder.feed(job).await.inspect_err(|_| is_unfed = true)
     };
     let following = Following { job, filter, shared, paces: true };

@@ -110,7 +110,22 @@ fn the_terminal_is_restored_however_a_full_screen_program_is_cut_off() {
     cut_off("run", 1, &|pid| signal(pid, Signal::SIGQUIT));
     cut_off("exec 1", 143, &|pid| signal(pid, Signal::SIGTERM));
     cut_off("exec 1", 137, &|_| cluster.open("end"));
-    wait_until("no job is left", || cluster.json("status")["jobs"] == 0);
+    for (job, state) in (1..).zip(["succeeded", "failed", "cancelled", "cancelled", "cancelled"]) {
+        cluster.ends_as(job, state);
+    }
+}
+
+#[test]
+fn a_terminal_that_closes_cancels_the_job_and_is_no_end_of_input() {
+    for flag in ["--pty", "--stdin"] {
+        let cluster = Cluster::with_cores(1);
+        let Some(terminal) = Terminal::open(&cluster) else { return };
+        terminal.enter(&format!("{ALLOT} run {flag} {}", sh("echo; echo ready; cat && touch whole")));
+        terminal.shows("ready");
+        terminal.tmux("kill-session");
+        cluster.ends_as(1, "cancelled");
+        assert!(!cluster.path("whole").exists());
+    }
 }
 
 #[test]

@@ -83,6 +83,10 @@ fn tasks_run_as_their_accounts_user_under_a_root_worker() {
     let root = nix::unistd::geteuid().is_root().then_some(());
     let Some(()) = crate::harness::or_skip(root, "only a root worker can change its user") else { return };
     assert_eq!([cluster.ok("run -- id -un"), cluster.ok("run --account a --cwd / -- id -un")], ["root\n", "nobody\n"]);
+    let job = cluster.submit("--account a --cwd / -- sleep 1000");
+    cluster.wait_for_count(job, "running", 1);
+    assert_eq!(cluster.ok(&format!("exec {job} -- id -un")), "nobody\n");
+    assert_eq!(cluster.ok(&format!("exec {job} --pty -- stat -Lc %U /dev/stdin")), "nobody\r\n");
 }
 
 #[test]

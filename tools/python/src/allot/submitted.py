@@ -98,7 +98,8 @@ class SubmittedJob:
         """Runs a program inside a running task, with no shell, and waits for its end."""
         if isinstance(command, str):
             raise BadInput(f"give the command as a list, such as {['sh', '-c', command]!r}")
-        program = {"command": list(map(os.fspath, command)), "cwd": cwd and os.fspath(cwd), "env": dict(env or {})}
+        words = [os.fspath(word) for word in command]
+        program = {"command": words, "cwd": cwd and os.fspath(cwd), "env": dict(env or {})}
         body = {**program, "group": group, "task": task, "rank": rank, "stdin": stdin}
         return Completed.from_json(self._transport.await_answer(f"jobs/{self.id}/exec", body))
 
