@@ -151,8 +151,8 @@ pub struct GroupOptions {
     /// Keep a gang on nodes that have one value of this label, such as rack
     #[arg(long, value_name = "LABEL", help_heading = "Resources")]
     pub same: Option<String>,
-    /// Which members of a gang run the program [default: all]
-    #[arg(long, value_name = "MEMBERS", help_heading = "Resources")]
+    /// Which members of a gang run the program: all (default), or first, for which the others are held
+    #[arg(long, value_name = "MEMBERS", hide_possible_values = true, help_heading = "Resources")]
     #[cfg_attr(feature = "openapi", schema(inline))]
     pub launch: Option<Launchers>,
     /// Run only on nodes with these labels, such as 'gpu_type in (a100, h100)'

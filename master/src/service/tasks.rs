@@ -85,7 +85,9 @@ impl Service {
             for (group_id, range, state) in stretches {
                 let group = &plan.groups[group_id as usize];
                 let mut attempts =
-                    listings::attempts(db, id, group_id, range.clone(), &mut names)?.into_iter().peekable();
+                    listings::attempts(db, id, group_id, range.clone(), group.spec.needs.nodes.is_some(), &mut names)?
+                        .into_iter()
+                        .peekable();
                 tasks.extend(range.map(|position| {
                     TaskView {
                         group: group.spec.name.clone(),

@@ -58,6 +58,7 @@ pub(crate) fn attempts(
     job: JobId,
     group_id: u32,
     tasks: Range<u32>,
+    are_gangs: bool,
     names: &mut HashMap<u32, String>,
 ) -> Result<Vec<(u32, AttemptView)>> {
     let sql = "SELECT task, number, node, level, started_at, ended_at, outcome, exit_code, signal, message, \
@@ -82,7 +83,7 @@ pub(crate) fn attempts(
         };
         Ok((row.integer(0)?, row.integer(2)?, view))
     })?;
-    let mut others = members::other_nodes(db, job, group_id, &tasks)?;
+    let mut others = if are_gangs { members::other_nodes(db, job, group_id, &tasks)? } else { HashMap::new() };
     let mut name = |node| match names.entry(node) {
         Entry::Occupied(known) => Ok(known.get().clone()),
         Entry::Vacant(unknown) => node_name(db, node).map(|name| unknown.insert(name).clone()),

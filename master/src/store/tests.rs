@@ -105,7 +105,8 @@ fn an_ending_reads_back_even_with_a_nul_in_its_message() {
             Record::Ended(id(1, 7), 8, ending),
         ]);
         let db = &mut *open.db;
-        let [(7, view)] = &listings::attempts(db, JobId(1), 0, 0..10, &mut Default::default()).unwrap()[..] else {
+        let [(7, view)] = &listings::attempts(db, JobId(1), 0, 0..10, false, &mut Default::default()).unwrap()[..]
+        else {
             panic!()
         };
         assert_eq!((&*view.node, view.level, view.ended_at), ("a\0b", Some(2), Some(Moment { ms: 8 })));
@@ -125,7 +126,8 @@ fn attempts_that_start_and_end_in_bulk_keep_their_own_columns() {
         };
         let life = |task| [Record::Started(attempt(id(1, task))), Record::Ended(id(1, task), 8, ending(task as i32))];
         open.commit([node(0, "a"), job(1, &[])].into_iter().chain((0..50).flat_map(life)));
-        let attempts = listings::attempts(&mut *open.db, JobId(1), 0, 0..99, &mut [(0, "a".into())].into()).unwrap();
+        let attempts =
+            listings::attempts(&mut *open.db, JobId(1), 0, 0..99, false, &mut [(0, "a".into())].into()).unwrap();
         let found = Vec::from_iter(attempts.into_iter().map(|(_, view)| (view.exit_code, view.message)));
         assert_eq!(found, Vec::from_iter((0..50).map(ending).map(|end| (end.exit_code, end.message))));
     });

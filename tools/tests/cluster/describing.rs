@@ -91,7 +91,7 @@ fn the_help_of_submit_and_run_is_short_and_names_every_option() {
     for command in ["submit", "run"] {
         let [short, long, whole] = [format!("{command} -h"), format!("{command} --help"), format!("help {command}")]
             .map(|line| cluster.ok(&line));
-        assert!(short == long && short.lines().count() <= 60, "{short}");
+        assert!(short == long && short.lines().count() <= 55, "{short}");
         let flags =
             whole.lines().filter_map(|line| line.split_whitespace().next().filter(|word| word.starts_with("--")));
         assert!(flags.clone().count() > 40);

@@ -56,7 +56,7 @@ fn a_gang_reads_back_at_each_step_and_is_counted_whole() {
             assert_same(open.db.transaction(load::everything).unwrap(), model.stored());
         }
         assert_same(read_history(open.store.place.clone()).unwrap(), model.history());
-        let listed = listings::attempts(&mut *open.db, JobId(1), 0, 0..9, &mut Default::default()).unwrap();
+        let listed = listings::attempts(&mut *open.db, JobId(1), 0, 0..9, true, &mut Default::default()).unwrap();
         assert_eq!(listed[0].1.nodes, ["a", "c", "b"]);
         let spent = usage::of_users(&mut *open.db, 0..1 << 42, true).unwrap();
         assert_eq!((spent.len(), spent[0].core_seconds, spent[0].gpu_seconds), (1, 9.0, 1.5));

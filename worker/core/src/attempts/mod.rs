@@ -2,6 +2,7 @@
 
 mod attempt;
 mod gangs;
+mod staged;
 
 use std::{collections::BTreeSet, mem, time::Duration};
 
@@ -16,7 +17,7 @@ use rustc_hash::FxHashMap;
 pub(crate) use self::attempt::StopReason;
 use self::{
     attempt::{Attempt, Stopping},
-    gangs::Staged,
+    staged::Staged,
 };
 use crate::{
     effects::Effect,
@@ -36,7 +37,7 @@ pub(crate) struct Attempts {
     /// Those that wait while another installs what they want.
     queued: Vec<AttemptId>,
     provisions: Provisions,
-    staged: Staged,
+    pub(crate) staged: Staged,
     pub(crate) grace: Duration,
     readings_due: Option<Uptime>,
     reports: Vec<Report>,

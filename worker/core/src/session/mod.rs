@@ -212,7 +212,7 @@ impl<S: Spool> Session<S> {
         send(self.leaving.as_ref().and_then(|_| conversation.leaving()), effects);
         send(conversation.heartbeat(now, measure), effects);
         send((!readings.is_empty()).then_some(FromWorker::Readings(readings)), effects);
-        self.attempts.take_staged().for_each(|staged| send(Some(staged), effects));
+        self.attempts.staged.take_news().for_each(|staged| send(Some(staged), effects));
         while let Some(frame) = self.reports.next_frame()? {
             effects.push(Effect::Send(frame));
         }
