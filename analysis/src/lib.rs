@@ -1,7 +1,9 @@
 //! Statistics, charts, generated load and simulation for Allot.
 
 mod charts;
+mod conclusion;
 pub mod load;
+pub mod mixed_load;
 mod page;
 mod report;
 mod runs;
@@ -11,6 +13,7 @@ pub mod simulation;
 mod stats;
 mod timeline;
 mod wording;
+mod workers;
 
 pub use report::Report;
 pub use stats::{PolicyStats, Summary};

@@ -9,7 +9,9 @@ use allot_core::history::History;
 use anyhow::Context;
 
 use crate::{
-    charts, page, runs,
+    charts,
+    conclusion::conclude,
+    page, runs,
     stats::{self, PolicyStats},
     timeline::Timelines,
 };
@@ -18,6 +20,7 @@ use crate::{
 pub struct Report {
     sources: Vec<String>,
     policies: Vec<PolicyStats>,
+    conclusion: Option<String>,
     timelines: Timelines,
 }
 
@@ -25,9 +28,11 @@ impl Report {
     /// Analyzes histories, each with a label that says where it came from.
     pub fn new(sources: &[(String, History)]) -> Self {
         let runs = runs::split(sources);
+        let policies = stats::per_policy(&runs);
         Self {
             sources: sources.iter().map(|(label, _)| label.clone()).collect(),
-            policies: stats::per_policy(&runs),
+            conclusion: conclude(&policies, &runs),
+            policies,
             timelines: Timelines::new(&runs),
         }
     }
@@ -35,6 +40,11 @@ impl Report {
     /// The figures of each policy that has a job.
     pub fn policies(&self) -> &[PolicyStats] {
         &self.policies
+    }
+
+    /// Which policy did best and why, or that the figures do not tell. None unless several have a job that ended.
+    pub fn conclusion(&self) -> Option<&str> {
+        self.conclusion.as_deref()
     }
 
     /// Writes `report.html` and its charts into a folder, which it makes if need be. Returns the page's path.
@@ -48,7 +58,10 @@ impl Report {
         for chart in &charts {
             save(chart.file, &chart.svg)?;
         }
-        save("report.html", &page::render(&self.sources, &self.policies, &charts))
+        save(
+            "report.html",
+            &page::render(&self.sources, &self.timelines.workers, self.conclusion(), &self.policies, &charts),
+        )
     }
 }
 
@@ -56,7 +69,10 @@ impl Report {
 mod tests {
     use std::collections::BTreeMap;
 
-    use allot_common::config::PolicyName::{Pack, Random};
+    use allot_common::{
+        config::PolicyName::{Pack, Random},
+        units::Milli,
+    };
 
     use super::*;
     use crate::scenario::Scenario;
@@ -114,6 +130,25 @@ mod tests {
         assert_eq!(files.len(), 5);
         assert!(charts.iter().all(|chart| files["report.html"].contains(&files[*chart])));
         assert!(!files["report.html"].contains("NaN"));
+    }
+
+    #[test]
+    fn the_page_gives_each_workers_size_and_a_conclusion() {
+        let source = |policy, cores_of_b| {
+            let mut past = Scenario::on(["a", "b", "c"]);
+            past.job(policy, 0, Some(9));
+            past.attempt(0, 0..9);
+            let (name, mut history) = past.named("x");
+            history.nodes[1].cpus = Milli::whole(cores_of_b);
+            (name, history)
+        };
+        let same = files(&[source(Pack, 1), source(Random, 1)]);
+        for chart in ["heat-map.svg", "running-tasks.svg", "tasks-per-worker.svg"] {
+            assert!(same[chart].contains("a (4 cores)") && same[chart].contains("b (1 core)"), "{chart}");
+        }
+        assert!(same["report.html"].contains("Workers: 2 with 4 cores, 1 with 1 core"));
+        assert!(same["report.html"].contains("within the noise"));
+        assert!(files(&[source(Pack, 1), source(Random, 2)])["heat-map.svg"].contains("b (1 to 2 cores)"));
     }
 
     #[test]

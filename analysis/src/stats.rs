@@ -44,8 +44,7 @@ impl PolicyStats {
     }
 
     fn of(policy: PolicyName, runs: &[&Run]) -> Self {
-        let jobs = runs.iter().flat_map(|run| &run.jobs).filter(|job| !job.cancelled);
-        let job_ms: Vec<_> = jobs.filter_map(|job| Some(job.finished_ms?.saturating_sub(job.submitted_ms))).collect();
+        let job_ms = job_times_ms(runs);
         let (mut tasks, mut task_ms, mut wait_ms) = (0, Vec::new(), Vec::new());
         for run in runs {
             let mut ended = Vec::new();
@@ -86,6 +85,12 @@ impl Summary {
             p99_s: Some(ms[(count * 99).div_ceil(100) - 1] as f64 / 1000.0),
         }
     }
+}
+
+/// How long each job that counts took, in the order of submission.
+pub(crate) fn job_times_ms(runs: &[&Run]) -> Vec<u64> {
+    let jobs = runs.iter().flat_map(|run| &run.jobs).filter(|job| !job.cancelled);
+    jobs.filter_map(|job| Some(job.finished_ms?.saturating_sub(job.submitted_ms))).collect()
 }
 
 /// Whether the attempt's length was the task's own doing, and not cut short from outside.

@@ -5,10 +5,10 @@ use std::{
     ops::Range,
 };
 
-use allot_common::{config::PolicyName, text::natural_key};
+use allot_common::config::PolicyName;
 use allot_core::history::PastAttempt;
 
-use crate::{runs::Run, wording::label_among};
+use crate::{runs::Run, wording::label_among, workers::Workers};
 
 /// Bins on the time axis that all runs share.
 pub(crate) const BINS: usize = 160;
@@ -17,8 +17,7 @@ pub(crate) const BINS: usize = 160;
 pub(crate) struct Timelines {
     /// The length of the longest run.
     pub(crate) span_s: f64,
-    /// The workers of every source, in natural order.
-    pub(crate) workers: Vec<String>,
+    pub(crate) workers: Workers,
     pub(crate) runs: Vec<Timeline>,
 }
 
@@ -58,10 +57,8 @@ pub(crate) struct AccountUse {
 impl Timelines {
     pub(crate) fn new(runs: &[Run]) -> Self {
         let span_ms = runs.iter().map(|run| run.end_ms - run.start_ms).fold(1, u64::max);
-        let mut workers: Vec<_> = runs.iter().flat_map(|run| &run.history.nodes).map(|node| &*node.name).collect();
-        workers.sort_by_cached_key(|name| (natural_key(name), *name));
-        workers.dedup();
-        let indexes = workers.iter().copied().zip(0..).collect();
+        let workers = Workers::of(runs);
+        let indexes = workers.names.iter().map(String::as_str).zip(0..).collect();
         let timeline = |run: &Run| {
             let binner = Binner { run, span_ms };
             let repeated = runs.iter().filter(|other| other.policy == run.policy).count() > 1;
@@ -83,7 +80,7 @@ impl Timelines {
             }
         };
         let runs = runs.iter().map(timeline).collect();
-        Self { span_s: span_ms as f64 / 1000.0, workers: workers.into_iter().map(String::from).collect(), runs }
+        Self { span_s: span_ms as f64 / 1000.0, workers, runs }
     }
 
     pub(crate) fn bin_s(&self) -> f64 {
@@ -196,7 +193,7 @@ mod tests {
         past.job(Pack, 50_000, Some(50_250));
         past.attempt(1, 50_100..50_250);
         let timelines = timelines(past);
-        assert_eq!(timelines.workers, ["n2", "n10"]);
+        assert_eq!(timelines.workers.names, ["n2", "n10"]);
         assert_eq!(timelines.runs[0].workers[&1].running, [1.0; BINS]);
         assert_eq!(timelines.runs[1].workers[&0].running, [0.0, 1.0, 0.5]);
     }

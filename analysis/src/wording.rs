@@ -1,6 +1,6 @@
 //! How the report writes names, numbers and durations.
 
-use allot_common::text::printable;
+use allot_common::{text::printable, units::Milli};
 
 /// The most columns that a name takes in a chart.
 const LABEL_COLUMNS: usize = 24;
@@ -51,6 +51,10 @@ pub(crate) fn number(value: f64) -> String {
     let scale = 10_f64.powf((2.0 - value.abs().log10().floor()).clamp(0.0, 6.0));
     // Adding zero turns -0 into 0.
     ((value * scale).round() / scale + 0.0).to_string()
+}
+
+pub(crate) fn cores(cpus: Milli) -> String {
+    format!("{cpus} {}", if cpus == Milli::ONE { "core" } else { "cores" })
 }
 
 /// A duration in the unit that suits it.

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::canvas::{AXIS_WIDTH, Canvas, MARGIN, Point, text_width};
 use crate::{
     timeline::{Timeline, WorkerLoad},
-    wording::{label_among, worker_label},
+    workers::Workers,
 };
 
 const MOST_SINGLE_ROWS: usize = 64;
@@ -22,16 +22,11 @@ pub(super) struct Rows {
 }
 
 impl Rows {
-    pub(super) fn new(workers: &[String]) -> Self {
+    pub(super) fn new(workers: &Workers) -> Self {
         let workers_each = if workers.len() <= MOST_SINGLE_ROWS { 1 } else { workers.len().div_ceil(MOST_SHARED_ROWS) };
-        let row = |(index, names): (usize, &[String])| {
-            let name = match names {
-                [first, .., last] => format!("{} – {}", worker_label(first, workers), label_among(last, workers)),
-                _ => worker_label(&names[0], workers),
-            };
-            (name, index * workers_each..(index + 1) * workers_each)
-        };
-        let rows: Vec<_> = workers.chunks(workers_each).enumerate().map(row).collect();
+        let shared =
+            (0..workers.len()).step_by(workers_each).map(|first| first..workers.len().min(first + workers_each));
+        let rows: Vec<_> = shared.map(|indexes| (workers.label(indexes.clone()), indexes)).collect();
         Self { pitch: if rows.len() <= 12 { 26 } else { 15 }, rows, workers_each }
     }
 

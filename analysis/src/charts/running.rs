@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     timeline::{BINS, Timeline, Timelines},
-    wording::{duration, worker_label},
+    wording::duration,
 };
 
 const LEFT: i32 = MARGIN + AXIS_WIDTH;
@@ -28,7 +28,7 @@ pub(super) fn draw(timelines: &Timelines) -> Result<String> {
     let Timelines { workers, runs, span_s } = timelines;
     let few = workers.len() <= SERIES.len();
     let legend = if few {
-        Legend::new(workers.iter().zip(SERIES).map(|(name, color)| (worker_label(name, workers), color.into())))
+        Legend::new((0..workers.len()).zip(SERIES).map(|(at, color)| (workers.label(at..at + 1), color.into())))
     } else {
         let spreads = (1..).zip(SPREADS);
         let spreads =

@@ -31,7 +31,7 @@ pub(crate) fn run(args: Args, cx: &Context) -> Exit {
     if let Some(out) = &args.out {
         note(format!("wrote {}", write_report(&report, out)?.display()));
     }
-    cx.show(&report.policies(), || comparison(report.policies()))
+    cx.show(&report.policies(), || comparison(&report))
 }
 
 /// Writes the report, and gives the path of its page.
@@ -39,8 +39,9 @@ pub(super) fn write_report(report: &Report, out: &Path) -> Result<PathBuf, Failu
     report.write(out).map_err(|error| Failure::bad_input(format!("{error:#}; choose another --out")))
 }
 
-/// The policies side by side.
-pub(super) fn comparison(policies: &[PolicyStats]) -> String {
+/// The policies side by side, and which did best.
+pub(super) fn comparison(report: &Report) -> String {
+    let policies = report.policies();
     if policies.is_empty() {
         return line("there are no jobs to analyze yet; `allot generate 20 --wait` makes some");
     }
@@ -54,4 +55,5 @@ pub(super) fn comparison(policies: &[PolicyStats]) -> String {
     };
     table(["POLICY", "JOBS", "TASKS", "TASK TIME", "JOB TIME", "WAITING TIME"], policies.iter().map(row))
         + "Times are in seconds: mean / median / 99th percentile.\n"
+        + &report.conclusion().map(line).unwrap_or_default()
 }

@@ -1,11 +1,11 @@
-//! `allot demo`: the same load under three policies and a real word count, on clusters of its own.
+//! `allot demo`: the same load under four policies and a real word count, on clusters of its own.
 
 use std::{
     fs,
     path::{Path, PathBuf},
 };
 
-use allot_analysis::{Report, load::LoadOptions};
+use allot_analysis::{Report, mixed_load};
 use allot_common::{
     config::{Config, PolicyName, WorkerConfig},
     failure::Failure,
@@ -32,10 +32,8 @@ use crate::{
 };
 
 const BUILT_IN_CONFIG: &str = include_str!("../../../config.json");
-const POLICIES: [PolicyName; 3] = [PolicyName::Random, PolicyName::RoundRobin, PolicyName::LeastLoaded];
-/// With this many jobs at this pace, each policy takes about three seconds.
-const MOST_JOBS: u64 = 45;
-const TIME_SCALE: f64 = 0.06;
+const POLICIES: [PolicyName; 4] =
+    [PolicyName::Random, PolicyName::RoundRobin, PolicyName::LeastLoaded, PolicyName::Pack];
 const SEED: u64 = 1;
 
 #[derive(clap::Args)]
@@ -61,10 +59,11 @@ pub(crate) async fn run(args: Args, cx: &Context) -> Exit {
         () = interrupts.next() => bail!("the demo was interrupted"),
     };
     let page = std::path::absolute(analyze::write_report(&report, &args.out)?)?.display().to_string();
-    let mut result = json!({"policies": report.policies(), "word_count": words, "report": page});
+    let mut result =
+        json!({"policies": report.policies(), "conclusion": report.conclusion(), "word_count": words, "report": page});
     let mut text = format!(
         "\n{}\nThe word count found {} words in {} files, the same as a count made without the cluster.\n{}",
-        analyze::comparison(report.policies()),
+        analyze::comparison(&report),
         words.words,
         words.files,
         line(format!("Report: {page}"))
@@ -112,13 +111,12 @@ async fn compare_policies(workers: &[WorkerConfig]) -> anyhow::Result<Report> {
 
 async fn run_load(client: &mut Client, policy: PolicyName) -> anyhow::Result<()> {
     let nodes = client.list(&Request::Nodes, pick!(Nodes)).await?;
-    let cores: u64 = nodes.iter().map(|node| node.cpus.0 / Milli::ONE.0).sum();
-    // A small cluster gets fewer jobs, so that it takes no longer.
-    let count = (3 * cores).min(MOST_JOBS);
-    let cluster = format!("{} with {}", plural(nodes.len() as u64, "worker"), plural(cores, "core"));
-    note(format!("{policy}: running {count} map/reduce jobs on {cluster}"));
-    let load = LoadOptions { time_scale: TIME_SCALE, seed: Some(SEED), ..LoadOptions::default() };
-    let jobs = generate::submit_on_time(client, load.jobs(count, &[]), |_| Ok(())).await?;
+    let cores: Vec<u64> = nodes.iter().map(|node| node.cpus.0 / Milli::ONE.0).collect();
+    let load = mixed_load::jobs(&cores, SEED);
+    let sizes = Vec::from_iter(nodes.iter().map(|node| node.cpus.to_string())).join(" + ");
+    let cluster = format!("{} of {sizes} cores", plural(nodes.len() as u64, "worker"));
+    note(format!("{policy}: running {} jobs, of one-core tasks or of one wide task, on {cluster}", load.len()));
+    let jobs = generate::submit_on_time(client, load.into_iter(), |_| Ok(())).await?;
     let ended = wait::until_ended(client, &jobs).await?;
     wait::verdict(client, &ended).await?;
     ensure!(ended.iter().all(|job| job.state == JobState::Succeeded), "not every job succeeded under {policy}");

@@ -82,7 +82,7 @@ pub(crate) fn run(args: Args, cx: &Context) -> Exit {
     if let Some(out) = &args.out {
         note(format!("wrote {}", write_report(&report, out)?.display()));
     }
-    cx.show(&figures, || format!("{}\n{}", overview(&figures), comparison(report.policies())))
+    cx.show(&figures, || format!("{}\n{}", overview(&figures), comparison(&report)))
 }
 
 impl Args {

@@ -141,9 +141,10 @@ fn the_demo_compares_policies_and_leaves_only_its_report() {
     let cluster = Cluster::new();
     cluster.write("config.json", r#"{"workers": [{"slots": 1}, {"slots": 1}]}"#);
     let demo = cluster.json("demo");
-    assert_eq!(column(&demo["policies"], "policy"), json!(["random", "round-robin", "least-loaded"]));
+    assert_eq!(column(&demo["policies"], "policy"), json!(["random", "round-robin", "least-loaded", "pack"]));
     assert_eq!(demo["word_count"]["words"], 60_000);
-    assert!(cluster.read(demo["report"].as_str().unwrap()).contains("<svg"));
+    let page = cluster.read(demo["report"].as_str().unwrap());
+    assert!(["<svg", "2 with 1 core", demo["conclusion"].as_str().unwrap()].iter().all(|text| page.contains(text)));
     assert_eq!((cluster.pids(), cluster.temporary_files()), (vec![], vec![]));
     assert!(!cluster.path("state").exists());
 }
