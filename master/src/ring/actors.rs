@@ -10,7 +10,6 @@ use allot_common::ids::{JobId, NodeId};
 use allot_core::{
     account::AccountMessage,
     effects::{Effects, Message, Spawn, Spawned},
-    job::JobMessage,
     node::NodeMessage,
     placer::PlacerMessage,
     root::{Root, RootMessage},
@@ -19,6 +18,8 @@ use anyhow::Result;
 use ractor::{Actor, ActorProcessingErr, ActorRef, ActorRuntime, SupervisionEvent};
 use rustc_hash::FxHashMap;
 use tokio::task::JoinHandle;
+
+use super::job_actors::JobActors;
 
 /// What the actors run on.
 pub(super) trait Stage: Send + Sync + 'static {
@@ -81,7 +82,7 @@ pub(super) struct Directory {
     placer: Option<ActorRef<PlacerMessage>>,
     accounts: Vec<ActorRef<AccountMessage>>,
     nodes: FxHashMap<NodeId, ActorRef<NodeMessage>>,
-    jobs: FxHashMap<JobId, ActorRef<JobMessage>>,
+    jobs: JobActors,
 }
 
 impl Directory {
@@ -91,8 +92,8 @@ impl Directory {
         Ok((Self { root: Some(root), ..Self::default() }, stopped))
     }
 
-    /// A message for an actor that has stopped is dropped.
-    pub(super) fn send(&self, message: Message) {
+    /// A message for an actor that has stopped is dropped. One for a job may wait for [`Self::wake_jobs`].
+    pub(super) fn send(&mut self, message: Message) {
         fn post<T: ractor::Message>(actor: Option<&ActorRef<T>>, message: T) {
             actor.map(|actor| actor.send_message(message));
         }
@@ -101,30 +102,26 @@ impl Directory {
             Message::Placer(message) => post(self.placer.as_ref(), message),
             Message::Account(id, message) => post(self.accounts.get(id.0 as usize), message),
             Message::Node(id, message) => post(self.nodes.get(&id), message),
-            Message::Job(id, message) => post(self.jobs.get(&id), message),
+            Message::Job(id, message) => self.jobs.send(id, message),
         }
     }
 
     pub(super) fn spawn(&mut self, stage: &Arc<impl Stage>, spawn: Spawn) {
         match spawn {
-            Spawn::Job(id, job) => self.jobs.extend(self.child(stage, job).map(|job| (id, job))),
-            Spawn::Account(account) => self.accounts.extend(self.child(stage, account)),
-            Spawn::Node(id, node) => self.nodes.extend(self.child(stage, node).map(|node| (id, node))),
-            Spawn::Placer(placer) => self.placer = self.child(stage, placer),
+            Spawn::Job(id, job) => self.jobs.add(id, job),
+            Spawn::Account(account) => self.accounts.extend(child(&self.root, stage, account)),
+            Spawn::Node(id, node) => self.nodes.extend(child(&self.root, stage, node).map(|node| (id, node))),
+            Spawn::Placer(placer) => self.placer = child(&self.root, stage, placer),
         }
     }
 
-    /// Its mailbox takes messages at once. There is none if the tree has stopped.
-    fn child<M: ractor::Message>(&self, stage: &Arc<impl Stage>, machine: Spawned<M>) -> Option<ActorRef<M>> {
-        let spawned =
-            ActorRuntime::spawn_linked_instant(None, Shell::new(stage), machine, self.root.as_ref()?.get_cell());
-        Some(spawned.expect("only a name that is taken makes a spawn fail").0)
+    /// To be called after every step. Only machines write to jobs.
+    pub(super) fn wake_jobs(&mut self, stage: &Arc<impl Stage>) {
+        self.jobs.wake(|job| child(&self.root, stage, job));
     }
 
     pub(super) fn retire(&mut self, job: JobId) {
-        if let Some(actor) = self.jobs.remove(&job) {
-            actor.stop(None);
-        }
+        self.jobs.retire(job);
     }
 
     pub(super) fn retire_node(&mut self, node: NodeId) {
@@ -143,4 +140,14 @@ impl Directory {
     pub(super) fn is_stopped(&self) -> bool {
         self.root.is_none()
     }
+}
+
+/// Its mailbox takes messages at once. There is none if the tree has stopped.
+fn child<M: ractor::Message>(
+    root: &Option<ActorRef<RootMessage>>,
+    stage: &Arc<impl Stage>,
+    machine: Spawned<M>,
+) -> Option<ActorRef<M>> {
+    let spawned = ActorRuntime::spawn_linked_instant(None, Shell::new(stage), machine, root.as_ref()?.get_cell());
+    Some(spawned.expect("only a name that is taken makes a spawn fail").0)
 }

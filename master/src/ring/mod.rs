@@ -5,6 +5,7 @@ mod commit_queue;
 mod committer;
 pub(crate) mod health;
 mod intake;
+mod job_actors;
 mod meters;
 pub(crate) mod start;
 
@@ -159,6 +160,7 @@ impl Ring {
                 Effect::AfterCommit(outgoing) => batch.outgoing.push(outgoing),
             }
         }
+        directory.wake_jobs(self);
         if gathered {
             self.queue.gathered.notify_one();
         }

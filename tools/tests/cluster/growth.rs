@@ -123,6 +123,26 @@ fn jobs_of_distinct_shapes_and_priorities_all_run_on_unequal_workers() {
 }
 
 #[test]
+fn a_queued_job_takes_little_memory_and_can_be_woken() {
+    let cluster = Cluster::with_config("{}");
+    let (jobs, used) = (scaled(3000, 100_000), || memory(cluster.master().pid(), "RssAnon"));
+    let submit = |count| {
+        let mut wire = Wire::connect(&cluster.path("state/admin.access"));
+        (0..count).for_each(|_| _ = wire.submit(&json!({"sleep": 0})));
+    };
+    submit(500);
+    let before = used();
+    submit(jobs);
+    let each = used().saturating_sub(before) / jobs;
+    println!("{each} bytes for each of {jobs} jobs");
+    assert!(each < 6000, "{each} bytes");
+    cluster.ok("cancel 1");
+    cluster.worker("a", "--cpus 1000");
+    wait_until("every job has ended", || cluster.json("status")["jobs"] == 0);
+    assert_eq!(cluster.json("jobs --state succeeded").as_array().unwrap().len() as u64, jobs + 499);
+}
+
+#[test]
 fn memory_and_the_store_level_off_over_equal_batches() {
     let cluster = Cluster::with_cores(8);
     let (batches, tasks) = (scaled(8, 50), scaled(40, 1000));
