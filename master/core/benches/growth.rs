@@ -14,6 +14,7 @@ use allot_common::{
     offer::Offer,
     options::Remote,
     plan::{Plan, Selection},
+    spec::Edit,
     states::Outcome,
     units::Milli,
     wire::{
@@ -47,6 +48,55 @@ const TRIALS: &[(&str, u32, Scenario)] = &[
         trial.submit(json!({"array": format!("1-{n}")}));
         (1..=n).for_each(|at| trial.submit(json!({"array": at.to_string(), "after_each": 1})));
         trial.run()
+    }),
+    ("groups near an array that runs", 2000, |n| dependent_groups(n, |_| json!({"near": "first"}))),
+    ("groups that reach max_failures", 2000, |n| {
+        let mut trial = Trial::new(json!({}), 1);
+        trial.cluster.script(|_, _| Fate { outcome: Outcome::Failed, ..Fate::success(1000) });
+        trial.submit(job_of(n, |_| json!({"array": "1-20", "max_failures": 1})));
+        trial.run()
+    }),
+    ("groups after a failure", 2000, |n| {
+        let mut trial = Trial::new(json!({}), 1);
+        trial.submit(job_of(n, |at| if at % 2 == 0 { json!({}) } else { json!({"after_failure": format!("g{}", at - 1)}) }));
+        trial.run()
+    }),
+    ("groups: commands on them all", 5000, |n| {
+        let mut trial = Trial::new(json!({}), 0);
+        trial.submit(job_of(n, |_| json!({})));
+        trial.start_clock();
+        let edit = Steer::Edit(None, Edit { mem: Some(1 << 20), ..Edit::default() });
+        let (cancel, retry) = (Steer::Cancel(Selection::default()), Steer::Retry { selection: Selection::default(), succeeded: false });
+        [Steer::Priority(1), Steer::Pause, Steer::Resume, edit, cancel, retry].into_iter().for_each(|steer| trial.steer(steer));
+        trial
+    }),
+    ("after each of like groups", 1000, |n| after_each_of(n, |_| json!({"array": "1-4"}), "1-4")),
+    ("after each of unlike groups", 1000, |n| after_each_of(n, |at| json!({"array": at.to_string()}), &format!("0-{}", n - 1))),
+    ("after each of a list of groups", 1000, |n| {
+        let (mut trial, mut job) = (Trial::new(json!({}), 1), job_of(n, |_| json!({"array": "1-4"})));
+        let all = Vec::from_iter((0..n).map(|at| format!("g{at}")));
+        job["groups"].as_array_mut().unwrap().push(named(n, json!({"array": "1-4", "after_each": all})));
+        trial.submit(job);
+        trial.run()
+    }),
+    ("jobs after each of many groups", 300, |n| {
+        let mut trial = Trial::new(json!({}), 1);
+        trial.submit(job_of(n, |at| json!({"array": at.to_string()})));
+        (0..n).for_each(|at| trial.submit(json!({"array": at.to_string(), "after_each": 1})));
+        trial.run()
+    }),
+    ("strided jobs after an array", 200, |n| {
+        let mut trial = Trial::new(json!({}), 1);
+        trial.submit(json!({"array": format!("1-{}", 8 * n)}));
+        (1..=n).for_each(|at| trial.submit(json!({"array": format!("{at}-{}:{n}", 8 * n), "after_each": 1})));
+        trial.run()
+    }),
+    ("strided tasks after an array", 100_000, |n| {
+        let mut trial = Trial::new(json!({}), 0);
+        trial.submit(json!({"array": format!("1-{}", 2 * n)}));
+        trial.submit(json!({"array": format!("1-{}:2", 2 * n), "after_each": 1}));
+        trial.submit(json!({"array": format!("1-{n}"), "near_each": 1}));
+        trial
     }),
     ("jobs, fair", 5000, |n| {
         let mut trial = Trial::new(json!({"order": "fair"}), 8);
@@ -102,6 +152,11 @@ const TRIALS: &[(&str, u32, Scenario)] = &[
                 json!({"array": "1-24", "where": format!("node=n{node}"), "sleep": format!("{}ms", 1000 + node)}),
             )
         });
+        trial.run()
+    }),
+    ("labels: a group for each node", 1000, |n| {
+        let mut trial = Trial::new(json!({}), n);
+        trial.submit(job_of(n, |node| json!({"where": format!("node=n{node}")})));
         trial.run()
     }),
     ("accounts", 1000, |n| {
@@ -178,6 +233,18 @@ fn sleeping(mut group: Value) -> Value {
 fn named(at: u32, mut group: Value) -> Value {
     group["name"] = format!("g{at}").into();
     sleeping(group)
+}
+
+fn job_of(n: u32, group: fn(u32) -> Value) -> Value {
+    json!({"groups": Vec::from_iter((0..n).map(|at| named(at, group(at))))})
+}
+
+/// A job of so many groups, and an array that follows it task by task.
+fn after_each_of(n: u32, group: fn(u32) -> Value, array: &str) -> Trial {
+    let mut trial = Trial::new(json!({}), 1);
+    trial.submit(job_of(n, group));
+    trial.submit(json!({"array": array, "after_each": 1, "near_each": 1}));
+    trial.run()
 }
 
 /// Two jobs that have so many groups between them.
