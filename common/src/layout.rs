@@ -9,16 +9,36 @@ use crate::{
     limits::{MAX_CHUNK, MAX_SELECTION_BYTES},
     ranges::{Allowance, parse_array, parse_frames},
     refuse,
-    sequence::Sequence,
+    sequence::{Sequence, common_divisor},
     spec::TaskSet,
 };
 
 /// A set of task positions within one group.
 pub type Positions = RangeSet<u32>;
 
+/// An outline of some frames: all lie within a span, at multiples of a step from its start.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Reach {
+    /// The least and the greatest frame.
+    pub span: (i64, i64),
+    /// 0 for a single frame.
+    pub step: u64,
+}
+
+impl Reach {
+    /// Every frame.
+    pub const ALL: Self = Self { span: (i64::MIN, i64::MAX), step: 1 };
+
+    /// An outline of both.
+    pub fn join(self, other: Self) -> Self {
+        let step = [other.step, self.span.0.abs_diff(other.span.0)].into_iter().fold(self.step, common_divisor);
+        Self { span: (self.span.0.min(other.span.0), self.span.1.max(other.span.1)), step }
+    }
+}
+
 /// Maps between a task's position (0, 1, 2... in running order) and the frames that it covers.
 /// A task's index is its first frame; without chunks, that is its only one.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Layout {
     frames: Sequence,
     chunk: u32,
@@ -59,6 +79,11 @@ impl Layout {
     /// The least and the greatest frame.
     pub(crate) fn extremes(&self) -> Option<(i64, i64)> {
         self.frames.extremes()
+    }
+
+    /// An outline of all the frames, if there are any.
+    pub fn reach(&self) -> Option<Reach> {
+        Some(Reach { span: self.extremes()?, step: self.frames.stride() })
     }
 
     /// Two frames between which lie all those of some tasks: the least and the greatest, unless finding those would
@@ -186,6 +211,17 @@ mod tests {
             }
             assert!(found.into_iter().flatten().eq(wanted()));
         }
+    }
+
+    #[test]
+    fn a_reach_has_the_longest_step_that_misses_no_frame() {
+        let reach = |range| frames(range, 2).reach().unwrap();
+        for (range, step) in
+            [("7", 0), ("1-9", 1), ("20-2x-6", 6), ("1-9x4,13,15", 2), ("1-9y3", 1), ("1-40x8,5-40x8", 4)]
+        {
+            assert_eq!(reach(range).step, step, "{range}");
+        }
+        assert_eq!(reach("9-21x6").join(reach("0")), Reach { span: (0, 21), step: 3 });
     }
 
     #[test]

@@ -43,6 +43,22 @@ impl Selector {
         self.alternatives.iter().any(|terms| terms.iter().all(|term| term.holds(labels)))
     }
 
+    /// Labels of which every selected node has at least one, chosen for the least sum of `count`, with that sum.
+    /// There are none if some alternative asks for no particular value.
+    pub fn rarest_labels(&self, count: impl Fn(&str, &str) -> usize) -> Option<(usize, Vec<(&str, &str)>)> {
+        let (mut total, mut labels) = (0, Vec::new());
+        for terms in &self.alternatives {
+            let choices = terms.iter().filter_map(|Term { key, test }| match test {
+                Test::In(values) => Some((values.iter().map(|value| count(key, value)).sum::<usize>(), key, values)),
+                _ => None,
+            });
+            let (sum, key, values) = choices.min()?;
+            total += sum;
+            labels.extend(values.iter().map(|value| (key.as_str(), value.as_str())));
+        }
+        Some((total, labels))
+    }
+
     /// The length of its text.
     pub(crate) fn bytes(&self) -> usize {
         self.text.len()
@@ -298,6 +314,15 @@ mod tests {
             assert_eq!(nodes.map(|labels| holds(&format!("k in {set}"), labels)), [false, true, false], "{set}");
             assert_eq!(nodes.map(|labels| holds(&format!("k notin {set}"), labels)), [true, false, true], "{set}");
         }
+    }
+
+    #[test]
+    fn the_rarest_labels_cover_every_alternative() {
+        let parsed = |text: &str| text.parse::<Selector>().unwrap();
+        let count = |key: &str, _: &str| if key == "zone" { 50 } else { 1 };
+        let labels = vec![("node", "a"), ("node", "b"), ("zone", "y")];
+        assert_eq!(parsed("zone=x, node in (a, b) || gpu, zone=y").rarest_labels(count), Some((52, labels)));
+        assert!(["", "node!=a", "node=a || gpu"].iter().all(|text| parsed(text).rarest_labels(count).is_none()));
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::ops::Range;
 use rangemap::RangeSet;
 
 /// `count` values from `first`, `step` apart, with one step left out after each `stretch` of them.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Run {
     pub(crate) first: i64,
     pub(crate) step: i64,
@@ -59,7 +59,12 @@ fn without_repeats(runs: &[Run]) -> Vec<Run> {
     kept
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+/// The greatest one.
+pub(crate) fn common_divisor(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { common_divisor(b, a % b) }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Sequence {
     pieces: Pieces,
     /// The places of the pieces, in the order of their values.
@@ -67,7 +72,7 @@ pub(crate) struct Sequence {
     len: u32,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 enum Pieces {
     /// Runs whose spans do not overlap, each with the position of its first value.
     Runs(Vec<(u32, Run)>),
@@ -147,6 +152,13 @@ impl Sequence {
     pub(crate) fn extremes(&self) -> Option<(i64, i64)> {
         let span = |at: &u32| self.piece(*at).1.span();
         Some((span(self.ascending.first()?).start, span(self.ascending.last()?).end - 1))
+    }
+
+    /// A number that divides the distance between any two values. It is 0 if there are no two.
+    pub(crate) fn stride(&self) -> u64 {
+        let (runs, first) = ((0..self.ascending.len() as u32).map(|at| self.piece(at).1), self.value(0).unwrap_or(0));
+        let distances = runs.flat_map(|run| [run.first - first, if run.count > 1 { run.step } else { 0 }]);
+        distances.map(i64::unsigned_abs).fold(0, common_divisor)
     }
 
     /// The first and last value, if the values are one run that ascends without gaps.

@@ -58,7 +58,10 @@ const TRIALS: &[(&str, u32, Scenario)] = &[
     }),
     ("groups after a failure", 2000, |n| {
         let mut trial = Trial::new(json!({}), 1);
-        trial.submit(job_of(n, |at| if at % 2 == 0 { json!({}) } else { json!({"after_failure": format!("g{}", at - 1)}) }));
+        trial.submit(job_of(
+            n,
+            |at| if at % 2 == 0 { json!({}) } else { json!({"after_failure": format!("g{}", at - 1)}) },
+        ));
         trial.run()
     }),
     ("groups: commands on them all", 5000, |n| {
@@ -66,12 +69,17 @@ const TRIALS: &[(&str, u32, Scenario)] = &[
         trial.submit(job_of(n, |_| json!({})));
         trial.start_clock();
         let edit = Steer::Edit(None, Edit { mem: Some(1 << 20), ..Edit::default() });
-        let (cancel, retry) = (Steer::Cancel(Selection::default()), Steer::Retry { selection: Selection::default(), succeeded: false });
-        [Steer::Priority(1), Steer::Pause, Steer::Resume, edit, cancel, retry].into_iter().for_each(|steer| trial.steer(steer));
+        let (cancel, retry) =
+            (Steer::Cancel(Selection::default()), Steer::Retry { selection: Selection::default(), succeeded: false });
+        [Steer::Priority(1), Steer::Pause, Steer::Resume, edit, cancel, retry]
+            .into_iter()
+            .for_each(|steer| trial.steer(steer));
         trial
     }),
     ("after each of like groups", 1000, |n| after_each_of(n, |_| json!({"array": "1-4"}), "1-4")),
-    ("after each of unlike groups", 1000, |n| after_each_of(n, |at| json!({"array": at.to_string()}), &format!("0-{}", n - 1))),
+    ("after each of unlike groups", 1000, |n| {
+        after_each_of(n, |at| json!({"array": at.to_string()}), &format!("0-{}", n - 1))
+    }),
     ("after each of a list of groups", 1000, |n| {
         let (mut trial, mut job) = (Trial::new(json!({}), 1), job_of(n, |_| json!({"array": "1-4"})));
         let all = Vec::from_iter((0..n).map(|at| format!("g{at}")));

@@ -26,6 +26,11 @@ impl Verdict {
             TaskState::Failed | TaskState::Cancelled | TaskState::Skipped => Self::Broken,
         }
     }
+
+    /// The worst that occurs, given how often each does.
+    pub(crate) fn worst(tally: [u32; 3]) -> Self {
+        [Self::Broken, Self::Pending].into_iter().find(|verdict| tally[*verdict as usize] > 0).unwrap_or(Self::Passed)
+    }
 }
 
 /// How all the tasks of a group or a job stand together.
@@ -100,8 +105,13 @@ impl Track {
         self.ran_on.get(position as usize)?.checked_sub(1).map(NodeId)
     }
 
-    pub(crate) fn nodes(&self) -> impl Iterator<Item = NodeId> {
-        self.ran_on.iter().filter_map(|node| node.checked_sub(1).map(NodeId))
+    /// The tasks that have run, and where.
+    pub(crate) fn placed(&self) -> impl Iterator<Item = (u32, NodeId)> {
+        (0..).zip(&self.ran_on).filter_map(|(position, node)| Some((position, NodeId(node.checked_sub(1)?))))
+    }
+
+    pub(crate) fn without_nodes(&self) -> Self {
+        Self { layout: self.layout.clone(), states: self.states.clone(), counts: self.counts, ran_on: Vec::new() }
     }
 
     /// Notes where a task runs, and returns where it ran before.

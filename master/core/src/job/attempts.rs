@@ -15,6 +15,9 @@ use crate::{
 
 /// This many lost attempts fail a task: it may be what brings its workers down.
 const MAX_LOSSES: u32 = 5;
+/// A checkpoint holds every group, so one is written only when one in this many has been given up. Recovery gives
+/// the others up again, from their attempts.
+const GROUPS_PER_CHECKPOINT: usize = 16;
 
 impl JobGroup {
     pub(super) fn on_started(&mut self, attempts: Vec<Attempt>) {
@@ -114,7 +117,8 @@ impl JobGroup {
                 &self.groups[group_id as usize].track.all(),
                 &[TaskState::Blocked, TaskState::Waiting],
             );
-            self.step.checkpoint |= cancelled > 0;
+            self.unsaved_give_ups += u32::from(cancelled > 0);
+            self.step.checkpoint |= self.unsaved_give_ups as usize * GROUPS_PER_CHECKPOINT >= self.groups.len();
         }
     }
 

@@ -9,7 +9,6 @@ use allot_common::{
     units::Moment,
     view::WhyView,
 };
-use rangemap::RangeMap;
 
 use super::{
     JobGroup,
@@ -20,11 +19,16 @@ use crate::{
     track::{Overall, Track, Verdict, shift_counts},
 };
 
+/// About how many ranges of tasks one step looks at, and how many a group counts as.
+const SLICE: u32 = 8192;
+const GROUP_COST: u32 = 4;
+
 impl JobGroup {
     /// Moves tasks of this job, all in the state `from`, and marks what depends on them.
     pub(super) fn shift(&mut self, group_id: u32, range: Range<u32>, from: TaskState, to: TaskState) {
-        let before = self.overall_of_group(group_id);
+        let (before, excused) = (self.overall_of_group(group_id), self.excused_in(group_id));
         self.groups[group_id as usize].track.shift(range.clone(), from, to);
+        self.excused = self.excused - excused + self.excused_in(group_id);
         shift_counts(&mut self.counts, &range, from, to);
         if Verdict::of(from) == Verdict::of(to) {
             return;
@@ -32,21 +36,16 @@ impl JobGroup {
         self.step.revived |= Verdict::of(from) != Verdict::Pending;
         let after = self.overall_of_group(group_id);
         self.overall_moved(Upstream::Group(group_id), before, after);
-        self.tasks_moved(Upstream::Group(group_id), 0, range.clone());
+        self.tasks_moved(Upstream::Group(group_id), group_id, range.clone());
         self.publish(TrackChange::State(group_id, range, to));
     }
 
-    /// The tracks behind a reference: one for a group, and for a job one per group.
-    pub(super) fn tracks(&self, upstream: Upstream) -> &[Track] {
+    /// A group of this job, or of one that it follows task by task.
+    pub(super) fn track(&self, upstream: Upstream, group_id: u32) -> Option<&Track> {
         match upstream {
-            Upstream::Group(group_id) => std::slice::from_ref(&self.groups[group_id as usize].track),
-            Upstream::Job(job) => self.mirrors.get(&job).map_or(&[], |mirror| &mirror.tracks),
+            Upstream::Group(_) => Some(&self.groups[group_id as usize].track),
+            Upstream::Job(job) => self.mirrors.get(&job)?.track(group_id),
         }
-    }
-
-    /// What all of an upstream's tasks together mean.
-    pub(super) fn verdict_of(&self, upstream: Upstream) -> Verdict {
-        Relation::After.verdict(self.overall_of(upstream))
     }
 
     pub(super) fn overall_of(&self, upstream: Upstream) -> Overall {
@@ -64,24 +63,24 @@ impl JobGroup {
                 self.step.dirty.insert(group_id, group.track.all());
             }
         }
-        // For the sake of the tasks that have no counterpart.
         for group_id in referrers.after_each.iter().map(|group_id| group_id as u32) {
+            self.groups[group_id as usize].gate.follow(upstream, before, after);
+            // For the sake of the tasks that have no counterpart.
             self.step.dirty.insert(group_id, self.groups[group_id as usize].track.all());
         }
     }
 
-    pub(super) fn tasks_moved(&mut self, upstream: Upstream, track: usize, range: Range<u32>) {
+    pub(super) fn tasks_moved(&mut self, upstream: Upstream, moved_group: u32, range: Range<u32>) {
         let Some(referrers) = self.referrers.get(&upstream).filter(|it| !it.after_each.is_empty()) else { return };
-        let frames = self.tracks(upstream)[track].layout.span(range.clone());
-        for group_id in frames.into_iter().flat_map(|frames| referrers.after_each.meeting(frames)) {
-            let group_id = group_id as u32;
-            let mut dirty = self.step.dirty.remove(&group_id).unwrap_or_default();
-            self.tracks(upstream)[track].layout.project(
-                range.clone(),
-                &self.groups[group_id as usize].track.layout,
-                &mut dirty,
-            );
-            self.step.dirty.insert(group_id, dirty);
+        let Some(layout) = self.track(upstream, moved_group).map(|track| track.layout.clone()) else { return };
+        for group_id in layout.span(range.clone()).into_iter().flat_map(|frames| referrers.after_each.meeting(frames)) {
+            let (own, dirty) =
+                (&self.groups[group_id as usize].track, self.step.dirty.entry(group_id as u32).or_default());
+            // Looking at a whole group is sliced, and finding many of its tasks by their frames is not.
+            match range.len() as u32 > SLICE && range.len() as u32 > own.layout.count() / 64 {
+                true => *dirty = own.all(),
+                false => layout.project(range.clone(), &own.layout, dirty),
+            }
         }
     }
 
@@ -91,11 +90,36 @@ impl JobGroup {
         self.step.dirty.entry(group_id).or_default().insert(range);
     }
 
+    /// Looks at a slice of the tasks that are marked.
     pub(super) fn evaluate_dirty(&mut self, now_ms: u64) {
-        while let Some((group_id, positions)) = self.step.dirty.pop_first() {
+        let mut room = SLICE;
+        while room > 0
+            && let Some((group_id, mut positions)) = self.step.dirty.pop_first()
+        {
             self.review_need(group_id);
-            self.evaluate(now_ms, group_id, &positions);
+            let slice = self.slice(group_id, &mut positions, &mut room);
+            self.step.dirty.extend((!positions.is_empty()).then_some((group_id, positions)));
+            self.evaluate(now_ms, group_id, &slice);
         }
+    }
+
+    /// Takes out the first of some tasks, and their cost out of `room`. Those with counterparts count singly.
+    fn slice(&self, group_id: u32, positions: &mut Positions, room: &mut u32) -> Positions {
+        let (track, spec) = (&self.groups[group_id as usize].track, &self.plan.groups[group_id as usize].spec);
+        let (singly, mut slice) = (spec.near_each.is_some() || !spec.after_each.is_empty(), Positions::new());
+        for (mut stretch, state) in positions.iter().flat_map(|range| track.stretches(range.clone())) {
+            let is_open = matches!(state, TaskState::Blocked | TaskState::Waiting | TaskState::Skipped);
+            let cost = if singly && is_open { (*room).min(stretch.len() as u32) } else { 1 };
+            stretch.end = if singly && is_open { stretch.start + cost } else { stretch.end };
+            slice.insert(stretch);
+            *room -= cost;
+            if *room == 0 {
+                break;
+            }
+        }
+        slice.last().into_iter().for_each(|last| positions.remove(0..last.end));
+        *room = room.saturating_sub(GROUP_COST);
+        slice
     }
 
     fn evaluate(&mut self, now_ms: u64, group_id: u32, positions: &Positions) {
@@ -131,43 +155,6 @@ impl JobGroup {
             });
             self.introduce(group_id);
         }
-    }
-
-    /// What all their dependencies together mean for each of some tasks.
-    fn verdicts(&self, group_id: u32, range: Range<u32>) -> RangeMap<u32, Verdict> {
-        let group = &self.groups[group_id as usize];
-        let gate = group.gate.verdict().max(if self.begins_ms.is_some() { Verdict::Pending } else { Verdict::Passed });
-        let mut verdicts = RangeMap::from([(range.clone(), gate)]);
-        let (mut pending, mut broken) = (Positions::new(), Positions::new());
-        for upstream in &self.plan.groups[group_id as usize].spec.after_each {
-            let whole = self.verdict_of(*upstream);
-            if whole == Verdict::Passed {
-                continue;
-            }
-            let mut matched = Positions::new();
-            for track in self.tracks(*upstream) {
-                let mut counterparts = Positions::new();
-                group.track.layout.project(range.clone(), &track.layout, &mut counterparts);
-                for (stretch, state) in counterparts.into_iter().flat_map(|found| track.stretches(found)) {
-                    let mut own = Positions::new();
-                    track.layout.project(stretch, &group.track.layout, &mut own);
-                    match Verdict::of(state) {
-                        Verdict::Passed => {}
-                        Verdict::Pending => pending.extend(own.iter().cloned()),
-                        Verdict::Broken => broken.extend(own.iter().cloned()),
-                    }
-                    matched.extend(own);
-                }
-            }
-            // A task without a counterpart waits for the whole.
-            if whole == Verdict::Pending { &mut pending } else { &mut broken }.extend(matched.gaps(&range));
-        }
-        for (positions, verdict) in [(pending, Verdict::Pending), (broken, Verdict::Broken)] {
-            for found in positions.overlapping(&range) {
-                verdicts.insert(found.start.max(range.start)..found.end.min(range.end), verdict.max(gate));
-            }
-        }
-        verdicts
     }
 
     /// Splits ready tasks where their attempt numbers or their wishes differ.

@@ -2,8 +2,10 @@
 
 mod attempts;
 mod checkpoint;
+mod counterparts;
 mod dependencies;
 mod locality;
+mod mirror;
 mod references;
 mod steering;
 mod sweeper;
@@ -27,7 +29,8 @@ use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 
 use self::{
-    references::{Gate, Mirror, Referrers},
+    mirror::Mirror,
+    references::{Gate, Referrers},
     sweeper::Sweeper,
 };
 pub use crate::messages::{Directive, JobMessage};
@@ -39,6 +42,7 @@ use crate::{
     },
     record::{Attempt, Record, Setbacks, Summary},
     settings::AccountId,
+    spans::Spans,
     track::{Overall, Track},
 };
 
@@ -57,10 +61,17 @@ pub struct JobGroup {
     begun: bool,
     /// How many of the mirrors are still empty.
     unheard: usize,
-    /// Directives that wait until every upstream job has been heard from, or until the sweep is over.
+    /// Directives that wait until every upstream job has been heard from, or until some long work is over.
     deferred: VecDeque<Directive>,
     /// The command that is under way, if it takes more than one step.
     sweeper: Option<Box<Sweeper>>,
+    /// Whether the last step left marked tasks for the next.
+    is_behind: bool,
+    /// Whether a slice of that work, or of the sweep, is on its way round the ring.
+    awaits_lap: bool,
+    unsaved_give_ups: u32,
+    /// Its groups by their frames, once a job follows it task by task.
+    by_frames: Option<Box<Spans>>,
     /// How closely other jobs follow this one.
     interest: Option<Interest>,
     revived: bool,
@@ -72,6 +83,8 @@ pub struct JobGroup {
     alarm: Alarm,
     /// The groups that are skipped because all went well.
     unneeded: BTreeSet<u32>,
+    /// How many tasks of those are skipped.
+    excused: u32,
     step: Step,
 }
 
@@ -99,6 +112,7 @@ struct Step {
     checkpoint: bool,
     revived: bool,
     handled: u32,
+    submit: Option<Ticket>,
     echo: Option<(Ticket, u32)>,
     reply: Option<(Ticket, Answer)>,
 }
@@ -112,7 +126,10 @@ impl Machine for JobGroup {
             JobMessage::Started(attempts) => self.on_started(attempts),
             JobMessage::Ended(endings) => self.on_ended(endings, effects),
             JobMessage::Withdrawn(group_id, positions) => self.on_withdrawn(group_id, &positions),
-            JobMessage::Proceed => self.sweep(effects),
+            JobMessage::Proceed => {
+                self.awaits_lap = false;
+                self.sweep(effects)
+            }
             JobMessage::Echo(ticket, tasks) => {
                 self.step.handled += 1;
                 self.step.reply = Some((ticket, Answer::Steered(tasks)));
@@ -120,6 +137,7 @@ impl Machine for JobGroup {
         }
         self.conclude(now_ms, effects);
         while self.is_informed()
+            && !self.is_behind
             && self.sweeper.is_none()
             && let Some(directive) = self.deferred.pop_front()
         {
@@ -150,6 +168,7 @@ impl JobGroup {
             begins_ms: plan.arrangements.begin.map(|begin| begin.after(submitted_ms)),
             alarm: Alarm::default(),
             unneeded: BTreeSet::new(),
+            excused: 0,
             plan,
             submitted_ms,
             finished_ms: None,
@@ -158,6 +177,10 @@ impl JobGroup {
             unheard: 0,
             deferred: VecDeque::new(),
             sweeper: None,
+            is_behind: false,
+            awaits_lap: false,
+            unsaved_give_ups: 0,
+            by_frames: None,
             referrers: FxHashMap::default(),
             interest: None,
             revived: false,
@@ -176,11 +199,9 @@ impl JobGroup {
             self.begin(effects);
         }
         match directive {
-            Directive::Begin(ticket) => {
-                self.step.changes.extend(ticket.map(|ticket| Change::Vet(ticket, self.plan.clone())))
-            }
+            Directive::Begin(ticket) => self.step.submit = self.step.submit.or(ticket),
             Directive::News(upstream, news) => self.on_news(upstream, &news),
-            directive if !self.is_informed() => return self.deferred.push_back(directive),
+            directive if !self.is_informed() || self.is_behind => return self.deferred.push_back(directive),
             Directive::Steer(..) if self.sweeper.is_some() => return self.deferred.push_back(directive),
             Directive::Steer(ticket, steer) => {
                 return self
@@ -192,7 +213,7 @@ impl JobGroup {
                 effects.tell(ticket, Answer::States(self.plan.clone(), states));
             }
             Directive::Why(ticket) => self.step.changes.push(Change::Why(ticket, self.why_blocked())),
-            Directive::Watch(watcher, interest) => self.on_watch(watcher, interest, effects),
+            Directive::Watch(watcher, frames) => self.on_watch(watcher, frames, effects),
         }
         self.step.handled += 1;
     }
@@ -204,20 +225,21 @@ impl JobGroup {
         if self.is_informed() {
             self.evaluate_dirty(now_ms);
         }
-        let finished = self.counts.unfinished() == 0;
+        self.is_behind = self.is_informed() && !self.step.dirty.is_empty();
+        let finished = self.counts.unfinished() == 0 && (!self.is_behind || self.finished_ms.is_some());
         let has_just_ended = finished && self.finished_ms.is_none();
         if finished != self.finished_ms.is_some() {
             self.finished_ms = finished.then_some(now_ms);
             self.header.paused &= !finished;
             self.step.checkpoint = true;
         }
-        let mut step = mem::take(&mut self.step);
-        self.step.dirty = mem::take(&mut step.dirty);
+        let step = self.take_step();
         // A sweep's first checkpoint is the cause of all that its slices do.
         let is_saved = self.revived && self.sweeper.is_some();
         self.revived |= step.revived;
         let (id, summary, overall) = (self.header.id, self.summary(), self.overall());
         if step.checkpoint || step.revived && !is_saved {
+            self.unsaved_give_ups = 0;
             effects.record(Record::Checkpoint(id, Box::new(self.checkpoint()), summary));
         }
         if has_just_ended && !self.plan.arrangements.notify.is_empty() {
@@ -238,21 +260,37 @@ impl JobGroup {
         let mut work = Work { job: self.header, started: step.started, ended: step.ended, changes: step.changes };
         work.changes.extend(step.echo.map(|(ticket, tasks)| Change::Echo(ticket, tasks)));
         if finished && (step.checkpoint || work.concerns_placer()) {
-            self.referrers.values_mut().flat_map(|it| &mut it.near).for_each(|near| near.introduced.clear());
+            self.referrers.values_mut().flat_map(|it| &mut it.near).for_each(|near| near.introduced = false);
             work.changes.push(Change::Retire);
         }
         if work.concerns_placer() || !work.started.is_empty() {
             effects.send(Message::Account(self.header.account, AccountMessage::Work(work)));
         }
-        if step.handled > 0 || step.revived || finished {
+        if step.handled > 0 || step.revived || step.reply.is_some() || finished {
             let report = JobReport {
                 handled: step.handled,
-                finished: finished && self.is_informed() && self.sweeper.is_none(),
+                finished: finished && self.is_informed() && !self.is_behind && self.sweeper.is_none(),
                 revived: step.revived,
                 reply: step.reply,
             };
             effects.send(Message::Root(RootMessage::Report(id, Box::new(report))));
         }
+    }
+
+    /// What is to be sent on now. Until the marked tasks have all been looked at, no directive counts as handled.
+    fn take_step(&mut self) -> Step {
+        let mut step = mem::take(&mut self.step);
+        if !step.dirty.is_empty() {
+            self.step.dirty = mem::take(&mut step.dirty);
+        }
+        if self.is_behind {
+            (self.step.handled, self.step.submit) = (mem::take(&mut step.handled), step.submit.take());
+        }
+        step.changes.extend(step.submit.map(|ticket| Change::Vet(ticket, self.plan.clone())));
+        if (self.is_behind || self.begun && self.sweeper.is_some()) && !mem::replace(&mut self.awaits_lap, true) {
+            step.changes.push(Change::Proceed);
+        }
+        step
     }
 
     /// Lets its tasks go once its time has come.

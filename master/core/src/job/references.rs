@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use allot_common::{
     ids::NodeId,
+    layout::Reach,
     spec::{GroupSpec, Upstream},
 };
 
 use crate::{
-    spans::{Span, Spans},
-    track::{Overall, Track, Verdict},
+    spans::Spans,
+    track::{Overall, Verdict},
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -79,13 +80,13 @@ pub(super) struct Referrers {
 pub(super) struct Near {
     /// How many of its tasks ran on each node.
     pub(super) counts: BTreeMap<NodeId, u32>,
-    /// The groups for which the placer has those counts, and must hear of changes.
-    pub(super) introduced: BTreeSet<u32>,
+    /// Whether the placer has those counts, and must hear of changes.
+    pub(super) introduced: bool,
 }
 
 impl Referrers {
     /// Adds a group that has these frames, if it has any.
-    pub(super) fn add(&mut self, group_id: u32, relation: Relation, frames: Option<Span>) {
+    pub(super) fn add(&mut self, group_id: u32, relation: Relation, frames: Option<Reach>) {
         match (relation, frames) {
             (Relation::After | Relation::AfterAny | Relation::AfterFailure, _) => self.after.push((group_id, relation)),
             (Relation::Near, _) => _ = self.near.get_or_insert_default(),
@@ -115,6 +116,8 @@ pub(super) struct Gate {
     sparing: u32,
     /// A job that it waited for is forgotten, so what was skipped stays skipped.
     pub(super) orphaned: bool,
+    /// What it follows task by task, and has not passed as a whole; and whether that spares it.
+    unmet: BTreeSet<(Verdict, bool, Upstream)>,
 }
 
 impl Gate {
@@ -133,20 +136,22 @@ impl Gate {
     }
 
     pub(super) fn spares(&self) -> bool {
-        self.sparing > 0
+        self.sparing > 0 || self.unmet.last().is_some_and(|(_, spares, _)| *spares)
     }
 
     pub(super) fn verdict(&self) -> Verdict {
-        [Verdict::Broken, Verdict::Pending]
-            .into_iter()
-            .find(|verdict| self.tally[*verdict as usize] > 0)
-            .unwrap_or(Verdict::Passed)
+        Verdict::worst(self.tally)
     }
-}
 
-/// What this job knows of another.
-pub(super) struct Mirror {
-    pub(super) heard: bool,
-    pub(super) overall: Overall,
-    pub(super) tracks: Vec<Track>,
+    /// Notes how one of its `after_each` stands as a whole.
+    pub(super) fn follow(&mut self, upstream: Upstream, before: Overall, after: Overall) {
+        let entry = |overall| (Relation::AfterEach.verdict(overall), Relation::AfterEach.spares(overall), upstream);
+        let [before, after] = [before, after].map(entry);
+        self.unmet.remove(&before);
+        self.unmet.extend((after.0 != Verdict::Passed).then_some(after));
+    }
+
+    pub(super) fn unmet_worst_first(&self) -> impl Iterator<Item = (Verdict, Upstream)> {
+        self.unmet.iter().rev().map(|(verdict, _, upstream)| (*verdict, *upstream))
+    }
 }

@@ -63,7 +63,6 @@ impl JobGroup {
         }
         if !sweeper.is_done() {
             self.step.checkpoint |= !std::mem::replace(&mut sweeper.saved, true);
-            self.step.changes.push(Change::Proceed);
             self.sweeper = Some(sweeper);
             return;
         }

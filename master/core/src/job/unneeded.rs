@@ -4,22 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use allot_common::{plan::Plan, spec::Upstream, states::Counts};
 
-use super::{JobGroup, references::Relation};
+use super::JobGroup;
 use crate::track::Overall;
 
 impl JobGroup {
     /// Decides whether a group is needed, by how what it waits for stands now.
     pub(super) fn review_need(&mut self, group_id: u32) {
-        let (gate, spec) = (&self.groups[group_id as usize].gate, &self.plan.groups[group_id as usize].spec);
-        let was_spared = self.unneeded.contains(&group_id);
-        let is_spared = gate.spares()
-            || gate.orphaned && was_spared
-            || spec.after_each.iter().any(|upstream| Relation::AfterEach.spares(self.overall_of(*upstream)));
+        let (gate, was_spared) = (&self.groups[group_id as usize].gate, self.unneeded.contains(&group_id));
+        let is_spared = gate.spares() || gate.orphaned && was_spared;
         if is_spared == was_spared {
             return;
         }
-        let before = self.overall_of_group(group_id);
+        let (before, excused) = (self.overall_of_group(group_id), self.excused_in(group_id));
         _ = if is_spared { self.unneeded.insert(group_id) } else { self.unneeded.remove(&group_id) };
+        self.excused = self.excused - excused + self.excused_in(group_id);
         self.overall_moved(Upstream::Group(group_id), before, self.overall_of_group(group_id));
         // Tasks that stay skipped now mean something else, to the jobs that have ended because of them too.
         self.step.revived |= self.groups[group_id as usize].track.counts.skipped > 0;
@@ -36,9 +34,14 @@ impl JobGroup {
         }
     }
 
+    /// The skipped tasks of a group that do not count against the job.
+    pub(super) fn excused_in(&self, group_id: u32) -> u32 {
+        if self.unneeded.contains(&group_id) { self.groups[group_id as usize].track.counts.skipped } else { 0 }
+    }
+
     /// The skipped tasks that count against the job.
     pub(super) fn missed(&self) -> u32 {
-        self.counts.skipped - self.unneeded.iter().map(|id| self.groups[*id as usize].track.counts.skipped).sum::<u32>()
+        self.counts.skipped - self.excused
     }
 
     pub(super) fn overall(&self) -> Overall {

@@ -2,16 +2,17 @@
 
 use std::{cell::LazyCell, collections::BTreeMap, sync::Arc};
 
-use allot_common::{ids::JobId, spec::Upstream};
+use allot_common::{ids::JobId, layout::Reach, spec::Upstream};
 
 use super::{
     JobGroup,
-    references::{Mirror, Relation, references},
+    mirror::Mirror,
+    references::{Relation, references},
 };
 use crate::{
     effects::Effects,
-    messages::{Change, Interest, Message, News, RootMessage, TrackChange},
-    spans::Span,
+    messages::{Interest, Message, News, RootMessage, TrackChange},
+    spans::{Span, Spans},
     track::Overall,
 };
 
@@ -26,19 +27,23 @@ impl JobGroup {
         if std::mem::replace(&mut self.begun, true) {
             return;
         }
-        let mut frames_wanted = BTreeMap::<JobId, Option<Span>>::new();
+        let mut frames_wanted = BTreeMap::<JobId, Option<Reach>>::new();
         for (group, group_id) in self.plan.clone().groups.iter().zip(0..) {
-            let frames = LazyCell::new(|| group.layout.span(0..group.layout.count()));
+            let frames = LazyCell::new(|| group.layout.reach());
             for (upstream, relation) in references(&group.spec) {
                 let frames = match relation {
                     Relation::After | Relation::AfterAny | Relation::AfterFailure => None,
-                    Relation::Near => Some((i64::MIN, i64::MAX)),
+                    Relation::Near => Some(Reach::ALL),
                     Relation::AfterEach | Relation::NearEach => *frames,
                 };
                 self.referrers.entry(upstream).or_default().add(group_id, relation, frames);
                 if let Upstream::Job(job) = upstream {
                     let wanted = frames_wanted.entry(job).or_default();
-                    *wanted = wanted.iter().copied().chain(frames).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+                    *wanted = wanted.iter().copied().chain(frames).reduce(Reach::join);
+                }
+                if relation == Relation::AfterEach {
+                    let overall = self.overall_of(upstream);
+                    self.groups[group_id as usize].gate.follow(upstream, overall, overall);
                 }
                 if relation.is_gated() {
                     let overall = self.overall_of(upstream);
@@ -52,10 +57,9 @@ impl JobGroup {
         }
         self.unheard = frames_wanted.len();
         for (upstream, frames) in frames_wanted {
-            self.mirrors.insert(upstream, Mirror { heard: false, overall: Overall::Open, tracks: Vec::new() });
+            self.mirrors.insert(upstream, Mirror::new());
             effects.send(Message::Root(RootMessage::Follow { job: self.header.id, upstream, frames }));
         }
-        self.step.changes.extend(self.sweeper.is_some().then_some(Change::Proceed));
     }
 
     pub(super) fn on_news(&mut self, job: JobId, news: &News) {
@@ -74,13 +78,10 @@ impl JobGroup {
         let after = mirror.overall;
         match news {
             News::Snapshot(_, tracks) => {
-                mirror.tracks.clone_from(tracks);
+                mirror.adopt(tracks, self.referrers[&upstream].want_nodes());
                 self.count_near(upstream);
             }
-            News::Update { changes, .. } if !mirror.tracks.is_empty() => {
-                changes.iter().for_each(|change| self.mirror(job, change))
-            }
-            News::Update { .. } => {}
+            News::Update { changes, .. } => changes.iter().for_each(|change| self.mirror(job, change)),
             News::Forgotten => self.referrers[&upstream]
                 .dependents()
                 .for_each(|group_id| self.groups[group_id as usize].gate.orphaned = true),
@@ -92,24 +93,25 @@ impl JobGroup {
         match change {
             TrackChange::Placed(..) if !self.referrers[&Upstream::Job(job)].want_nodes() => {}
             TrackChange::Placed(group_id, position, node) => {
-                self.note_node(Upstream::Job(job), *group_id as usize, *position, *node)
+                self.note_node(Upstream::Job(job), *group_id, *position, *node)
             }
             TrackChange::State(group_id, range, state) => {
-                let Some(track) = self.mirrors.get_mut(&job).map(|mirror| &mut mirror.tracks[*group_id as usize])
-                else {
-                    return;
-                };
-                for (stretch, from) in track.stretches(range.clone()).collect::<Vec<_>>() {
-                    track.shift(stretch, from, *state);
-                }
-                self.tasks_moved(Upstream::Job(job), *group_id as usize, range.clone());
+                self.mirrors.entry(job).and_modify(|mirror| mirror.shift(*group_id, range.clone(), *state));
+                self.tasks_moved(Upstream::Job(job), *group_id, range.clone());
             }
         }
     }
 
-    pub(super) fn on_watch(&mut self, watcher: JobId, interest: Interest, effects: &mut Effects) {
-        self.set_interest(Some(interest));
-        let tracks = self.groups.iter().filter(|_| interest == Interest::Tasks).map(|group| group.track.clone());
+    pub(super) fn on_watch(&mut self, watcher: JobId, frames: Option<Reach>, effects: &mut Effects) {
+        self.set_interest(Some(if frames.is_some() { Interest::Tasks } else { Interest::Whole }));
+        let index = || {
+            let (mut spans, reaches) =
+                (Box::<Spans>::default(), self.groups.iter().map(|group| group.track.layout.reach()));
+            reaches.zip(0..).for_each(|(reach, id)| reach.into_iter().for_each(|reach| spans.insert(reach, id)));
+            spans
+        };
+        let wanted = frames.map(|frames| Vec::from_iter(self.by_frames.get_or_insert_with(index).meeting(frames.span)));
+        let tracks = wanted.into_iter().flatten().map(|id| (id as u32, self.groups[id as usize].track.clone()));
         let snapshot = News::Snapshot(self.overall(), tracks.collect());
         effects.send(Message::Root(RootMessage::Publish(self.header.id, Some(watcher), Arc::new(snapshot))));
     }

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use allot_common::{ids::JobId, layout::Positions, wire::client::Steer};
-
-use super::{
-    news::{Interest, News},
-    request::Ticket,
-    work::Ended,
+use allot_common::{
+    ids::JobId,
+    layout::{Positions, Reach},
+    wire::client::Steer,
 };
+
+use super::{news::News, request::Ticket, work::Ended};
 use crate::record::Attempt;
 
 /// What a job hears.
@@ -22,7 +22,7 @@ pub enum JobMessage {
     Ended(Vec<Ended>),
     /// From the placer: these tasks of a group no longer wait there.
     Withdrawn(u32, Positions),
-    /// From the placer: the last slice of a long command has been round the ring.
+    /// From the placer: the last slice of some long work has been round the ring.
     Proceed,
     /// From the placer: a command that concerned this many tasks has been round the ring.
     Echo(Ticket, u32),
@@ -39,8 +39,8 @@ pub enum Directive {
     Inspect(Ticket),
     /// Tell why tasks wait.
     Why(Ticket),
-    /// Another job follows this one: send it a snapshot, and publish changes from now on.
-    Watch(JobId, Interest),
+    /// Another job follows this one, and the tasks of these frames: send it a snapshot, and publish changes from now on.
+    Watch(JobId, Option<Reach>),
     /// From a job that this one follows.
     News(JobId, Arc<News>),
 }

@@ -11,7 +11,7 @@ use crate::{
 
 /// How closely one job follows another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Interest {
+pub(crate) enum Interest {
     /// Only its verdict as a whole.
     Whole,
     /// The state and node of every task.
@@ -21,8 +21,8 @@ pub enum Interest {
 /// What a job tells those that follow it.
 #[derive(Debug)]
 pub enum News {
-    /// How things stand. The tracks are there for [`Interest::Tasks`].
-    Snapshot(Overall, Vec<Track>),
+    /// How things stand. The tracks are those of the groups whose frames the follower may care about.
+    Snapshot(Overall, Vec<(u32, Track)>),
     /// What has changed since, and the frames that this concerns. If the verdict has moved, it concerns everyone.
     Update { overall: Overall, moved: bool, changes: Vec<TrackChange>, frames: Vec<Span> },
     /// The job is no longer in the store.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use allot_common::{
     failure::Failure,
     ids::{JobId, NodeId},
+    layout::Reach,
     wire::worker::Join,
 };
 
@@ -36,8 +37,8 @@ pub enum RootMessage {
         job: JobId,
         /// The one that it refers to.
         upstream: JobId,
-        /// The least and the greatest frame of whose tasks it wants news, if it wants more than the verdict.
-        frames: Option<(i64, i64)>,
+        /// The frames of whose tasks it wants news, if it wants more than the verdict.
+        frames: Option<Reach>,
     },
     /// From a job: news for one of its followers, or for all.
     Publish(JobId, Option<JobId>, Arc<News>),

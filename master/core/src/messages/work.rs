@@ -6,6 +6,7 @@ use allot_common::{
     ids::{AttemptId, JobId, NodeId},
     layout::Positions,
     plan::{Group, Plan},
+    spec::Upstream,
     states::Outcome,
     view::WhyView,
 };
@@ -57,8 +58,8 @@ pub(crate) enum Change {
     Withdraw { group_id: u32, positions: Positions, stop: bool },
     /// The group was edited.
     Replan { group_id: u32, group: Arc<Group> },
-    /// How many tasks of the group's `near` ran on these nodes.
-    Near { group_id: u32, counts: Vec<(NodeId, u32)> },
+    /// How many tasks of what some groups want to be `near` ran on these nodes.
+    Near { upstream: Upstream, counts: Vec<(NodeId, u32)> },
     /// A waiting task's `near_each` counterpart has been placed.
     Rehome { group_id: u32, position: u32, from: Wish, home: NodeId },
     /// Answer the submit, with warnings.
@@ -67,7 +68,7 @@ pub(crate) enum Change {
     Why(Ticket, Vec<WhyView>),
     /// Tell the job that the changes before this one have been made.
     Echo(Ticket, u32),
-    /// Tell it the same of a slice of a long command.
+    /// Tell it the same of a slice of some long work.
     Proceed,
     /// The job has finished.
     Retire,

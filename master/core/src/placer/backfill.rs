@@ -76,7 +76,10 @@ impl Reservations {
             let listed = (!plain).then(|| filter.worth_waiting_for(lane).unwrap_or_default());
             let is_allowed =
                 |node| listed.as_ref().map_or_else(|| shape.own_nodes().contains(node), |listed| listed.contains(node));
-            if listed.as_ref().is_some_and(Candidates::is_empty) || self.made.iter().any(|made| is_allowed(made.node)) {
+            if match &listed {
+                Some(listed) => listed.is_empty() || listed.meets(&self.nodes),
+                None => shape.own_nodes().iter_and(&self.nodes).next().is_some(),
+            } {
                 continue;
             }
             let (together_ms, nodes) = match listed.as_ref().filter(|_| needs.nodes.is_some()) {

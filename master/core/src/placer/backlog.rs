@@ -7,7 +7,7 @@ use allot_common::{
     ids::{AttemptId, JobId, NodeId},
     layout::Positions,
     plan::Group,
-    spec::{Cpus, Needs},
+    spec::{Cpus, Needs, Upstream},
     states::Outcome,
     units::Milli,
 };
@@ -17,6 +17,7 @@ use super::{
     fleet::Fleet,
     ids::{LaneId, ShapeId, lane_of},
     lane::{Lane, is_pinned},
+    nearness::Nearness,
     queue::{JobKey, Key, Queue},
     quorum::is_ever_enough,
     reviews::Reviews,
@@ -42,6 +43,7 @@ pub(super) struct JobEntry {
     cpus: u64,
     /// Whether its lanes are apart from others in the queue.
     is_wide: bool,
+    near: FxHashMap<Upstream, Nearness>,
 }
 
 impl JobEntry {
@@ -165,10 +167,10 @@ impl Backlog {
     pub(super) fn open(&mut self, now_ms: u64, header: JobHeader, group_id: u32, group: Arc<Group>, fleet: &mut Fleet) {
         let id = (header.id, group_id);
         if !self.lanes.contains_key(&id) {
-            let entry = JobEntry { header, group_ids: Vec::new(), cpus: 0, is_wide: false };
+            let entry = JobEntry { header, group_ids: Vec::new(), cpus: 0, is_wide: false, near: FxHashMap::default() };
             self.jobs.entry(header.id).or_insert(entry).group_ids.push(group_id);
             let shape = self.shape_for(id, &group, &[], fleet);
-            self.lanes.insert(id, Lane::new(group, shape));
+            self.lanes.insert(id, Lane::new(header.id, group, shape));
             self.classify(now_ms, header.id, fleet);
         }
     }
@@ -232,11 +234,15 @@ impl Backlog {
         }
     }
 
-    /// Notes how many tasks of a group's `near` ran on some nodes.
-    pub(super) fn note_near(&mut self, id: LaneId, counts: Vec<(NodeId, u32)>) {
-        if let Some(lane) = self.lanes.get_mut(&id) {
-            counts.into_iter().for_each(|(node, count)| lane.extras_mut().nearness.set(node, count));
+    /// Notes how many tasks of what a job's groups want to be `near` ran on some nodes.
+    pub(super) fn note_near(&mut self, job: JobId, upstream: Upstream, counts: Vec<(NodeId, u32)>) {
+        if let Some(nearness) = self.jobs.get_mut(&job).map(|job| job.near.entry(upstream).or_default()) {
+            counts.into_iter().for_each(|(node, count)| nearness.set(node, count));
         }
+    }
+
+    pub(super) fn nearness(&self, lane: &Lane) -> Option<&Nearness> {
+        lane.group.spec.near.and_then(|upstream| self.jobs[&lane.job].near.get(&upstream))
     }
 
     /// Notes since when tasks that a freed node was warm for have gone ahead of a lane.
@@ -273,7 +279,7 @@ impl Backlog {
         }
         lane.count_on(node, more);
         if lane.group.spec.near.is_some() {
-            lane.extras_mut().nearness.own.set(node, true);
+            lane.extras_mut().visited.set(node, true);
         }
         if let Some(key) = job.wide_key() {
             self.queues[job.header.account.0 as usize].move_job(key);

@@ -101,7 +101,14 @@ impl Books {
 
     pub(super) fn locality<'a>(&'a self, now_ms: u64, lane: &'a Lane) -> Locality<'a> {
         let shape = &self.backlog.shapes()[lane.shape];
-        Locality { now_ms, settings: &self.settings, nodes: self.fleet.kinds(), lane, shape }
+        Locality {
+            now_ms,
+            settings: &self.settings,
+            nodes: self.fleet.kinds(),
+            lane,
+            shape,
+            near: self.backlog.nearness(lane),
+        }
     }
 
     /// A lane's bookings that still await their victims.

@@ -6,12 +6,14 @@ use allot_common::{
     config::PolicyName,
     ids::{AttemptId, NodeId},
     limits::LEVELS,
+    selector::Labels,
     spec::{Cpus, Needs},
     wire::worker::Load,
 };
 
 use super::{
     host::{Booking, Host, totals},
+    label_index::LabelIndex,
     node_map::NodeMap,
     node_set::{Candidates, NodeSet, Tally},
     policy::{self, Policy, Question},
@@ -42,6 +44,7 @@ pub(super) struct Kinds {
 pub(super) struct Fleet {
     hosts: NodeMap<Box<Host>>,
     kinds: Kinds,
+    labels: LabelIndex,
     free: RoomIndex,
     /// For each level, the room that would be free without the bookings at worse ones.
     reclaimable: [RoomIndex; LEVELS],
@@ -58,6 +61,7 @@ impl Fleet {
         Self {
             hosts: NodeMap::default(),
             kinds: Kinds::default(),
+            labels: LabelIndex::default(),
             free: RoomIndex::default(),
             reclaimable: Default::default(),
             preempting_levels,
@@ -86,6 +90,11 @@ impl Fleet {
         self.iter().map(|(node, _)| node).collect()
     }
 
+    /// All nodes that satisfy some needs' selectors, and perhaps others.
+    pub(super) fn shortlist(&self, needs: &Needs) -> Vec<NodeId> {
+        self.labels.shortlist(&needs.required, self.size() as usize).unwrap_or_else(|| self.nodes())
+    }
+
     pub(super) fn get(&self, node: NodeId) -> Option<&Host> {
         self.hosts.get(node).map(|host| &**host)
     }
@@ -108,8 +117,10 @@ impl Fleet {
         self.kinds.with_gpus.set(node, !info.capacity.gpus.is_empty());
         self.kinds.closing.set(node, info.closes_ms.is_some());
         if let Some(host) = self.hosts.get_mut(node) {
+            self.labels.change(node, &host.info.labels, &info.labels);
             host.info = info;
         } else {
+            self.labels.change(node, &Labels::new(), &info.labels);
             self.ranking.add(node, &info.name);
             self.hosts.insert(node, Box::new(Host::new(info)));
         }
@@ -120,6 +131,7 @@ impl Fleet {
     pub(super) fn remove(&mut self, node: NodeId) {
         let Some(host) = self.hosts.remove(node) else { return };
         self.ranking.remove(node, &host.info.name);
+        self.labels.change(node, &host.info.labels, &Labels::new());
         let Kinds { with_gpus, closing, idle, .. } = &mut self.kinds;
         [with_gpus, closing, idle].into_iter().for_each(|set| set.set(node, false));
         self.reclaimable.iter_mut().chain([&mut self.free]).for_each(|index| index.remove(node));

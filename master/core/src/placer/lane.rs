@@ -6,7 +6,13 @@ use std::{
     sync::Arc,
 };
 
-use allot_common::{ids::NodeId, layout::Positions, plan::Group, states::Outcome, units::Span};
+use allot_common::{
+    ids::{JobId, NodeId},
+    layout::Positions,
+    plan::Group,
+    states::Outcome,
+    units::Span,
+};
 use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 
@@ -14,7 +20,6 @@ use super::{
     false_starts::FalseStarts,
     ids::ShapeId,
     ladder::Ladder,
-    nearness::Nearness,
     node_set::{NodeSet, Tally},
     queue::Key,
 };
@@ -27,6 +32,7 @@ use crate::{
 pub(super) type Bin = RangeMap<u32, (u32, u64)>;
 
 pub(super) struct Lane {
+    pub(super) job: JobId,
     pub(super) group: Arc<Group>,
     pub(super) shape: ShapeId,
     /// Its key in its account's queue, while it has tasks that may start.
@@ -55,7 +61,8 @@ pub(super) struct Extras {
     pub(super) capped: NodeSet,
     /// The position of each booked gang, with each of its other nodes.
     pub(super) other_members: BTreeSet<(u32, NodeId)>,
-    pub(super) nearness: Nearness,
+    /// Where its tasks have run. Kept only under `near`.
+    pub(super) visited: NodeSet,
     /// When a retry last got a node where it had not failed.
     pub(super) retried_ms: u64,
     /// Since when tasks that a freed node was warm for have gone ahead of its next task.
@@ -72,8 +79,9 @@ pub(super) fn wait_ms(settings: &Settings, group: &Group) -> u64 {
 }
 
 impl Lane {
-    pub(super) fn new(group: Arc<Group>, shape: ShapeId) -> Self {
+    pub(super) fn new(job: JobId, group: Arc<Group>, shape: ShapeId) -> Self {
         Self {
+            job,
             group,
             shape,
             queued: None,

@@ -5,6 +5,7 @@ use allot_common::ids::NodeId;
 use super::{
     fleet::Kinds,
     lane::{Lane, is_pinned, wait_ms},
+    nearness::Nearness,
     node_set::Candidates,
     shapes::Shape,
 };
@@ -29,16 +30,19 @@ pub(super) struct Locality<'a> {
     pub(super) nodes: &'a Kinds,
     pub(super) lane: &'a Lane,
     pub(super) shape: &'a Shape,
+    pub(super) near: Option<&'a Nearness>,
 }
 
 impl Locality<'_> {
-    /// Narrows to a task's home, or else to where its group's `near` ran.
+    /// Narrows to a task's home, or else to where its group's `near` ran, or else to where the group has.
     pub(super) fn prefer_local(&self, wish: &Wish, candidates: &mut Candidates) {
         if wish.home.is_some_and(|home| candidates.prefer_node(home)) {
             return;
         }
-        if let Some(extras) = self.lane.extras().filter(|_| self.lane.group.spec.near.is_some()) {
-            extras.nearness.narrow(candidates);
+        if !self.near.is_some_and(|near| near.narrow(candidates))
+            && let Some(extras) = self.lane.extras()
+        {
+            candidates.prefer(&extras.visited);
         }
     }
 

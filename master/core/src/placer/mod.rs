@@ -15,6 +15,7 @@ mod gang_outlook;
 mod gang_victims;
 mod host;
 mod ids;
+mod label_index;
 mod ladder;
 mod lane;
 mod licences;
@@ -198,7 +199,7 @@ impl Placer {
                 books.recall_claims(now_ms, (job, group_id), None, effects);
                 books.backlog.replan(now_ms, (job, group_id), group, &mut books.fleet);
             }
-            Change::Near { group_id, counts } => books.backlog.note_near((job, group_id), counts),
+            Change::Near { upstream, counts } => books.backlog.note_near(job, upstream, counts),
             Change::Rehome { group_id, position, from, home } => {
                 books.backlog.rehome((job, group_id), position, from, home)
             }

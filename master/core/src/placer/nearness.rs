@@ -1,4 +1,4 @@
-//! Where a group's `near` ran, and so where its tasks would like to.
+//! Where something ran, and so where tasks that want to be `near` it would like to.
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
@@ -7,12 +7,11 @@ use rustc_hash::FxHashMap;
 
 use super::node_set::{Candidates, NodeSet};
 
-/// Where a group's `near` ran, and where the group itself has.
+/// The groups of a job that want to be near the same thing share one.
 #[derive(Default)]
 pub(super) struct Nearness {
     counts: FxHashMap<NodeId, u32>,
     most_first: BTreeSet<(Reverse<u32>, NodeId)>,
-    pub(super) own: NodeSet,
 }
 
 impl Nearness {
@@ -23,15 +22,13 @@ impl Nearness {
         self.most_first.extend((count > 0).then_some((Reverse(count), node)));
     }
 
-    pub(super) fn narrow(&self, candidates: &mut Candidates) {
+    /// Keeps the candidates where most of it ran. Says whether it ran on any.
+    pub(super) fn narrow(&self, candidates: &mut Candidates) -> bool {
         let walked =
             self.most_first.iter().take(candidates.len()).find(|(_, node)| candidates.contains(*node)).copied();
         let best = walked
             .or_else(|| candidates.iter().filter_map(|node| Some((Reverse(*self.counts.get(&node)?), node))).min());
-        let Some((count, first)) = best.filter(|(count, _)| count.0 > 0) else {
-            candidates.prefer(&self.own);
-            return;
-        };
+        let Some((count, first)) = best.filter(|(count, _)| count.0 > 0) else { return false };
         let mut tied = NodeSet::default();
         self.most_first
             .range((count, first)..)
@@ -39,5 +36,6 @@ impl Nearness {
             .take(64)
             .for_each(|(_, node)| tied.set(*node, true));
         candidates.keep(&tied);
+        true
     }
 }

@@ -26,6 +26,10 @@ pub(super) struct Outlook {
 
 impl Outlook {
     pub(super) fn best(&mut self, shape: &Shape, fleet: &Fleet, allowed: impl Fn(NodeId) -> bool) -> Option<NodeId> {
+        let nodes = || shape.awaitable().iter_and(&fleet.kinds().open);
+        if nodes().nth(1).is_none() {
+            return nodes().find(|node| allowed(*node));
+        }
         if std::mem::replace(&mut self.edition, shape.edition) != shape.edition {
             self.journal_mark = None;
         }
@@ -50,7 +54,7 @@ impl Outlook {
         };
         match changed {
             Some(changed) => changed.chunk_by(|a, b| a == b).map(|same| same[0]).for_each(update),
-            None => fleet.iter().map(|(node, _)| node).for_each(update),
+            None => nodes().for_each(update),
         }
         self.order.iter().map(|(_, node)| *node).find(|node| allowed(*node))
     }

@@ -122,7 +122,7 @@ impl Shapes {
                 alone: alone.is_some(),
                 lanes: 0,
             };
-            fleet.iter().for_each(|(node, host)| shape.assess(node, &host.info));
+            fleet.shortlist(needs).into_iter().for_each(|node| shape.assess(node, &fleet[node].info));
             fleet.watch(needs, true);
             let id = self.vacant.pop().unwrap_or_else(|| {
                 self.shapes.push(None);

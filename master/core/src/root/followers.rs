@@ -2,22 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use allot_common::ids::JobId;
+use allot_common::{ids::JobId, layout::Reach};
 
 use crate::{
     messages::{Interest, News},
-    spans::{Span, Spans},
+    spans::Spans,
 };
 
 #[derive(Default)]
 pub(super) struct Followers {
     /// With the frames of whose tasks each wants news, if any.
-    all: BTreeMap<JobId, Option<Span>>,
+    all: BTreeMap<JobId, Option<Reach>>,
     by_frames: Spans,
 }
 
 impl Followers {
-    pub(super) fn add(&mut self, job: JobId, frames: Option<Span>) {
+    pub(super) fn add(&mut self, job: JobId, frames: Option<Reach>) {
         self.all.insert(job, frames);
         frames.into_iter().for_each(|frames| self.by_frames.insert(frames, job.0));
     }

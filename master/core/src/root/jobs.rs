@@ -2,16 +2,15 @@
 
 use std::{mem, sync::Arc};
 
-use allot_common::{failure::Failure, ids::JobId, plan::Plan, refuse};
+use allot_common::{failure::Failure, ids::JobId, layout::Reach, plan::Plan, refuse};
 
 use super::{Held, LiveJob, Root, followers::Followers, no_such_job};
 use crate::{
     effects::{Effect, Effects, Outgoing, Spawn},
     job::JobGroup,
-    messages::{AccountMessage, Answer, Directive, Interest, JobMessage, JobReport, Message, News, Ticket},
+    messages::{AccountMessage, Answer, Directive, JobMessage, JobReport, Message, News, Ticket},
     record::{NewJob, Record, StoredJob, Submission},
     settings::{AccountId, check_plan},
-    spans::Span,
 };
 
 impl Root {
@@ -118,10 +117,9 @@ impl Root {
         }
     }
 
-    pub(super) fn follow(&mut self, job: JobId, upstream: JobId, frames: Option<Span>, effects: &mut Effects) {
+    pub(super) fn follow(&mut self, job: JobId, upstream: JobId, frames: Option<Reach>, effects: &mut Effects) {
         self.followers.entry(upstream).or_default().add(job, frames);
-        let interest = if frames.is_some() { Interest::Tasks } else { Interest::Whole };
-        self.direct(upstream, Directive::Watch(job, interest), effects);
+        self.direct(upstream, Directive::Watch(job, frames), effects);
     }
 
     pub(super) fn publish(&mut self, job: JobId, to: Option<JobId>, news: &Arc<News>, effects: &mut Effects) {
