@@ -8,11 +8,11 @@ use allot_common::{
 };
 use fastrand::Rng;
 
-const MOST_JOBS: u64 = 48;
+const MOST_JOBS: u64 = 72;
 /// A small cluster gets fewer jobs, so that it takes no longer.
 const JOBS_PER_CORE: u64 = 6;
-const GAP_MS: RangeInclusive<u64> = 45..=105;
-const NARROW_MS: RangeInclusive<u64> = 110..=260;
+const GAP_MS: RangeInclusive<u64> = 40..=70;
+const NARROW_MS: RangeInclusive<u64> = 110..=150;
 const WIDE_MS: RangeInclusive<u64> = 15..=30;
 const MOST_NARROW_TASKS: u64 = 100;
 
@@ -25,7 +25,7 @@ pub fn jobs(workers: &[u64], seed: u64) -> Vec<(u64, JobSpec)> {
     let (mut rng, mut next_ms) = (Rng::with_seed(seed), 0);
     let job = |number: u64| {
         let (kind, cores, count, duration) = match number % 3 {
-            1 => ("narrow", 1, rng.u64(most_narrow.div_ceil(2)..=most_narrow), NARROW_MS),
+            1 => ("narrow", 1, rng.u64((3 * most_narrow).div_ceil(4)..=most_narrow), NARROW_MS),
             _ => ("wide", largest, 1, WIDE_MS),
         };
         let tasks = TaskSet::Sleeps { ms: (0..count).map(|_| rng.u64(duration.clone())).collect() };
