@@ -116,8 +116,10 @@ impl Plan {
             groups.push((group, layout));
         }
         complete(&mut groups);
-        let groups =
+        let mut groups =
             Vec::from_iter(groups.into_iter().map(|(spec, layout)| Arc::new(Group { spec, layout: Arc::new(layout) })));
+        // The list has taken over the room of the whole groups.
+        groups.shrink_to_fit();
         check_references(&groups)?;
         let account = spec.account.unwrap_or_else(|| DEFAULT_ACCOUNT.into());
         Ok(Self { name: spec.name, account, priority: spec.priority, groups, arrangements: spec.arrangements })

@@ -1,10 +1,6 @@
 //! A lane: one group's ready tasks, kept as ranges, and its running ones.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    ops::Range,
-    sync::Arc,
-};
+use std::{collections::BTreeSet, ops::Range, sync::Arc};
 
 use allot_common::{
     ids::{JobId, NodeId},
@@ -13,10 +9,10 @@ use allot_common::{
     states::Outcome,
     units::Span,
 };
-use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 
 use super::{
+    bins::Bins,
     false_starts::FalseStarts,
     ids::ShapeId,
     ladder::Ladder,
@@ -28,17 +24,13 @@ use crate::{
     settings::Settings,
 };
 
-/// The attempt number and the ready time of each of some tasks.
-pub(super) type Bin = RangeMap<u32, (u32, u64)>;
-
 pub(super) struct Lane {
     pub(super) job: JobId,
     pub(super) group: Arc<Group>,
     pub(super) shape: ShapeId,
     /// Its key in its account's queue, while it has tasks that may start.
     pub(super) queued: Option<Key>,
-    /// The ready tasks, by wish. No bin is empty.
-    pub(super) bins: BTreeMap<Wish, Bin>,
+    pub(super) bins: Bins,
     pub(super) waiting: u32,
     /// Since when it has had ready tasks.
     pub(super) since_ms: u64,
@@ -85,7 +77,7 @@ impl Lane {
             group,
             shape,
             queued: None,
-            bins: BTreeMap::new(),
+            bins: Bins::default(),
             waiting: 0,
             since_ms: 0,
             booked: FxHashMap::default(),
@@ -115,7 +107,7 @@ impl Lane {
         if let Some(home) = wish.home.filter(|_| !self.bins.contains_key(&wish)) {
             self.extras_mut().homes.count(home, true);
         }
-        self.bins.entry(wish).or_default().insert(piece.positions, (piece.number, piece.ready_ms));
+        self.bins.insert(wish, piece);
     }
 
     /// Takes one task out of a bin: the one named, or the first.
@@ -133,7 +125,7 @@ impl Lane {
         let Some(hull) = positions.first().zip(positions.last()).map(|(first, last)| first.start..last.end) else {
             return Positions::new();
         };
-        for (wish, bin) in &self.bins {
+        for (wish, bin) in self.bins.iter() {
             for (held, _) in bin.overlapping(&hull) {
                 found.extend(
                     positions
@@ -171,7 +163,7 @@ impl Lane {
     /// Offers the tasks of another rung. It must be out of the queue, and needs another shape.
     pub(super) fn step_to(&mut self, rung: u8) {
         let Some(next) = self.ladder.as_mut().map(|ladder| ladder.step_to(rung)) else { return };
-        for (wish, bin) in self.bins.clone() {
+        for (wish, bin) in Vec::from_iter(self.bins.iter().map(|(wish, bin)| (wish.clone(), bin.clone()))) {
             for (positions, (number, ready_ms)) in bin {
                 self.remove(&wish, positions.clone());
                 self.add(wish.clone(), Piece { positions, number, ready_ms });
@@ -188,14 +180,11 @@ impl Lane {
     }
 
     fn remove(&mut self, wish: &Wish, range: Range<u32>) {
-        let Some(bin) = self.bins.get_mut(wish) else { return };
         self.waiting -= range.len() as u32;
-        bin.remove(range);
-        if bin.is_empty() {
-            self.bins.remove(wish);
-            if let Some(home) = wish.home {
-                self.extras_mut().homes.count(home, false);
-            }
+        if self.bins.remove(wish, range)
+            && let Some(home) = wish.home
+        {
+            self.extras_mut().homes.count(home, false);
         }
     }
 
@@ -225,9 +214,9 @@ impl Lane {
 
     /// Checks its counts against its tasks.
     pub(super) fn check(&self) {
-        let ready = || self.bins.values().flat_map(|bin| bin.iter().map(|(range, _)| range));
+        let ready = || self.bins.iter().flat_map(|(_, bin)| bin.iter().map(|(range, _)| range));
         assert_eq!(self.waiting as usize, ready().map(ExactSizeIterator::len).sum::<usize>(), "the waiting tasks");
-        assert!(self.bins.values().all(|bin| !bin.is_empty()), "an empty bin");
+        assert!(self.bins.iter().all(|(_, bin)| !bin.is_empty()), "an empty bin");
         let ready: Positions = ready().cloned().collect();
         assert!(self.booked.keys().all(|position| !ready.contains(position)), "a task both waits and is booked");
         let (none, is_capped) = (Extras::default(), self.group.spec.max_per_node.is_some());

@@ -4,6 +4,7 @@
 
 mod backfill;
 mod backlog;
+mod bins;
 mod books;
 mod census;
 mod chances;
