@@ -3,7 +3,11 @@
 
 use std::{ops::Range, sync::Arc};
 
-use allot_common::{ids::NodeId, layout::Layout, states::TaskState};
+use allot_common::{
+    ids::NodeId,
+    layout::{Layout, Reach},
+    states::TaskState,
+};
 use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 
@@ -13,6 +17,8 @@ use crate::{
 };
 
 pub(super) struct Mirror {
+    /// The frames whose tasks are followed, if any are.
+    pub(super) wanted: Option<Reach>,
     pub(super) heard: bool,
     pub(super) overall: Overall,
     /// The groups whose tasks are followed, each with its layer.
@@ -32,6 +38,7 @@ pub(super) struct Layer {
 impl Mirror {
     pub(super) fn new() -> Self {
         Self {
+            wanted: None,
             heard: false,
             overall: Overall::Open,
             tracks: FxHashMap::default(),

@@ -15,6 +15,7 @@ mod upstream;
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
     mem,
+    ops::Range,
     sync::Arc,
 };
 
@@ -55,17 +56,19 @@ pub struct JobGroup {
     groups: Vec<GroupState>,
     counts: Counts,
     /// The jobs that it refers to. A finished job that is only asked about follows none, and has none here.
-    mirrors: BTreeMap<JobId, Mirror>,
+    mirrors: BTreeMap<JobId, Box<Mirror>>,
     /// The groups that refer to each of those, and to each of its own.
     referrers: FxHashMap<Upstream, Referrers>,
     begun: bool,
+    /// The groups that are not yet among the referrers, though it has begun.
+    untied: Range<u32>,
     /// How many of the mirrors are still empty.
     unheard: usize,
     /// Directives that wait until every upstream job has been heard from, or until some long work is over.
     deferred: VecDeque<Directive>,
     /// The command that is under way, if it takes more than one step.
     sweeper: Option<Box<Sweeper>>,
-    /// Whether the last step left marked tasks for the next.
+    /// Whether the last step left untied groups or marked tasks for the next.
     is_behind: bool,
     /// Whether a slice of that work, or of the sweep, is on its way round the ring.
     awaits_lap: bool,
@@ -128,6 +131,7 @@ impl Machine for JobGroup {
             JobMessage::Withdrawn(group_id, positions) => self.on_withdrawn(group_id, &positions),
             JobMessage::Proceed => {
                 self.awaits_lap = false;
+                self.tie(effects);
                 self.sweep(effects)
             }
             JobMessage::Echo(ticket, tasks) => {
@@ -174,6 +178,7 @@ impl JobGroup {
             finished_ms: None,
             mirrors: BTreeMap::new(),
             begun: false,
+            untied: 0..0,
             unheard: 0,
             deferred: VecDeque::new(),
             sweeper: None,
@@ -225,7 +230,7 @@ impl JobGroup {
         if self.is_informed() {
             self.evaluate_dirty(now_ms);
         }
-        self.is_behind = self.is_informed() && !self.step.dirty.is_empty();
+        self.is_behind = !self.untied.is_empty() || self.is_informed() && !self.step.dirty.is_empty();
         let finished = self.counts.unfinished() == 0 && (!self.is_behind || self.finished_ms.is_some());
         let has_just_ended = finished && self.finished_ms.is_none();
         if finished != self.finished_ms.is_some() {

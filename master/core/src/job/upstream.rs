@@ -1,6 +1,6 @@
 //! Following other jobs, and being followed. The news passes through the root.
 
-use std::{cell::LazyCell, collections::BTreeMap, sync::Arc};
+use std::{cell::LazyCell, sync::Arc};
 
 use allot_common::{ids::JobId, layout::Reach, spec::Upstream};
 
@@ -16,19 +16,34 @@ use crate::{
     track::Overall,
 };
 
+/// About how many references one step ties. A group counts as one more.
+const SLICE: usize = 8192;
+
 impl JobGroup {
     /// Whether every upstream job has been heard from. Until then no task changes on their account.
     pub(super) fn is_informed(&self) -> bool {
-        self.unheard == 0
+        self.unheard == 0 && self.untied.is_empty()
     }
 
-    /// Ties the groups to what they refer to, and marks every task for a first look.
     pub(super) fn begin(&mut self, effects: &mut Effects) {
-        if std::mem::replace(&mut self.begun, true) {
+        if !std::mem::replace(&mut self.begun, true) {
+            self.untied = 0..self.groups.len() as u32;
+            self.tie(effects);
+        }
+    }
+
+    /// Ties a slice of the groups to what they refer to, and marks their tasks for a first look. After the last, it
+    /// asks for news of other jobs.
+    pub(super) fn tie(&mut self, effects: &mut Effects) {
+        if self.untied.is_empty() {
             return;
         }
-        let mut frames_wanted = BTreeMap::<JobId, Option<Reach>>::new();
-        for (group, group_id) in self.plan.clone().groups.iter().zip(0..) {
+        let mut cost = 0;
+        while cost < SLICE
+            && let Some(group_id) = self.untied.next()
+        {
+            let group = self.plan.groups[group_id as usize].clone();
+            cost += 1 + references(&group.spec).count();
             let frames = LazyCell::new(|| group.layout.reach());
             for (upstream, relation) in references(&group.spec) {
                 let frames = match relation {
@@ -38,7 +53,7 @@ impl JobGroup {
                 };
                 self.referrers.entry(upstream).or_default().add(group_id, relation, frames);
                 if let Upstream::Job(job) = upstream {
-                    let wanted = frames_wanted.entry(job).or_default();
+                    let wanted = &mut self.mirrors.entry(job).or_insert_with(|| Box::new(Mirror::new())).wanted;
                     *wanted = wanted.iter().copied().chain(frames).reduce(Reach::join);
                 }
                 if relation == Relation::AfterEach {
@@ -52,13 +67,13 @@ impl JobGroup {
             }
             self.step.dirty.insert(group_id, self.groups[group_id as usize].track.all());
         }
-        for group_id in 0..self.groups.len() as u32 {
-            self.count_near(Upstream::Group(group_id));
+        if !self.untied.is_empty() {
+            return;
         }
-        self.unheard = frames_wanted.len();
-        for (upstream, frames) in frames_wanted {
-            self.mirrors.insert(upstream, Mirror::new());
-            effects.send(Message::Root(RootMessage::Follow { job: self.header.id, upstream, frames }));
+        Vec::from_iter(self.referrers.keys().copied()).into_iter().for_each(|upstream| self.count_near(upstream));
+        self.unheard = self.mirrors.len();
+        for (&upstream, mirror) in &self.mirrors {
+            effects.send(Message::Root(RootMessage::Follow { job: self.header.id, upstream, frames: mirror.wanted }));
         }
     }
 

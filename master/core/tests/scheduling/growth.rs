@@ -14,7 +14,7 @@ use allot_common::{
 };
 use allot_core::{
     effects::{Answer, Effect, Effects, Message, Outgoing, Ticket},
-    record::{Record, Submission},
+    record::{Record, Stored, Submission},
     root::{Command, RootMessage},
     settings::Settings,
     sim::{Machines, MemoryStore},
@@ -39,22 +39,30 @@ fn count_steps(farm: &mut Farm) -> Rc<Cell<u32>> {
 /// Starts a master without workers, and lets it handle a command until `stop` says so of a record that it has stored.
 /// Returns how job 1 last stood.
 fn run_master(store: &mut MemoryStore, command: Option<Command>, stop: impl Fn(&Record) -> bool) -> Counts {
-    let (mut effects, mut counts, stored) = (Effects::default(), Counts::default(), store.stored());
+    run_from(store.stored(), command, |record| {
+        let is_last = stop(&record);
+        store.apply(record);
+        is_last
+    })
+}
+
+fn run_from(stored: Stored, command: Option<Command>, mut commit: impl FnMut(Record) -> bool) -> Counts {
+    let (mut effects, mut counts) = (Effects::default(), Counts::default());
     let mut machines = Machines::recover(0, Settings::new(Config::default()), 1, stored, &mut effects).unwrap();
     let (mut mail, mut command) =
         (VecDeque::new(), command.map(|it| Message::Root(RootMessage::Request(Ticket(1), it))));
     loop {
         for effect in effects.drain() {
+            let mut is_over = false;
             match effect {
                 Effect::Send(message) => mail.push_back(message),
                 Effect::Spawn(spawn) => machines.spawn(spawn),
                 Effect::AfterCommit(Outgoing::Progress(_, summary)) => counts = summary.counts,
-                Effect::Record(record) if stop(&record) => {
-                    store.apply(record);
-                    return counts;
-                }
-                Effect::Record(record) => store.apply(record),
+                Effect::Record(record) => is_over = commit(record),
                 _ => {}
+            }
+            if is_over {
+                return counts;
             }
         }
         let Some(message) = mail.pop_front().or_else(|| command.take()) else { return counts };
@@ -92,6 +100,49 @@ fn a_long_command_that_a_crash_interrupts_is_finished_afterwards() {
         Counts { waiting: 10_000, cancelled: 10_000, ..Counts::default() }
     );
     assert!(store.job(JobId(1)).unwrap().checkpoint.unwrap().sweep.is_none());
+}
+
+#[test]
+fn many_groups_and_many_dependents_are_looked_at_in_slices_before_the_answer() {
+    let mut farm = Farm::of(&[]);
+    let first = farm.submit("sleep = 1; array = '1-40000'");
+    let steps = count_steps(&mut farm);
+    let groups = farm
+        .submit(&String::from_iter((0..4500).map(|at| format!("[[groups]]; name = 'g{at}'; sleep = 1; after = 1; "))));
+    assert!(steps.get() > 15, "it took {} steps", steps.get());
+    let strided = farm.submit("sleep = 1; array = '1-40000:2'; after_each = 1");
+    farm.steer(first, Steer::Cancel(tasks("1-30000")));
+    assert_eq!([groups, strided].map(|job| farm.counts(job).skipped), [4500, 15_000]);
+    farm.steer(first, Steer::Retry { selection: Selection::default(), succeeded: false });
+    assert_eq!([groups, strided].map(|job| farm.counts(job).blocked), [4500, 20_000]);
+}
+
+#[test]
+fn a_task_waits_for_its_counterparts_in_like_and_unlike_groups_and_follows_the_last() {
+    let mut farm = Farm::of(&["a 9", "b 9"]);
+    farm.submit(
+        "[[groups]]; name = 'w'; sleep = 5; array = '1-2'; where = 'node=a'; \
+         [[groups]]; name = 'x'; sleep = 7; array = '2-3'; where = 'node=a'; \
+         [[groups]]; name = 'y'; sleep = 1; array = '1-2'; where = 'node=b'; \
+         [[groups]]; name = 'z'; sleep = 9; array = '8'",
+    );
+    let job = farm.submit("sleep = 1; array = '1-3'; after_each = 1; near_each = 1");
+    let alone = farm.submit("sleep = 1; array = '4'; after_each = 1");
+    assert_eq!((farm.finish().starts(job), farm.starts(alone)), (vec![5.0, 7.0, 7.0], vec![9.0]));
+    assert_eq!(farm.attempts(job).iter().map(|attempt| attempt.node).collect::<Vec<_>>(), [1, 1, 0]);
+}
+
+#[test]
+fn a_group_among_many_that_was_given_up_stays_so_after_a_restart() {
+    let mut farm = Farm::of(&["a 1"]);
+    farm.fail_if(|_, _| true);
+    let group = |at| format!("[[groups]]; name = 'g{at}'; sleep = 10; array = '1-3'; max_failures = 1; ");
+    let job = farm.submit(&String::from_iter((0..40).map(group)));
+    assert_eq!(farm.at(45).counts(job).cancelled, 8);
+    let stored = farm.cluster.store().stored();
+    let saved = stored.jobs[0].checkpoint.as_ref().unwrap();
+    assert_eq!(saved.groups.iter().filter(|group| !group.ended.is_empty()).count(), 3);
+    assert_eq!(run_from(stored, None, |_| false), farm.counts(job));
 }
 
 #[test]
