@@ -1,5 +1,8 @@
 //! The jobs that have ready or booked tasks: their lanes, the shapes of those, and each account's queue.
 
+mod order;
+mod reshaping;
+
 use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
 
 use allot_common::{
@@ -7,18 +10,17 @@ use allot_common::{
     ids::{AttemptId, JobId, NodeId},
     layout::Positions,
     plan::Group,
-    spec::{Cpus, Needs, Upstream},
+    spec::{Needs, Upstream},
     states::Outcome,
-    units::Milli,
 };
 use rustc_hash::FxHashMap;
 
 use super::{
     fleet::Fleet,
     ids::{LaneId, ShapeId, lane_of},
-    lane::{Lane, is_pinned},
+    lane::Lane,
     nearness::Nearness,
-    queue::{JobKey, Key, Queue},
+    queue::{JobKey, Queue},
     quorum::is_ever_enough,
     reviews::Reviews,
     shapes::Shapes,
@@ -28,12 +30,6 @@ use crate::{
     record::Attempt,
     settings::{AccountId, Settings},
 };
-
-/// Under `shortest`, work that has waited this long goes first.
-const PATIENCE_MS: u64 = 24 * 3_600_000;
-
-/// Under `fair`, a job with more lanes than this is wide.
-const NARROW_LANES: usize = 8;
 
 /// A job that has lanes.
 pub(super) struct JobEntry {
@@ -175,17 +171,6 @@ impl Backlog {
         }
     }
 
-    /// Makes a job wide, or narrow, if the order and the number of its lanes call for that.
-    fn classify(&mut self, now_ms: u64, id: JobId, fleet: &Fleet) {
-        let job = &self.jobs[&id];
-        let is_wide = self.settings.config.order == Order::Fair && job.group_ids.len() > NARROW_LANES;
-        if is_wide != job.is_wide {
-            job.group_ids.clone().into_iter().for_each(|group_id| self.dequeue((id, group_id)));
-            self.jobs.entry(id).and_modify(|job| job.is_wide = is_wide);
-            self.requeue_job(now_ms, id, fleet);
-        }
-    }
-
     /// Adds ready tasks to an open lane.
     pub(super) fn add(&mut self, now_ms: u64, id: LaneId, pieces: Vec<(Wish, Piece)>, fleet: &Fleet) {
         let Some(lane) = self.lanes.get_mut(&id) else { return };
@@ -291,12 +276,6 @@ impl Backlog {
         }
     }
 
-    /// Adopts an edit.
-    pub(super) fn replan(&mut self, now_ms: u64, id: LaneId, group: Arc<Group>, fleet: &mut Fleet) {
-        self.reshape(now_ms, id, group, &[], fleet);
-        self.reviews.hasten(id);
-    }
-
     pub(super) fn retire(&mut self, job: JobId, fleet: &mut Fleet) {
         for group_id in self.jobs.remove(&job).map(|job| job.group_ids).unwrap_or_default() {
             if let Some(lane) = self.lanes.remove(&(job, group_id)) {
@@ -306,125 +285,6 @@ impl Backlog {
                 );
                 self.reviews.remove((job, group_id));
                 self.shapes.release(lane.shape, fleet);
-            }
-        }
-    }
-
-    /// Does what has come due before a pass: moves up the lanes whose patience has run out, and lets those that
-    /// have had false starts, or have tasks of several sizes, choose anew which nodes they want.
-    pub(super) fn refresh(&mut self, now_ms: u64, fleet: &mut Fleet) {
-        while let Some((_, lane)) = self.ageing.first().copied().filter(|(at_ms, _)| *at_ms <= now_ms) {
-            self.ageing.pop_first();
-            self.requeue(now_ms, lane, fleet);
-        }
-        for id in self.reviews.due(now_ms) {
-            self.reviews.schedule(id, None);
-            self.change_rung(now_ms, id, fleet);
-            let Some(lane) = self.lanes.get_mut(&id).filter(|lane| lane.waiting > 0) else { continue };
-            let Some(false_starts) = lane.false_starts.as_mut().filter(|_| !is_pinned(&self.settings, &lane.group))
-            else {
-                continue;
-            };
-            let shape = &self.shapes[lane.shape];
-            let starts = lane.has_run || lane.booked.values().any(|(node, _)| !false_starts.is_suspect(*node));
-            let nodes = || shape.unbarred(self.settings.may_borrow()).iter_and(&fleet.kinds().expected);
-            let barred = false_starts.review(now_ms, nodes, lane.bins.keys(), starts);
-            self.reviews.schedule(id, false_starts.next_review_ms(now_ms));
-            if barred != shape.barred {
-                let group = lane.planned().clone();
-                self.reshape(now_ms, id, group, &barred, fleet);
-            }
-        }
-    }
-
-    fn change_rung(&mut self, now_ms: u64, id: LaneId, fleet: &mut Fleet) {
-        let Some((rung, group)) =
-            self.lanes.get(&id).and_then(|lane| Some((lane.next_rung()?, lane.planned().clone())))
-        else {
-            return;
-        };
-        self.dequeue(id);
-        self.lanes.entry(id).and_modify(|lane| lane.step_to(rung));
-        self.reshape(now_ms, id, group, &[], fleet);
-    }
-
-    /// When a lane must next choose the nodes that it keeps off.
-    pub(super) fn next_review_ms(&self) -> Option<u64> {
-        self.reviews.next_ms()
-    }
-
-    fn shape_for(&mut self, id: LaneId, group: &Group, barred: &[NodeId], fleet: &mut Fleet) -> ShapeId {
-        let alone = group.spec.max_per_node.is_some() || is_pinned(&self.settings, group);
-        self.shapes.acquire(&group.spec.needs, alone.then_some(id), barred, fleet)
-    }
-
-    fn reshape(&mut self, now_ms: u64, id: LaneId, group: Arc<Group>, barred: &[NodeId], fleet: &mut Fleet) {
-        let Some((before, group)) = self.lanes.get_mut(&id).map(|lane| (lane.shape, lane.raise(group))) else { return };
-        self.dequeue(id);
-        let shape = self.shape_for(id, &group, barred, fleet);
-        self.lanes.entry(id).and_modify(|lane| lane.replan(group, shape));
-        self.shapes.release(before, fleet);
-        self.requeue(now_ms, id, fleet);
-    }
-
-    /// Puts a lane where it now belongs in its account's queue, or takes it out.
-    pub(super) fn requeue(&mut self, now_ms: u64, id: LaneId, fleet: &Fleet) {
-        let (Some(lane), Some(job)) = (self.lanes.get(&id), self.jobs.get(&id.0)) else { return };
-        let key = may_start(job, lane).then(|| match job.is_wide {
-            true => Key::within_job(id),
-            false => {
-                Key { priority: Reverse(job.header.priority), rank: self.rank(now_ms, job, lane, fleet), lane: id }
-            }
-        });
-        if key.is_some() && lane.queued.is_none() && self.settings.config.order == Order::Shortest {
-            self.ageing.insert((lane.since_ms + PATIENCE_MS, id));
-        }
-        self.set_key(id, key);
-    }
-
-    fn requeue_job(&mut self, now_ms: u64, job: JobId, fleet: &Fleet) {
-        for group_id in self.jobs.get(&job).map(|job| job.group_ids.clone()).unwrap_or_default() {
-            self.requeue(now_ms, (job, group_id), fleet);
-        }
-    }
-
-    /// Takes a lane out of the queue until it is next requeued.
-    pub(super) fn dequeue(&mut self, id: LaneId) {
-        self.set_key(id, None);
-    }
-
-    fn set_key(&mut self, id: LaneId, key: Option<Key>) {
-        let Some(lane) = self.lanes.get_mut(&id).filter(|lane| lane.queued != key) else { return };
-        let (wide, account) = (self.jobs[&id.0].wide_key(), self.jobs[&id.0].header.account);
-        let queue = &mut self.queues[account.0 as usize];
-        let was_empty = queue.is_empty();
-        if key.is_some() != lane.queued.is_some() {
-            self.shapes.count_queued(lane.shape, key.is_some());
-        }
-        if let Some(before) = std::mem::replace(&mut lane.queued, key) {
-            queue.change(wide, lane.shape, before, false);
-        }
-        match key {
-            Some(key) => queue.change(wide, lane.shape, key, true),
-            None => drop(self.ageing.remove(&(lane.since_ms + PATIENCE_MS, id))),
-        }
-        self.flipped.extend((queue.is_empty() != was_empty).then_some(account));
-    }
-
-    fn rank(&self, now_ms: u64, job: &JobEntry, lane: &Lane, fleet: &Fleet) -> u64 {
-        let needs = &lane.group.spec.needs;
-        match self.settings.config.order {
-            Order::Fifo => 0,
-            Order::Fair => job.cpus,
-            Order::Shortest if now_ms >= lane.since_ms + PATIENCE_MS => lane.since_ms,
-            Order::Shortest => {
-                // Where the cores depend on the node, any node that could run it gives an estimate.
-                let on_some_node =
-                    || Some(fleet[self.shapes[lane.shape].could.first()?].info.capacity.cores_for(needs));
-                let cores =
-                    if let Cpus::Cores(cores) = needs.cpus { cores.0 } else { on_some_node().unwrap_or(Milli::ONE.0) };
-                let cores = cores.saturating_mul(needs.node_count().into());
-                needs.time_limit_ms.map_or(u64::MAX, |limit_ms| cores.saturating_mul(limit_ms).saturating_add(1 << 62))
             }
         }
     }
