@@ -135,7 +135,7 @@ fn a_queued_job_takes_little_memory_and_can_be_woken() {
     submit(jobs);
     let each = used().saturating_sub(before) / jobs;
     println!("{each} bytes for each of {jobs} jobs");
-    assert!(each < 6000, "{each} bytes");
+    assert!(each < 5000, "{each} bytes");
     cluster.ok("cancel 1");
     cluster.worker("a", "--cpus 1000");
     wait_until("every job has ended", || cluster.json("status")["jobs"] == 0);

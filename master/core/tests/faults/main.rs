@@ -15,7 +15,7 @@ mod worker;
 mod workload;
 mod world;
 
-use std::{collections::BTreeMap, ops::Range, panic::catch_unwind};
+use std::{collections::BTreeMap, ops::Range, panic::catch_unwind, sync::Mutex, thread};
 
 use world::World;
 
@@ -83,21 +83,25 @@ fn chosen_seeds() -> Range<u64> {
 fn nothing_is_lost_or_run_twice_and_all_work_ends() {
     let seeds = chosen_seeds();
     let traced = seeds.end - seeds.start == 1;
-    let (mut total, mut failed) = (Tally::new(), Vec::new());
-    for seed in seeds.clone() {
-        match catch_unwind(|| World::new(seed, traced).run()) {
-            Ok(tally) => tally.into_iter().for_each(|(what, count)| *total.entry(what).or_default() += count),
-            Err(_) => {
-                println!(
-                    "seed {seed} failed; rerun it with: ALLOT_SEEDS={seed} cargo test -p allot-core --test faults"
-                );
-                failed.push(seed);
+    let (left, results) = (Mutex::new(seeds.clone()), Mutex::new((Tally::new(), Vec::new())));
+    let next = || left.lock().unwrap().next().filter(|_| results.lock().unwrap().1.len() < FAILURES_SHOWN);
+    let work = || {
+        while let Some(seed) = next() {
+            let outcome = catch_unwind(|| World::new(seed, traced).run());
+            let (total, failed) = &mut *results.lock().unwrap();
+            match outcome {
+                Ok(tally) => tally.into_iter().for_each(|(what, count)| *total.entry(what).or_default() += count),
+                Err(_) => {
+                    println!(
+                        "seed {seed} failed; rerun it with: ALLOT_SEEDS={seed} cargo test -p allot-core --test faults"
+                    );
+                    failed.push(seed);
+                }
             }
         }
-        if failed.len() == FAILURES_SHOWN {
-            break;
-        }
-    }
+    };
+    thread::scope(|scope| (0..thread::available_parallelism().unwrap().get()).for_each(|_| _ = scope.spawn(work)));
+    let (total, failed) = results.into_inner().unwrap();
     assert!(failed.is_empty(), "these seeds failed: {failed:?}");
     println!("seeds {seeds:?}: {total:#?}");
     if seeds.end - seeds.start >= DEFAULT_SEEDS.end {
