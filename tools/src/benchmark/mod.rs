@@ -157,7 +157,7 @@ async fn run_trial(trial: Trial, Args { sizes, store, .. }: &Args) -> anyhow::Re
     match (trial.contender, trial.workload) {
         (Contender::Allot, Workload::ManyJobs) => many_jobs::run(trial).await,
         (Contender::Allot, Workload::ManyWorkers) => many_workers::run(trial, sizes.connections, sizes.slots).await,
-        (Contender::Allot, Workload::Placement) => placement::run(trial, sizes.nodes).await,
+        (Contender::Allot | Contender::AllotShort, Workload::Placement) => placement::run(trial, sizes.nodes).await,
         (Contender::AllotSmall, _) => placement::run(trial, placement::SMALL_NODES).await,
         (Contender::Allot | Contender::AllotShort | Contender::AllotQueried, _) => allot::run(trial, &[]).await,
         (Contender::AllotPostgres, _) => allot::run(trial, &["--store", store.as_deref().unwrap_or_default()]).await,

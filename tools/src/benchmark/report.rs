@@ -94,8 +94,8 @@ impl Report {
                 time(median(Metric::JobsMedianSeconds)?),
                 time(median(Metric::WhyMedianSeconds)?)
             ),
-            Workload::Placement if result.trial.contender == Contender::Allot => plural(self.sizes.nodes, "node"),
-            Workload::Placement => plural(SMALL_NODES, "node"),
+            Workload::Placement if result.trial.contender == Contender::AllotSmall => plural(SMALL_NODES, "node"),
+            Workload::Placement => plural(self.sizes.nodes, "node"),
             _ => return None,
         })
     }

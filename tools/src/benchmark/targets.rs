@@ -66,29 +66,14 @@ fn targets(workload: Workload, results: &[Measured], sizes: Sizes) -> Vec<Target
     let query_ms = |metric| over(median(workload, AllotQueried, metric), Some(1e-3));
     let hq = against(Hq, TasksPerSecond);
     match workload {
-        Spawn => vec![
-            match hq {
-                Some(_) => (Must, "rate / hq's", hq, AtLeast(1.35)),
-                None => (Must, "rate / xargs'", against(Xargs, TasksPerSecond), AtLeast(1.15)),
-            },
-            (Aim, "rate / the bare loop's", against(PosixSpawn, TasksPerSecond), AtLeast(0.9)),
-        ],
-        Output => vec![
-            (Must, "rate / hq's", hq, AtLeast(1.3)),
-            (Aim, "rate / spawn's", rate_against(Spawn, Allot), AtLeast(0.95)),
-        ],
+        Spawn => vec![(Must, "rate / the bare loop's", against(PosixSpawn, TasksPerSecond), AtLeast(0.85))],
+        Output => vec![(Must, "rate / hq's", hq, AtLeast(1.8))],
         Chain => vec![
-            match hq {
-                Some(_) => (Must, "rate / hq's", hq, AtLeast(10.0)),
-                None => (Must, "time / the shell loop's", against(Shell, Seconds), AtMost(5.0)),
-            },
+            (Must, "time / the shell loop's", against(Shell, Seconds), AtMost(2.4)),
             (Aim, "time / the shell loop's", against(Shell, Seconds), AtMost(2.0)),
         ],
-        RoundTrip => vec![(Must, "rate / hq's", hq, AtLeast(4.0)), (Aim, "rate / hq's", hq, AtLeast(10.0))],
-        FullSlots => vec![
-            (Must, "busy share / hq's", against(Hq, Busy), AtLeast(1.0)),
-            (Aim, "busy share", own(Busy), AtLeast(0.98)),
-        ],
+        RoundTrip => vec![(Must, "rate / hq's", hq, AtLeast(8.0))],
+        FullSlots => vec![(Must, "busy share", own(Busy), AtLeast(0.98))],
         Queue => vec![
             (Must, "time / hq's", against(Hq, Seconds), AtMost(0.1)),
             (Must, "peak memory / hq's", against(Hq, PeakBytes), AtMost(0.1)),
@@ -97,29 +82,28 @@ fn targets(workload: Workload, results: &[Measured], sizes: Sizes) -> Vec<Target
             (Aim, "peak memory / the short array's", against(AllotShort, PeakBytes), AtMost(1.1)),
         ],
         Dispatch => vec![
-            (Must, "rate / xargs' spawn rate", rate_against(Spawn, Xargs), AtLeast(40.0)),
+            (Must, "rate / xargs' spawn rate", rate_against(Spawn, Xargs), AtLeast(100.0)),
             (Must, "slowest `allot jobs`, ms", query_ms(JobsWorstSeconds), AtMost(200.0)),
             (Must, "slowest `allot why`, ms", query_ms(WhyWorstSeconds), AtMost(200.0)),
-            (Aim, "rate / xargs' spawn rate", rate_against(Spawn, Xargs), AtLeast(150.0)),
         ],
         ManyWorkers => {
-            let rate = |least| rate_against(Dispatch, Allot).filter(|_| sizes.connections >= least);
-            let megabytes = over(own(PeakBytes), Some(1e6)).filter(|_| sizes.connections >= 1000);
+            let if_many = |value: Option<f64>| value.filter(|_| sizes.connections >= 1000);
+            let least_rate = if sizes.slots == 1 { 0.3 } else { 0.5 };
+            let most_megabytes = if sizes.connections >= 10_000 { 400.0 } else { 300.0 };
             vec![
-                (Must, "rate / dispatch's", rate(1000), AtLeast(0.5)),
-                (Must, "peak memory, MB", megabytes, AtMost(300.0)),
-                (Aim, "rate / dispatch's, --connections 10000", rate(10_000), AtLeast(0.5)),
+                (Must, "rate / dispatch's", if_many(rate_against(Dispatch, Allot)), AtLeast(least_rate)),
+                (Must, "peak memory, MB", if_many(over(own(PeakBytes), Some(1e6))), AtMost(most_megabytes)),
             ]
         }
         ManyJobs => vec![
-            (Must, "KB a job", over(own(BytesPerJob), Some(1e3)), AtMost(12.0)),
+            (Must, "KB a job", over(own(BytesPerJob), Some(1e3)), AtMost(4.0)),
             (Must, "restart time / submit time", over(own(RestartSeconds), own(Seconds)), AtMost(1.0)),
-            (Aim, "KB a job", over(own(BytesPerJob), Some(1e3)), AtMost(8.0)),
         ],
         Placement => {
             let growth = |least| against(AllotSmall, Seconds).filter(|_| sizes.nodes >= least);
             vec![
                 (Must, "time / that on 1,000 nodes", growth(10_000), AtMost(2.0)),
+                (Must, "time a task / that at --scale 1", against(AllotShort, SecondsPerTask), AtMost(1.5)),
                 (Aim, "time / that on 1,000 nodes, --nodes 100000", growth(100_000), AtMost(2.0)),
             ]
         }
@@ -142,17 +126,15 @@ mod tests {
     }
 
     #[test]
-    fn medians_are_judged_against_hq_if_it_ran_and_else_against_the_baseline() {
+    fn medians_are_judged_once_the_baseline_has_run() {
         let sizes = Sizes { runs: 3, scale: 1.0, connections: 1000, slots: 256, nodes: 10_000 };
         let check = |results: &[Measured], expected: [(Option<f64>, Option<bool>); 2]| {
             let verdicts = judge(&[Workload::Chain], results, sizes);
             assert_eq!(verdicts.iter().map(|it| (it.value, it.met)).collect::<Vec<_>>(), expected);
         };
-        let mut results = vec![chain(Contender::Allot, &[50, 3, 4])];
+        let mut results = vec![chain(Contender::Allot, &[500, 3, 44])];
         check(&results, [(None, None); 2]);
-        results.push(chain(Contender::Shell, &[1]));
-        check(&results, [(Some(4.0), Some(true)), (Some(4.0), Some(false))]);
-        results.push(chain(Contender::Hq, &[32]));
-        check(&results, [(Some(8.0), Some(false)), (Some(4.0), Some(false))]);
+        results.push(chain(Contender::Shell, &[20]));
+        check(&results, [(Some(2.2), Some(true)), (Some(2.2), Some(false))]);
     }
 }

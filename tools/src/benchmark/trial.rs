@@ -38,7 +38,7 @@ pub(super) enum Workload {
 #[serde(rename_all = "kebab-case")]
 pub(super) enum Contender {
     Allot,
-    /// Queue with a thousandth of the array.
+    /// Queue with a thousandth of the array; Placement at scale 1, beside a larger scale.
     AllotShort,
     /// Dispatch while `allot jobs` and `allot why` are timed.
     AllotQueried,
@@ -84,14 +84,13 @@ impl Workload {
             Self::Queue => &[Allot, AllotShort, Hq],
             Self::Dispatch => &[Allot, AllotQueried, AllotPostgres, Ray, Dask],
             Self::ManyWorkers | Self::ManyJobs => &[Allot],
-            Self::Placement => &[Allot, AllotSmall],
+            Self::Placement => &[Allot, AllotSmall, AllotShort],
         }
     }
 
     /// The trial of another workload that this one's targets refer to.
     fn yardstick(self) -> Option<(Self, Contender)> {
         match self {
-            Self::Output => Some((Self::Spawn, Contender::Allot)),
             Self::Dispatch => Some((Self::Spawn, Contender::Xargs)),
             Self::ManyWorkers => Some((Self::Dispatch, Contender::Allot)),
             _ => None,
@@ -134,8 +133,9 @@ impl Contender {
     }
 
     /// The part of a workload's tasks that it runs. Ray and Dask would take minutes over all of them.
-    fn share(self, workload: Workload) -> f64 {
+    fn share(self, workload: Workload, scale: f64) -> f64 {
         match (self, workload) {
+            (Self::AllotShort, Workload::Placement) => 1.0 / scale,
             (Self::AllotShort, _) => 0.001,
             (Self::Ray | Self::Dask, Workload::Spawn) => 0.2,
             (Self::Ray | Self::Dask, Workload::Dispatch) => 0.02,
@@ -162,9 +162,14 @@ pub(super) fn plan(chosen: &[Workload], sizes: Sizes) -> Vec<Trial> {
     let mut trials = Vec::new();
     for &workload in <Workload as clap::ValueEnum>::value_variants() {
         for &contender in workload.contenders() {
-            if chosen.iter().any(|other| *other == workload || other.yardstick() == Some((workload, contender))) {
-                let tasks =
-                    (f64::from(workload.tasks()) * contender.share(workload) * sizes.scale).round().max(2.0) as u32;
+            let is_needless =
+                (workload, contender) == (Workload::Placement, Contender::AllotShort) && sizes.scale <= 1.0;
+            if !is_needless
+                && chosen.iter().any(|other| *other == workload || other.yardstick() == Some((workload, contender)))
+            {
+                let tasks = (f64::from(workload.tasks()) * contender.share(workload, sizes.scale) * sizes.scale)
+                    .round()
+                    .max(2.0) as u32;
                 trials.push(Trial { workload, contender, tasks });
             }
         }
