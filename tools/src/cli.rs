@@ -45,6 +45,7 @@ pub(crate) struct Cli {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Compare three policies and run a word count, on a cluster of its own in a temporary folder
     #[command(after_help = "Example:\n  allot demo --out /tmp/report")]
