@@ -25,6 +25,8 @@ named! {
         Exec = "exec",
         /// Be a member of a gang
         Gangs = "gangs",
+        /// Start a queued task in the booking of one that has just succeeded
+        Successors = "successors",
     }
 }
 
@@ -39,6 +41,7 @@ impl Capability {
             Self::Values => "the values of --each-row or --grid",
             Self::Exec => "exec, --stdin, --pty or --with-access",
             Self::Gangs => "--nodes",
+            Self::Successors => "queueing ahead",
         }
     }
 }
@@ -52,6 +55,11 @@ impl Capabilities {
     /// Whether this one is among them.
     pub fn has(&self, capability: Capability) -> bool {
         self.0.contains(capability.name())
+    }
+
+    /// Takes one out.
+    pub fn remove(&mut self, capability: Capability) {
+        self.0.remove(capability.name());
     }
 
     /// The first of some that is not among them.

@@ -90,7 +90,11 @@ impl<S: Spool, H: Surroundings> Driver<S, H> {
             for progress in self.progress.drain(..) {
                 self.session.handle(now, Event::Progress(progress), &mut self.effects);
             }
-            self.session.turn(now, || self.surroundings.load(now), &mut self.effects);
+            // What ends at once, and its successors, are reported together.
+            let is_turn = !self.effects.iter().any(|effect| matches!(effect, Effect::Execute(_)));
+            if is_turn {
+                self.session.turn(now, || self.surroundings.load(now), &mut self.effects);
+            }
             let mut swept = false;
             for effect in self.effects.drain(..) {
                 match effect {
@@ -107,7 +111,7 @@ impl<S: Spool, H: Surroundings> Driver<S, H> {
             }
             if swept {
                 self.session.handle(clock::now(), Event::Swept, &mut self.effects);
-            } else if self.progress.is_empty() {
+            } else if is_turn && self.progress.is_empty() {
                 return None;
             }
         }

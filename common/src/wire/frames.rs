@@ -25,7 +25,7 @@ use crate::{
 /// How many templates a worker keeps for a connection.
 const SLOTS: usize = 64;
 
-/// One frame. But for `Template`, `Start`, `Token` and `Seat`, each is the [`ToWorker`] of its name.
+/// One frame. But for `Template`, `Start`, `Queue`, `Token` and `Seat`, each is the [`ToWorker`] of its name.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "`ToWorker` describes them")]
 pub enum Frame {
@@ -49,6 +49,8 @@ pub enum Frame {
     /// The seat of an attempt in the next `Start`.
     Seat(AttemptId, #[serde(with = "growing")] Box<Seat>),
     Go(AttemptId, u16),
+    Queue(Vec<Particulars>),
+    Recall,
 }
 
 /// The part of an [`Assignment`] that is the same for a group's tasks.
@@ -104,7 +106,9 @@ impl Packer {
     /// Adds the frames that carry a message.
     pub fn pack(&mut self, message: ToWorker, frames: &mut Vec<Frame>) {
         frames.push(match message {
-            ToWorker::Start(tasks) => return self.pack_tasks(tasks, frames),
+            ToWorker::Start(tasks) => return self.pack_tasks(tasks, Frame::Start, frames),
+            ToWorker::Queue(tasks) => return self.pack_tasks(tasks, Frame::Queue, frames),
+            ToWorker::Recall => Frame::Recall,
             ToWorker::Terms(terms) => Frame::Terms(terms),
             ToWorker::Refused { reason, try_again } => Frame::Refused { reason, try_again },
             ToWorker::Beat { sent_ms } => Frame::Beat { sent_ms },
@@ -116,12 +120,12 @@ impl Packer {
         });
     }
 
-    fn pack_tasks(&mut self, tasks: Vec<Assignment>, frames: &mut Vec<Frame>) {
+    fn pack_tasks(&mut self, tasks: Vec<Assignment>, frame: fn(Vec<Particulars>) -> Frame, frames: &mut Vec<Frame>) {
         let mut batch = Vec::with_capacity(tasks.len());
         for mut task in tasks {
             let slot = self.slots.iter().position(|sent| sent.serves(&task)).unwrap_or_else(|| {
                 // The tasks so far may need the template that this one replaces.
-                frames.extend((!batch.is_empty()).then(|| Frame::Start(std::mem::take(&mut batch))));
+                frames.extend((!batch.is_empty()).then(|| frame(std::mem::take(&mut batch))));
                 self.send_template(&task, frames)
             });
             frames.extend(task.seat.take().map(|seat| Frame::Seat(task.attempt, seat)));
@@ -140,7 +144,7 @@ impl Packer {
                 values,
             });
         }
-        frames.push(Frame::Start(batch));
+        frames.push(frame(batch));
     }
 
     fn send_template(&mut self, task: &Assignment, frames: &mut Vec<Frame>) -> usize {
@@ -184,6 +188,10 @@ impl Unpacker {
             Frame::Start(tasks) => {
                 ToWorker::Start(tasks.into_iter().map(|task| self.fill(task)).collect::<Result<_, _>>()?)
             }
+            Frame::Queue(tasks) => {
+                ToWorker::Queue(tasks.into_iter().map(|task| self.fill(task)).collect::<Result<_, _>>()?)
+            }
+            Frame::Recall => ToWorker::Recall,
             Frame::Terms(terms) => ToWorker::Terms(terms),
             Frame::Refused { reason, try_again } => ToWorker::Refused { reason, try_again },
             Frame::Beat { sent_ms } => ToWorker::Beat { sent_ms },

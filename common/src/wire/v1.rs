@@ -215,7 +215,11 @@ pub fn frames(message: now::ToWorker) -> impl Iterator<Item = ToWorker> {
         now::ToWorker::Beat { sent_ms } => other = Some(ToWorker::Beat { sent_ms }),
         now::ToWorker::Stop(attempt, outcome) => other = Some(ToWorker::Stop(attempt.into(), outcome.into())),
         now::ToWorker::Ack => other = Some(ToWorker::Ack),
-        now::ToWorker::Allow(..) | now::ToWorker::Call(_) | now::ToWorker::Go(..) => {}
+        now::ToWorker::Allow(..)
+        | now::ToWorker::Call(_)
+        | now::ToWorker::Go(..)
+        | now::ToWorker::Queue(_)
+        | now::ToWorker::Recall => {}
     }
     tasks.into_iter().map(|task| ToWorker::Start(vec![assignment(task)])).chain(other)
 }

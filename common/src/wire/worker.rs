@@ -47,6 +47,8 @@ pub enum FromWorker {
     Pickup(#[serde(with = "growing")] Box<Pickup>),
     /// This member of a gang waits for its `Go`; rank 0 names a free port. Each connection hears it again.
     Staged(AttemptId, u16),
+    /// These successors have not started, and never will. It is not sent again: the next `Join` says as much.
+    Returned(Vec<AttemptId>),
 }
 
 /// To the worker.
@@ -78,6 +80,10 @@ pub enum ToWorker {
     Call(Arc<Call>),
     /// Every member of this gang is staged, and rank 0 has this port free. Ignored unless the member waits for it.
     Go(AttemptId, u16),
+    /// Keep these successors, and start each when an attempt of its group has succeeded. They go with the connection.
+    Queue(Vec<Assignment>),
+    /// Give back the successors that have not started.
+    Recall,
 }
 
 /// A worker's first message on each connection.
@@ -249,6 +255,27 @@ pub enum Report {
     Output(Output),
     /// Its end, after all of its output.
     Ended(AttemptId, Ending),
+    /// The same, and the successor that has taken its booking.
+    Relieved(AttemptId, Ending, Heir),
+}
+
+impl Report {
+    /// The attempt and its end, if this is one.
+    pub fn result(&self) -> Option<(AttemptId, &Ending)> {
+        match self {
+            Self::Output(_) => None,
+            Self::Ended(attempt, ending) | Self::Relieved(attempt, ending, _) => Some((*attempt, ending)),
+        }
+    }
+}
+
+/// A successor that has started.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Heir {
+    /// Which one.
+    pub attempt: AttemptId,
+    /// How long after its predecessor. Rounding does not add up over many heirs, as it would with `ran_ms`.
+    pub after_ms: u64,
 }
 
 /// A piece of one stream.

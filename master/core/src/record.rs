@@ -5,6 +5,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    ops::Range,
     sync::Arc,
 };
 
@@ -67,6 +68,11 @@ pub enum Record {
     Started(Attempt),
     /// It ended, at this time.
     Ended(AttemptId, u64, Ending),
+    /// A node's worker may start these tasks, and no others, without asking. Those that it has started since count as
+    /// their attempts do.
+    Successors(NodeId, Option<Box<Successors>>),
+    /// Successors may have started unheard, on a worker that was then lost.
+    Spent(JobId, Spent),
     /// It is a gang, and has come further.
     Gang(AttemptId, Box<GangRecord>),
     /// This rank of it printed something. A repeat changes nothing.
@@ -233,6 +239,45 @@ impl Attempt {
     }
 }
 
+/// The tasks that are queued on one node. Each is to take the booking of an attempt of their group that succeeds.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Successors {
+    /// Their job.
+    pub job: JobId,
+    /// Their group's place in it.
+    pub group: u32,
+    /// Their positions.
+    pub tasks: Vec<(Range<u32>, Prospect)>,
+}
+
+/// What a successor's attempt will have that is not its predecessor's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Prospect {
+    /// Its number.
+    pub number: u32,
+    /// The level that it starts at.
+    pub level: Level,
+    /// See [`Attempt::may_move`].
+    pub may_move: bool,
+    /// When its task became ready. Recovery takes the time of the submit.
+    #[serde(skip)]
+    pub ready_ms: u64,
+    /// When it was queued, and so the earliest that it can have started.
+    #[serde(skip)]
+    pub queued_ms: u64,
+}
+
+/// An attempt number that some tasks must not be given, though no attempt has it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Spent {
+    /// Their group's place in its job.
+    pub group: u32,
+    /// Their positions.
+    pub positions: Range<u32>,
+    /// The number.
+    pub number: u32,
+}
+
 /// What must outlive a restart, of a node.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -334,6 +379,10 @@ pub struct StoredJob {
     pub ended: Vec<(AttemptId, NodeId, Outcome, bool)>,
     /// Those that have not.
     pub open: Vec<Attempt>,
+    /// Its successors as last stored, in the order of their nodes. Only a start reads them: a finished job has none.
+    pub successors: Vec<(NodeId, Successors)>,
+    /// The numbers that are spent, in order. Only a start reads them: a finished job has them in its checkpoint.
+    pub spent: Vec<Spent>,
 }
 
 /// All that a master starts from.

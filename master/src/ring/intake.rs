@@ -40,7 +40,10 @@ impl Intake {
                 self.has_pass = true;
                 return None;
             }
-            Message::Node(_, NodeMessage::Worker(_, FromWorker::Heartbeat(_) | FromWorker::Readings(_))) => {
+            Message::Node(
+                _,
+                NodeMessage::Worker(_, FromWorker::Heartbeat(_) | FromWorker::Readings(_) | FromWorker::Returned(_)),
+            ) => {
                 return Some(message);
             }
             Message::Node(node, NodeMessage::Worker(link, said)) => (*node, *link, output_bytes(said)),

@@ -18,6 +18,7 @@ use super::{
     database::{Database, Row, Value, params},
     members,
     schema::meta,
+    successors,
 };
 
 pub(crate) fn everything(db: &mut dyn Database) -> Result<Stored> {
@@ -44,6 +45,7 @@ pub(crate) fn everything(db: &mut dyn Database) -> Result<Stored> {
     for gang in stored.jobs.iter().flat_map(|job| &job.open).filter(|attempt| attempt.gang.is_some()) {
         stored.gangs.insert(gang.id, members::progress(db, gang.id)?);
     }
+    successors::load(db, &mut stored.jobs)?;
     let mut open = stored.jobs.iter().flat_map(|job| &job.open);
     ensure!(
         open.all(|attempt| attempt.parts().all(|(node, _)| (node.0 as usize) < stored.nodes.len())),
@@ -81,7 +83,8 @@ pub(crate) fn checkpoint(db: &mut dyn Database, id: JobId) -> Result<Option<(u64
 
 pub(crate) fn job(db: &mut dyn Database, id: JobId) -> Result<Option<StoredJob>> {
     let (Some(plan), Some((submitted_ms, checkpoint))) = (plan(db, id)?, checkpoint(db, id)?) else { return Ok(None) };
-    let mut job = StoredJob { id, plan, submitted_ms, checkpoint, ended: Vec::new(), open: Vec::new() };
+    let (ended, open, successors, spent) = Default::default();
+    let mut job = StoredJob { id, plan, submitted_ms, checkpoint, ended, open, successors, spent };
     let sql = "SELECT job, place, task, number, node, outcome, cpus, mem, gpus, level, paid, borrowed, ready_at, started_at, may_move \
                FROM attempts WHERE job = $1 ORDER BY place, task, number";
     db.query(sql, params![id.0], &mut |row| {

@@ -1,5 +1,6 @@
 //! The store, and the connections that read it away from the ring.
 
+mod attempts;
 mod bulk;
 pub(crate) mod copy;
 pub(crate) mod database;
@@ -21,6 +22,7 @@ pub(crate) mod search;
 pub(crate) mod shelves;
 pub(crate) mod spending;
 mod sqlite;
+mod successors;
 #[cfg(test)]
 mod tests;
 pub(crate) mod tokens;

@@ -1,25 +1,25 @@
 //! What each record does to the tables.
 
-use std::{ops::RangeInclusive, sync::LazyLock};
+use std::ops::RangeInclusive;
 
 use allot_common::{
     ids::{AttemptId, JobId},
     states::{Counts, JobState},
     view::AuditView,
 };
-use allot_core::record::{Attempt, Checkpoint, Ledger, NewJob, Record, Summary, Transfer, Usage};
+use allot_core::record::{Checkpoint, Ledger, NewJob, Record, Summary, Transfer, Usage};
 use anyhow::Result;
 use serde_json::to_string as json;
 
 use super::{
-    bulk::Bulk,
+    attempts,
     database::{Database, params},
     load::last_job,
     members,
     notices::{self, Notice},
     output,
     schema::set_meta,
-    shelves,
+    shelves, successors,
     tokens::{self, StoredToken},
 };
 
@@ -28,16 +28,6 @@ const SAMPLE_BUCKET_MS: u64 = 2000;
 /// Rows of a forgotten job that one commit deletes, so that a large job delays no commit by much.
 const PURGED_ATTEMPTS: u32 = 5000;
 const PURGED_OUTPUT: u32 = 200;
-
-const ATTEMPT_KEY: [&str; 4] = ["job", "place", "task", "number"];
-static START_ATTEMPT: LazyLock<Bulk> = LazyLock::new(|| {
-    let columns = ["node", "cpus", "mem", "gpus", "level", "paid", "borrowed", "ready_at", "started_at", "may_move"];
-    Bulk::insert("attempts", &[&ATTEMPT_KEY[..], &columns].concat())
-});
-static END_ATTEMPT: LazyLock<Bulk> = LazyLock::new(|| {
-    let columns = ["ended_at", "outcome", "exit_code", "signal", "message", "peak_mem", "cpu_us"];
-    Bulk::update("attempts", &ATTEMPT_KEY, &columns)
-});
 
 /// One change to the store.
 pub(crate) enum Write {
@@ -68,19 +58,16 @@ pub(crate) enum Write {
 /// Commits some writes as one transaction. While `purging`, each commit also deletes a slice of forgotten jobs.
 pub(crate) fn commit(db: &mut dyn Database, writes: &[Write], purging: bool) -> Result<bool> {
     db.transaction(|db| {
-        // No other write touches attempts, so their starts and then their ends can go last, in bulk and in order.
+        // No other write touches attempts, so they can go last, in bulk.
         let (mut started, mut ended) = (Vec::new(), Vec::new());
         for write in writes {
             match write {
                 Write::Record(Record::Started(attempt)) => started.push(attempt),
-                Write::Record(Record::Ended(id, ..)) => ended.push((id, write)),
+                Write::Record(Record::Ended(id, at_ms, ending)) => ended.push((*id, *at_ms, ending)),
                 _ => apply(db, write)?,
             }
         }
-        started.sort_by_key(|attempt| attempt.id);
-        ended.sort_by_key(|(id, _)| **id);
-        insert_attempts(db, &started)?;
-        ended.into_iter().try_for_each(|(_, write)| apply(db, write))?;
+        attempts::write(db, started, ended)?;
         let forgets = writes.iter().any(|write| matches!(write, Write::Record(Record::Forget(_))));
         if purging || forgets { purge(db) } else { Ok(false) }
     })
@@ -126,26 +113,10 @@ fn apply_record(db: &mut dyn Database, record: &Record) -> Result<()> {
         Record::Checkpoint(id, saved, summary) => checkpoint(db, *id, saved, summary),
         Record::Notices(id, hooks) => notices::insert(db, *id, hooks),
         Record::Forget(id) => forget(db, *id),
-        Record::Started(attempt) => insert_attempts(db, &[attempt]),
-        Record::Ended(id, at_ms, end) => {
-            let message = end.message.as_ref();
-            db.execute_in_bulk(
-                &END_ATTEMPT,
-                params![
-                    id.job.0,
-                    id.group,
-                    id.position,
-                    id.number,
-                    *at_ms,
-                    end.outcome.name(),
-                    end.exit_code,
-                    end.signal,
-                    message,
-                    end.used.map(|used| used.peak_mem),
-                    end.used.map(|used| used.cpu_us)
-                ],
-            )
-        }
+        Record::Started(attempt) => attempts::write(db, vec![attempt], Vec::new()),
+        Record::Ended(id, at_ms, ending) => attempts::write(db, Vec::new(), vec![(*id, *at_ms, ending)]),
+        Record::Successors(node, queued) => successors::save(db, *node, queued.as_deref()),
+        Record::Spent(job, spent) => successors::spend(db, *job, spent),
         Record::Gang(id, record) => members::apply(db, *id, record),
         Record::Output(rank, piece) => output::insert(db, *rank, piece),
         Record::Cut(attempt, rank, stream, from, to) => {
@@ -218,19 +189,6 @@ fn checkpoint(db: &mut dyn Database, id: JobId, checkpoint: &Checkpoint, summary
     )
 }
 
-fn insert_attempts(db: &mut dyn Database, attempts: &[&Attempt]) -> Result<()> {
-    let gpus = attempts.iter().map(|it| (!it.grant.gpus.is_empty()).then(|| json(&it.grant.gpus)).transpose());
-    let gpus = gpus.collect::<Result<Vec<_>, _>>()?;
-    let mut values = Vec::with_capacity(attempts.len() * START_ATTEMPT.columns.len());
-    for (attempt, gpus) in attempts.iter().zip(&gpus) {
-        let Attempt { id, node, ref grant, level, paid, borrowed, may_move, ready_ms, started_ms, .. } = **attempt;
-        values.extend_from_slice(params![id.job.0, id.group, id.position, id.number]);
-        values.extend_from_slice(params![node.0, grant.cpus, grant.mem, gpus.as_ref(), level.paid()]);
-        values.extend_from_slice(params![paid, borrowed, ready_ms, started_ms, may_move]);
-    }
-    db.insert_rows(&START_ATTEMPT, &values)
-}
-
 fn forget(db: &mut dyn Database, id: JobId) -> Result<()> {
     // The id must not be given again, even if this was the newest job.
     let last = last_job(db)?;
@@ -240,6 +198,7 @@ fn forget(db: &mut dyn Database, id: JobId) -> Result<()> {
         "DELETE FROM jobs WHERE id = $1",
         "DELETE FROM specs WHERE job = $1",
         "DELETE FROM job_references WHERE job = $1",
+        "DELETE FROM spent WHERE job = $1",
         "INSERT INTO purges VALUES ($1) ON CONFLICT DO NOTHING",
     ] {
         db.execute(sql, params![id.0])?;

@@ -44,6 +44,7 @@ mod steering;
 mod store_faults;
 mod streams;
 mod submitting;
+mod successors;
 mod surprises;
 mod task_access;
 mod terminals;

@@ -43,9 +43,7 @@ impl Outbox {
 
     /// Counts a result as unacknowledged, wherever it is kept.
     pub(crate) fn note_result(&mut self, report: &Report) {
-        if let Report::Ended(attempt, _) = report {
-            self.results.insert(*attempt);
-        }
+        self.results.extend(report.result().map(|(attempt, _)| attempt));
     }
 
     pub(crate) fn results(&self) -> &FxHashSet<AttemptId> {
@@ -67,7 +65,9 @@ impl Outbox {
             let fits = bytes < BATCH_BYTES;
             bytes += match report {
                 Report::Output(output) => weight(&output.bytes),
-                Report::Ended(_, ending) => weight(ending.message.as_deref().unwrap_or_default().as_bytes()),
+                Report::Ended(_, ending) | Report::Relieved(_, ending, _) => {
+                    weight(ending.message.as_deref().unwrap_or_default().as_bytes())
+                }
             };
             fits
         });
@@ -90,10 +90,8 @@ impl Outbox {
     pub(crate) fn acknowledge(&mut self) -> Option<(Origin, usize)> {
         let (frame, origin) = self.sent.pop_front()?;
         let FromWorker::Reports(batch) = &*frame else { return None };
-        for report in batch {
-            if let Report::Ended(attempt, _) = report {
-                self.results.remove(attempt);
-            }
+        for (attempt, _) in batch.iter().filter_map(Report::result) {
+            self.results.remove(&attempt);
         }
         Some((origin, output_weight(batch)))
     }

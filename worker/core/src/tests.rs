@@ -53,13 +53,16 @@ struct Bench {
     endings: Vec<Ending>,
     readings: Vec<Reading>,
     staged: u32,
+    returned: Vec<AttemptId>,
+    /// How many frames of reports it sent.
+    frames: usize,
     exited: bool,
 }
 
 impl Bench {
     fn dialled(profile: Profile) -> Self {
         let session = Session::new(Uptime::ZERO, profile, MemorySpool::default()).unwrap();
-        let (sleeps, started, signals, exec_steps, endings, readings) = Default::default();
+        let (sleeps, started, signals, exec_steps, endings, readings, returned, frames) = Default::default();
         let mut bench = Self {
             session,
             sleeps,
@@ -70,6 +73,8 @@ impl Bench {
             endings,
             readings,
             staged: 0,
+            returned,
+            frames,
             exited: false,
         };
         bench.settle(Vec::new()).take(Event::Dialled(Ok("master".into())));
@@ -144,9 +149,10 @@ impl Bench {
             Effect::Send(message) => match Arc::unwrap_or_clone(message) {
                 FromWorker::Readings(readings) => self.readings.extend(readings),
                 FromWorker::Staged(..) => self.staged += 1,
+                FromWorker::Returned(ids) => self.returned.extend(ids),
                 FromWorker::Reports(reports) => {
-                    let ending = |report| if let Report::Ended(_, ending) = report { Some(ending) } else { None };
-                    self.endings.extend(reports.into_iter().filter_map(ending));
+                    self.endings.extend(reports.iter().filter_map(Report::result).map(|(_, ending)| ending.clone()));
+                    self.frames += 1;
                     return Some(Event::Heard(Ok(ToWorker::Ack)));
                 }
                 _ => {}
@@ -262,4 +268,23 @@ fn a_member_waits_for_its_gang_however_long_and_tells_each_master_so() {
     bench.take(Event::Dialled(Ok("master".into()))).hear(ToWorker::Terms(TERMS));
     bench.hear(ToWorker::Go(id(0), 9)).pass(3).hear(ToWorker::Go(id(0), 9)).pass(2);
     assert_eq!((bench.staged, bench.outcomes(), bench.signals), (2, vec![Outcome::Succeeded], vec![Control::Go(9)]));
+}
+
+#[test]
+fn a_successor_starts_only_after_a_success_in_its_group_and_the_rest_can_be_recalled() {
+    let stranger = Assignment { attempt: AttemptId { group: 1, ..id(9) }, ..sleep(9, 500) };
+    let mut bench = Bench::running([program(0), program(1), stranger]);
+    bench.hear(ToWorker::Queue((2..5).map(program).collect())).pass(1).end(0, Outcome::Failed, false);
+    assert_eq!(bench.started.len(), 2);
+    assert_eq!(bench.end(1, Outcome::Succeeded, false).started[2..], [(2, false)]);
+    assert_eq!(bench.hear(ToWorker::Recall).returned, [id(3), id(4)]);
+    assert_eq!(bench.end(2, Outcome::Succeeded, false).started.len(), 3);
+}
+
+#[test]
+fn results_that_free_no_room_share_a_frame() {
+    let mut bench = Bench::running([sleep(0, 1)]);
+    bench.hear(ToWorker::Queue((1..100).map(|position| sleep(position, 1)).collect())).pass(1);
+    assert_eq!(bench.endings.len(), 100);
+    assert!((10..20).contains(&bench.frames), "{} frames", bench.frames);
 }

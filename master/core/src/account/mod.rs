@@ -108,6 +108,9 @@ impl Account {
         }
         for ended in &mut work.ended {
             ended.cost = self.running.end(now_ms, ended.attempt).unwrap_or(ended.cost);
+            if let Some(heir) = &ended.heir {
+                self.start(now_ms, &heir.attempt, heir.attempt.level, Amounts::default());
+            }
         }
         if self.level() != self.told {
             self.tell(Vec::new(), effects);

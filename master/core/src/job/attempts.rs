@@ -9,8 +9,8 @@ use allot_common::{
 use super::JobGroup;
 use crate::{
     effects::Effects,
-    messages::{Ended, Message, NodeMessage, only},
-    record::Attempt,
+    messages::{Change, Ended, Message, NodeMessage, only},
+    record::{Attempt, Spent},
 };
 
 /// This many lost attempts fail a task: it may be what brings its workers down.
@@ -43,8 +43,23 @@ impl JobGroup {
             for node in self.account_for(ended.attempt, ended.node, outcome, ended.may_move) {
                 effects.send(Message::Node(node, NodeMessage::Blame));
             }
+            ended.heir.iter().for_each(|heir| self.mark_running(&heir.attempt));
         }
         self.step.ended = endings;
+    }
+
+    pub(super) fn on_returned(&mut self, node: NodeId, group_id: u32, positions: &Positions, spent: &[Spent]) {
+        spent.iter().for_each(|spent| self.spend(spent));
+        self.step.changes.push(Change::Returned(node, positions.iter().map(|range| range.len() as u32).sum()));
+        self.on_withdrawn(group_id, positions);
+    }
+
+    /// Has some tasks' next attempts skip a number, unless they are past it.
+    pub(super) fn spend(&mut self, Spent { group, positions, number }: &Spent) {
+        let heard = &mut self.groups[*group as usize].heard;
+        for position in positions.clone() {
+            heard.insert(position..position + 1, heard.get(&position).map_or(*number, |last| *last.max(number)));
+        }
     }
 
     pub(super) fn on_withdrawn(&mut self, group_id: u32, positions: &Positions) {

@@ -1,10 +1,12 @@
 //! Writing a job's state down, and building it again from that and its attempts.
 
-use allot_common::states::TaskState;
+use std::ops::Range;
+
+use allot_common::{layout::Positions, states::TaskState};
 
 use super::{JobGroup, Step, sweeper::Sweeper, unneeded::contingent_groups};
 use crate::{
-    record::{Checkpoint, GroupCheckpoint, StoredJob},
+    record::{Checkpoint, GroupCheckpoint, Prospect, StoredJob, Successors},
     settings::AccountId,
     track::Verdict,
 };
@@ -35,8 +37,9 @@ impl JobGroup {
         }
     }
 
-    /// The job as it stood. Tasks that have neither ended nor an open attempt are blocked until it begins.
-    pub(crate) fn restore(stored: &StoredJob, account: AccountId) -> Self {
+    /// The job as it stood. Tasks that have not ended and are on no node are blocked until it begins. The stored
+    /// successors lose those that have started.
+    pub(crate) fn restore(stored: &mut StoredJob, account: AccountId) -> Self {
         let mut job = Self::new(stored.id, account, stored.plan.clone(), stored.submitted_ms);
         if let Some(checkpoint) = &stored.checkpoint {
             job.adopt(checkpoint);
@@ -51,14 +54,42 @@ impl JobGroup {
         for attempt in &stored.open {
             job.mark_running(attempt);
         }
+        stored.spent.iter().for_each(|spent| job.spend(spent));
+        for (_, Successors { group, tasks, .. }) in &mut stored.successors {
+            *tasks = tasks
+                .iter()
+                .flat_map(|(positions, prospect)| {
+                    let prospect = Prospect { ready_ms: stored.submitted_ms, ..*prospect };
+                    job.await_successors(*group, positions.clone(), prospect.number).map(move |range| (range, prospect))
+                })
+                .collect();
+        }
         job.step = Step { given_up: job.step.given_up, ..Step::default() };
         // Cancels that were under way are made again: the placer knows nothing of them.
         for group_id in 0..job.groups.len() as u32 {
             let doomed = std::mem::take(&mut job.groups[group_id as usize].doomed);
-            job.step.checkpoint |= job.cancel(group_id, &doomed, &[TaskState::Blocked, TaskState::Running]) > 0;
+            job.step.checkpoint |=
+                job.cancel(group_id, &doomed, &[TaskState::Blocked, TaskState::Waiting, TaskState::Running]) > 0;
         }
         job.published = job.overall();
         job
+    }
+
+    /// Has those of some successors wait that have had no attempt of this number, and gives them.
+    fn await_successors(
+        &mut self,
+        group_id: u32,
+        positions: Range<u32>,
+        number: u32,
+    ) -> impl Iterator<Item = Range<u32>> + use<> {
+        let group = &self.groups[group_id as usize];
+        let is_unstarted = |position: &u32| {
+            group.track.states.get(position) == Some(&TaskState::Blocked)
+                && group.heard.get(position).is_none_or(|heard| *heard < number)
+        };
+        let unstarted: Positions = positions.filter(is_unstarted).map(|position| position..position + 1).collect();
+        unstarted.iter().for_each(|range| self.shift(group_id, range.clone(), TaskState::Blocked, TaskState::Waiting));
+        unstarted.into_iter()
     }
 
     fn adopt(&mut self, checkpoint: &Checkpoint) {

@@ -129,6 +129,9 @@ impl Machine for JobGroup {
             JobMessage::Started(attempts) => self.on_started(attempts),
             JobMessage::Ended(endings) => self.on_ended(endings, effects),
             JobMessage::Withdrawn(group_id, positions) => self.on_withdrawn(group_id, &positions),
+            JobMessage::Returned(node, group_id, positions, spent) => {
+                self.on_returned(node, group_id, &positions, &spent)
+            }
             JobMessage::Proceed => {
                 self.awaits_lap = false;
                 self.tie(effects);

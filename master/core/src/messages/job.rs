@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use allot_common::{
-    ids::JobId,
+    ids::{JobId, NodeId},
     layout::{Positions, Reach},
     wire::client::Steer,
 };
 
 use super::{news::News, request::Ticket, work::Ended};
-use crate::record::Attempt;
+use crate::record::{Attempt, Spent};
 
 /// What a job hears.
 #[derive(Debug)]
@@ -20,6 +20,8 @@ pub enum JobMessage {
     Started(Vec<Attempt>),
     /// From a node: these are over.
     Ended(Vec<Ended>),
+    /// From a node: these successors of a group have not started, as far as is known. The numbers may be spent.
+    Returned(NodeId, u32, Positions, Vec<Spent>),
     /// From the placer: these tasks of a group no longer wait there.
     Withdrawn(u32, Positions),
     /// From the placer: the last slice of some long work has been round the ring.

@@ -1,9 +1,10 @@
 //! What a node hears.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use allot_common::{
     ids::{AttemptId, JobId},
+    layout::Positions,
     plan::Group,
     states::{Outcome, Stream},
     wire::{
@@ -16,7 +17,7 @@ use allot_common::{
 use super::request::Ticket;
 use crate::{
     gang::Membership,
-    record::Attempt,
+    record::{Attempt, Prospect},
     settings::{AccountId, Settings},
 };
 
@@ -37,6 +38,10 @@ pub enum NodeMessage {
     Stop(AttemptId, Outcome),
     /// From another node of this gang, or from itself.
     Gang(AttemptId, Box<GangMessage>),
+    /// From the placer: queue these successors. They are like this attempt, which it has booked there.
+    Queue(Arc<Dispatch>, Vec<(Range<u32>, Prospect)>),
+    /// From the placer: take back the successors. Any of these tasks of a group that have started are cancelled.
+    Recall(Option<(JobId, u32, Arc<Positions>)>),
     /// From a job: a task that failed here has succeeded elsewhere.
     Blame,
     /// A paced attempt's reader has printed this stream of this rank up to this offset.

@@ -11,7 +11,7 @@ use allot_common::{
     view::WhyView,
 };
 
-use super::request::Ticket;
+use super::{node::Dispatch, request::Ticket};
 use crate::{
     record::{Amounts, Attempt},
     settings::AccountId,
@@ -48,6 +48,10 @@ pub struct Ended {
     pub(crate) may_move: bool,
     /// What it drew. The account fills this in.
     pub(crate) cost: Amounts,
+    /// How long it ran.
+    pub(crate) ran_ms: u64,
+    /// The successor that has taken the booking over.
+    pub(crate) heir: Option<Arc<Dispatch>>,
 }
 
 #[derive(Debug)]
@@ -56,6 +60,8 @@ pub(crate) enum Change {
     Ready { group_id: u32, group: Arc<Group>, pieces: Vec<(Wish, Piece)> },
     /// Give these back if they still wait; with `stop`, cancel those that were booked.
     Withdraw { group_id: u32, positions: Positions, stop: bool },
+    /// This many of a node's successors are back with their job.
+    Returned(NodeId, u32),
     /// The group was edited.
     Replan { group_id: u32, group: Arc<Group> },
     /// How many tasks of what some groups want to be `near` ran on these nodes.

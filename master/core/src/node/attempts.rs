@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// Keeps a frame of assignments within its limit, even with the longest lines and lists of frames.
-const STARTS_PER_FRAME: usize = 32;
+pub(super) const STARTS_PER_FRAME: usize = 32;
 
 impl Node {
     pub(crate) fn hold(&mut self, now_ms: u64, dispatch: Arc<Dispatch>) {
@@ -50,21 +50,24 @@ impl Node {
 
     /// The node may have closed, lost a label or come back smaller since the placer last heard of it.
     pub(super) fn take_unsuitable(&self, dispatches: &mut Vec<Arc<Dispatch>>) -> Vec<Ended> {
-        let (capacity, labels) = (Room::of(&self.record.offer), LazyCell::new(|| self.labels()));
-        let mut free = capacity.minus(&self.used);
+        let mut free = Room::of(&self.record.offer).minus(&self.used);
         let unsuitable = dispatches.extract_if(.., |dispatch| {
-            let (needs, grant) = (&dispatch.group.spec.needs, &dispatch.attempt.grant);
-            let suits = self.is_open()
-                && free.covers(grant)
-                && grant.cpus == capacity.cores_for(needs)
-                && self.record.offer.capabilities.lacks(&needs.capabilities).is_none()
-                && needs.required.iter().all(|selector| selector.matches(&labels));
+            let suits = free.covers(&dispatch.attempt.grant) && self.suits(dispatch);
             if suits {
-                free.subtract(grant);
+                free.subtract(&dispatch.attempt.grant);
             }
             !suits
         });
         unsuitable.map(|dispatch| self.ended(&dispatch.attempt, None, false)).collect()
+    }
+
+    /// Whether it would take a task if it had the room.
+    pub(super) fn suits(&self, dispatch: &Dispatch) -> bool {
+        let (needs, labels) = (&dispatch.group.spec.needs, LazyCell::new(|| self.labels()));
+        self.is_open()
+            && dispatch.attempt.grant.cpus == Room::of(&self.record.offer).cores_for(needs)
+            && self.record.offer.capabilities.lacks(&needs.capabilities).is_none()
+            && needs.required.iter().all(|selector| selector.matches(&labels))
     }
 
     pub(super) fn stop(&mut self, attempt: AttemptId, outcome: Outcome, effects: &mut Effects) {
@@ -102,13 +105,19 @@ impl Node {
 
     /// Repeats, and reports of attempts that were written off, are acknowledged and otherwise ignored.
     pub(super) fn on_reports(&mut self, now_ms: u64, reports: Vec<Report>, effects: &mut Effects) {
-        let mut ended = Vec::new();
+        let (mut ended, mut unbooked) = (Vec::new(), Vec::new());
         for report in reports {
+            let stray = report.result().map(|(attempt, _)| attempt).filter(|id| !self.attempts.contains_key(id));
+            unbooked.extend(stray.filter(|attempt| self.is_successor(*attempt)));
             match report {
                 Report::Output(output) => self.keep(output, effects),
                 Report::Ended(attempt, ending) => ended.extend(self.end(now_ms, attempt, ending, effects)),
+                Report::Relieved(attempt, ending, heir) => {
+                    ended.extend(self.relieve(now_ms, attempt, ending, heir, effects))
+                }
             }
         }
+        self.give_back(unbooked, true, effects);
         if ended.iter().any(|ended| ended.outcome == Some(Outcome::Succeeded))
             && std::mem::take(&mut self.backoff).is_flagged()
         {
@@ -121,6 +130,7 @@ impl Node {
     /// Passes on how attempts stand. Nothing of it is stored, so a worker tells it again when it joins.
     pub(super) fn post(&mut self, mut readings: Vec<Reading>, effects: &mut Effects) {
         readings.retain(|reading| {
+            self.keep_early(*reading);
             let Some(held) = self.attempts.get_mut(&reading.attempt) else { return false };
             held.reading = Some(*reading);
             let attempt = &held.dispatch.attempt;
@@ -168,25 +178,38 @@ impl Node {
         if reading.is_some() {
             effects.after_commit(Outgoing::LastReading(attempt));
         }
-        Some(ended)
+        Some(Ended { ran_ms: ended_ms - started_ms, ..ended })
     }
 
     fn ended(&self, attempt: &Attempt, outcome: Option<Outcome>, setup_failed: bool) -> Ended {
         let Attempt { id, may_move, .. } = *attempt;
-        Ended { attempt: id, node: self.id, outcome, setup_failed, may_move, cost: Amounts::default() }
+        Ended {
+            attempt: id,
+            node: self.id,
+            outcome,
+            setup_failed,
+            may_move,
+            cost: Amounts::default(),
+            ran_ms: 0,
+            heir: None,
+        }
     }
 
     pub(super) fn send_starts(&self, dispatches: &[Arc<Dispatch>], effects: &mut Effects) {
         for batch in dispatches.chunks(STARTS_PER_FRAME) {
-            self.to_worker(ToWorker::Start(batch.iter().map(|dispatch| self.assignment(dispatch)).collect()), effects);
+            self.to_worker(
+                ToWorker::Start(batch.iter().map(|dispatch| self.assignment(dispatch, dispatch.attempt.id)).collect()),
+                effects,
+            );
         }
     }
 
-    fn assignment(&self, dispatch: &Dispatch) -> Assignment {
+    /// An attempt of the same group as one that is booked, in a booking like that one's.
+    pub(super) fn assignment(&self, dispatch: &Dispatch, attempt: AttemptId) -> Assignment {
         let (spec, layout, grant) = (&dispatch.group.spec, &dispatch.group.layout, &dispatch.attempt.grant);
-        let position = dispatch.attempt.id.position;
+        let position = attempt.position;
         Assignment {
-            attempt: dispatch.attempt.id,
+            attempt,
             group: spec.name.clone(),
             index: layout.index(position),
             launch: spec.launch.clone(),

@@ -174,6 +174,8 @@ impl Leader {
         let (attempt, (rank, decisive)) = (&self.dispatch.attempt, self.decisive());
         let ran_ms = self.endings.iter().map(|(_, ending)| ending.ran_ms).max().unwrap_or(0);
         let ended = Ended {
+            ran_ms: 0,
+            heir: None,
             attempt: attempt.id,
             node: attempt.members()[*rank as usize].node,
             outcome: Some(decisive.outcome),

@@ -10,6 +10,7 @@ mod lease;
 mod output;
 mod pace;
 mod session;
+mod successors;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -27,7 +28,7 @@ use allot_common::{
 };
 use rustc_hash::FxHashMap;
 
-use self::{backoff::Backoff, leader::Leader, pace::Pace};
+use self::{backoff::Backoff, leader::Leader, pace::Pace, successors::Succession};
 pub use crate::messages::{Dispatch, GangMessage, NodeInfo, NodeMessage};
 use crate::{
     effects::{Alarm, Effects, Machine, Outgoing},
@@ -55,6 +56,7 @@ pub struct Node {
     led: FxHashMap<AttemptId, Leader>,
     /// The port of each attempt that is a member of a gang, and may run.
     cleared: BTreeMap<AttemptId, u16>,
+    succession: Option<Box<Succession>>,
     backoff: Backoff,
     /// When to see whether its paced attempts still have readers.
     reader_check_ms: Option<u64>,
@@ -96,6 +98,11 @@ impl Machine for Node {
                 None => self.stop(attempt, outcome, effects),
             },
             NodeMessage::Gang(attempt, message) => self.on_gang(now_ms, attempt, *message, effects),
+            NodeMessage::Queue(model, tasks) => self.queue(now_ms, &model, tasks, effects),
+            NodeMessage::Recall(doomed) => {
+                self.recall(effects);
+                doomed.into_iter().for_each(|(job, group_id, positions)| self.doom(job, group_id, &positions, effects));
+            }
             NodeMessage::ReportsHeldBack => self.end_cancelled(now_ms, effects),
             NodeMessage::Blame => self.blame(now_ms, effects),
             NodeMessage::Read(attempt, rank, stream, up_to) => self.on_read(attempt, rank, stream, up_to, effects),
@@ -122,9 +129,15 @@ impl Machine for Node {
             NodeMessage::Tick if self.alarm.rang(now_ms) => self.tick(now_ms, effects),
             NodeMessage::Tick => {}
         }
+        if self.recall_ms().is_some_and(|at_ms| now_ms >= at_ms || !self.is_open()) {
+            self.recall(effects);
+        }
         let silence = self.link.as_ref().map(|link| link.heard_ms + link.terms.silence_ms);
         let expiry = self.record.lease_ms.map(|_| self.expires_ms);
-        let next = [silence, expiry, self.backoff.resting_until_ms, self.reader_check_ms].into_iter().flatten().min();
+        let next = [silence, expiry, self.backoff.resting_until_ms, self.reader_check_ms, self.recall_ms()]
+            .into_iter()
+            .flatten()
+            .min();
         if let Some(at_ms) = next.filter(|at_ms| *at_ms < Span::FOREVER.ms) {
             self.alarm.set(at_ms, Message::Node(self.id, NodeMessage::Tick), effects);
         }
@@ -146,6 +159,7 @@ impl Node {
             used: Room::default(),
             led: FxHashMap::default(),
             cleared: BTreeMap::new(),
+            succession: None,
             backoff: Backoff::default(),
             reader_check_ms: None,
             unread: None,
@@ -271,6 +285,7 @@ impl Node {
                     check_label_count(self.record.overrides.len() + added)?;
                 }
                 self.record.overrides.extend(changes);
+                self.recall(effects);
             }
         }
         self.record.drain_reason.take_if(|_| !self.record.drained);

@@ -26,11 +26,15 @@ impl Node {
             FromWorker::Reports(reports) => self.on_reports(now_ms, reports, effects),
             FromWorker::Readings(readings) => self.post(readings, effects),
             FromWorker::Staged(attempt, port) => self.on_staged(attempt, port, effects),
+            FromWorker::Returned(ids) => self.give_back(ids, false, effects),
             FromWorker::Leaving => {
                 link.leaving = true;
                 self.announce(effects);
             }
-            FromWorker::Goodbye => self.depart(now_ms, "its worker said goodbye", effects),
+            FromWorker::Goodbye => {
+                self.give_back(self.successors().collect(), false, effects);
+                self.depart(now_ms, "its worker said goodbye", effects);
+            }
         }
     }
 
@@ -49,6 +53,8 @@ impl Node {
         if let Some(old) = self.link.take() {
             effects.now(Outgoing::Close(old.id));
         }
+        // With no link this sends nothing: the worker dropped its successors with its last connection.
+        self.recall(effects);
         effects.now(Outgoing::Bind(id, self.id));
         let same_process = (join.identity, join.session) == (self.record.identity, self.record.session);
         let record = &mut self.record;
@@ -67,7 +73,9 @@ impl Node {
         } else {
             self.lose(now_ms, missing, "its worker was restarted", effects);
         }
-        for attempt in join.holding {
+        self.give_back(self.successors().filter(|id| !holding.contains(id)).collect(), !same_process, effects);
+        // The start of a successor that it holds is among the reports to come.
+        for attempt in join.holding.into_iter().filter(|id| !self.is_successor(*id)) {
             // One that the master has written off may be running elsewhere.
             if let Some(outcome) = self.attempts.get(&attempt).map_or(Some(Outcome::Lost), |held| held.stop) {
                 self.to_worker(ToWorker::Stop(attempt, outcome), effects);
@@ -87,7 +95,7 @@ impl Node {
             ("a later connection has joined under this name".into(), true)
         } else if namesake && self.link.is_some() {
             (format!("another worker named {name} is connected; give this one its own --name"), false)
-        } else if namesake && !self.attempts.is_empty() {
+        } else if namesake && (!self.attempts.is_empty() || self.succession.is_some()) {
             let left = Span::seconds(self.expires_ms.saturating_sub(now_ms).div_ceil(1000));
             (
                 format!(
@@ -143,6 +151,7 @@ impl Node {
         // The placer hears first, so that it does not send the same tasks straight back.
         self.announce(effects);
         self.lose(now_ms, self.attempts.keys().copied().collect(), cause, effects);
+        self.give_back(self.successors().collect(), true, effects);
         self.notice(format_args!("is gone: {cause}"), effects);
         if let Some(link) = link {
             effects.after_commit(Outgoing::Close(link.id));

@@ -202,6 +202,11 @@ impl Backlog {
         Some(piece)
     }
 
+    /// Takes successors out of a lane that has more tasks than that, and so keeps its place.
+    pub(super) fn take_plain(&mut self, id: LaneId, count: u32) -> Vec<Piece> {
+        self.lanes.get_mut(&id).map(|lane| lane.take_plain(count)).unwrap_or_default()
+    }
+
     /// Takes out those of some tasks that are ready, and returns them.
     pub(super) fn withdraw(&mut self, now_ms: u64, id: LaneId, positions: &Positions, fleet: &Fleet) -> Positions {
         let withdrawn = self.lanes.get_mut(&id).map(|lane| lane.withdraw(positions)).unwrap_or_default();

@@ -24,6 +24,7 @@ use super::{
     locality::Locality,
     provisions::Provisions,
     shares::{Promise, Shares, Turn},
+    successions::Successions,
 };
 use crate::{
     effects::Effects,
@@ -60,6 +61,7 @@ pub(super) struct Books {
     pub(super) licences: Licences,
     pub(super) provisions: Provisions,
     pub(super) evictions: Evictions,
+    pub(super) successions: Successions,
     /// Booked, and not yet sent to their nodes.
     unsent: Vec<Arc<Dispatch>>,
     /// Nodes that an admin has forgotten by this request, and that go once their last bookings are back.
@@ -86,6 +88,7 @@ impl Books {
             licences: Licences::default(),
             provisions: Provisions::default(),
             evictions: Evictions::default(),
+            successions: Successions::default(),
             unsent: Vec::new(),
             forgotten: FxHashMap::default(),
             last_transfer,
@@ -147,6 +150,7 @@ impl Books {
     fn let_go(&mut self, node: NodeId, effects: &mut Effects) {
         if !self.forgotten.is_empty()
             && self.fleet.get(node).is_none_or(|host| host.bookings.is_empty())
+            && !self.successions.has_any_on(node)
             && let Some(ticket) = self.forgotten.remove(&node)
         {
             self.fleet.remove(node);
@@ -254,6 +258,21 @@ impl Books {
         self.backlog.note_outcome(now_ms, lane_of(attempt), node, outcome);
         self.release(now_ms, node, attempt, ended.setup_failed, effects);
         self.settle(attempt, outcome, cost, effects);
+        if outcome == Some(Outcome::Succeeded) && self.backlog.lane(lane_of(attempt)).waiting > 0 {
+            self.successions.note_success(lane_of(attempt), node, ended.ran_ms);
+        }
+        // If the room was pledged to a preemptor, the node gives that one back for lack of it.
+        if let Some(heir) = &ended.heir {
+            self.successions.remove(node, 1);
+            self.shares.serve(heir.account);
+            self.enter(now_ms, Booking::new(heir.clone(), self.settings.draw(&heir.attempt), Vec::new()));
+        }
+        self.let_go(node, effects);
+    }
+
+    /// Counts successors that are back with their job.
+    pub(super) fn take_back(&mut self, node: NodeId, count: u32, effects: &mut Effects) {
+        self.successions.remove(node, count);
         self.let_go(node, effects);
     }
 
@@ -267,6 +286,7 @@ impl Books {
         effects: &mut Effects,
     ) {
         self.recall_claims(now_ms, id, Some(positions), effects);
+        self.successions.recall_lane(id, stop.then_some(positions), effects);
         let withdrawn = self.backlog.withdraw(now_ms, id, positions, &self.fleet);
         if !withdrawn.is_empty() {
             effects.send(Message::Job(id.0, JobMessage::Withdrawn(id.1, withdrawn)));
@@ -369,7 +389,9 @@ impl Books {
     /// Works every count and index out afresh from the bookings and the ready tasks, and panics at a difference.
     pub(super) fn check(&self) {
         assert!(self.unsent.is_empty(), "a booking was not sent to its node");
-        assert!(self.forgotten.keys().all(|node| !self.fleet[*node].bookings.is_empty()), "a forgotten node stays");
+        let is_in_use = |node: &NodeId| !self.fleet[*node].bookings.is_empty() || self.successions.has_any_on(*node);
+        assert!(self.forgotten.keys().all(is_in_use), "a forgotten node stays");
+        self.successions.check();
         self.fleet.check();
         self.backlog.check(&self.fleet);
         self.evictions.check(&self.fleet);

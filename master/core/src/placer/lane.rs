@@ -119,6 +119,20 @@ impl Lane {
         Some(Piece { positions: position..position + 1, number, ready_ms })
     }
 
+    /// Takes out the first so many of the tasks that have no wish.
+    pub(super) fn take_plain(&mut self, mut count: u32) -> Vec<Piece> {
+        let (wish, mut pieces) = (Wish::default(), Vec::new());
+        while let Some((range, &(number, ready_ms))) =
+            self.bins.get(&wish).and_then(|bin| bin.first_range_value()).filter(|_| count > 0)
+        {
+            let positions = range.start..range.start + count.min(range.len() as u32);
+            count -= positions.len() as u32;
+            self.remove(&wish, positions.clone());
+            pieces.push(Piece { positions, number, ready_ms });
+        }
+        pieces
+    }
+
     /// Takes out those of some tasks that are ready, and returns them.
     pub(super) fn withdraw(&mut self, positions: &Positions) -> Positions {
         let mut found = Vec::new();

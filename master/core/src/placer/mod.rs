@@ -2,6 +2,7 @@
 //!
 //! Its state is in the parts of [`Books`]. A [`Pass`] takes the steps over them: filter, reserve, rank, book, evict.
 
+mod ahead;
 mod backfill;
 mod backlog;
 mod bins;
@@ -35,6 +36,7 @@ mod ranking;
 mod reviews;
 mod shapes;
 mod shares;
+mod successions;
 mod thresholds;
 mod victims;
 mod wakeups;
@@ -43,7 +45,7 @@ mod why;
 
 use std::sync::Arc;
 
-use allot_common::{ids::NodeId, text::natural_key, view::NodeView};
+use allot_common::{ids::NodeId, plan::Group, text::natural_key, view::NodeView};
 
 use self::{
     backfill::Reservations, books::Books, chances::Chances, filter::Filter, pass::Pass, preemptor::Preemptor,
@@ -53,7 +55,7 @@ pub use crate::messages::PlacerMessage;
 use crate::{
     effects::{Effects, Machine},
     messages::{Answer, Change, Dispatch, JobHeader, JobMessage, Message, NodeInfo, Work},
-    record::{Eviction, Level},
+    record::{Eviction, Level, Successors},
     settings::Settings,
 };
 
@@ -141,6 +143,21 @@ impl Placer {
         self.books.restore(now_ms, header, dispatch, level, cost);
     }
 
+    /// Takes up a node's successors from before a restart. Its worker has dropped those that it did not start.
+    pub(crate) fn restore_successors(
+        &mut self,
+        now_ms: u64,
+        header: JobHeader,
+        node: NodeId,
+        successors: &Successors,
+        group: Arc<Group>,
+    ) {
+        let Books { backlog, fleet, successions, .. } = &mut self.books;
+        let count = successors.tasks.iter().map(|(positions, _)| positions.len() as u32).sum();
+        backlog.open(now_ms, header, successors.group, group, fleet);
+        successions.add(node, (header.id, successors.group), None, count);
+    }
+
     /// Takes up an eviction from before a restart. Returns where the victim must be stopped, if it still runs.
     pub(crate) fn restore_eviction(&mut self, eviction: &Eviction) -> Option<NodeId> {
         self.books.restore_eviction(eviction)
@@ -148,8 +165,8 @@ impl Placer {
 
     /// Whether nothing at all is booked, held, promised or waiting.
     pub fn is_idle(&self) -> bool {
-        let Books { backlog, evictions, shares, .. } = &self.books;
-        backlog.is_empty() && evictions.is_empty() && shares.is_settled()
+        let Books { backlog, evictions, shares, successions, .. } = &self.books;
+        backlog.is_empty() && evictions.is_empty() && shares.is_settled() && successions.is_empty()
     }
 
     /// How many times a pass has reserved a node.
@@ -174,6 +191,7 @@ impl Placer {
     fn on_work(&mut self, now_ms: u64, work: Work, effects: &mut Effects) {
         let (books, job) = (&mut self.books, work.job.id);
         if books.backlog.update_header(now_ms, work.job, &books.fleet) && work.job.paused {
+            books.successions.recall_unless(|_, lane, _| lane.0 != job, effects);
             for group_id in books.backlog.job(job).map(|job| job.group_ids.clone()).unwrap_or_default() {
                 books.recall_claims(now_ms, (job, group_id), None, effects);
             }
@@ -196,7 +214,9 @@ impl Placer {
             Change::Withdraw { group_id, positions, stop } => {
                 books.withdraw(now_ms, (job, group_id), &positions, stop, effects)
             }
+            Change::Returned(node, count) => books.take_back(node, count, effects),
             Change::Replan { group_id, group } => {
+                books.successions.recall_lane((job, group_id), None, effects);
                 books.recall_claims(now_ms, (job, group_id), None, effects);
                 books.backlog.replan(now_ms, (job, group_id), group, &mut books.fleet);
             }
@@ -215,7 +235,10 @@ impl Placer {
             }
             Change::Echo(ticket, tasks) => effects.send(Message::Job(job, JobMessage::Echo(ticket, tasks))),
             Change::Proceed => effects.send(Message::Job(job, JobMessage::Proceed)),
-            Change::Retire => books.backlog.retire(job, &mut books.fleet),
+            Change::Retire => {
+                books.successions.retire(job, books.backlog.job(job).map_or(&[], |job| &job.group_ids));
+                books.backlog.retire(job, &mut books.fleet);
+            }
         }
     }
 

@@ -8,6 +8,7 @@ use allot_common::{ids::NodeId, spec::Needs, units::Span};
 use rustc_hash::FxHashMap;
 
 use super::{
+    ahead::queue_ahead,
     backfill::Reservations,
     books::{Books, Choice},
     chances::Chances,
@@ -105,6 +106,7 @@ impl<'a> Pass<'a> {
         self.parked.into_iter().for_each(|lane| backlog.requeue(self.now_ms, lane, fleet));
         self.books.update_turns();
         self.books.dispatch(self.effects);
+        queue_ahead(self.now_ms, self.books, self.effects);
         // Borrowers may have been kept off nodes for GPU work that has since been placed.
         let kept_off = booked > 0 && self.wanted_by_gpu_work.is_some_and(|wanted| !wanted.is_empty());
         if booked >= most / self.books.fleet.pick_cost() || kept_off || self.books.backlog.next_review_ms() == Some(0) {

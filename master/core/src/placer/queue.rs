@@ -103,6 +103,12 @@ impl Queue {
         })
     }
 
+    /// Whether a head hides a lane of another job that has the same priority.
+    pub(super) fn has_peer_of(&self, (key, shape): Head) -> bool {
+        let mut lanes = self.shared.by_shape.get(&shape).into_iter().flatten();
+        lanes.find(|other| other.lane.0 != key.lane.0).is_some_and(|other| other.priority == key.priority)
+    }
+
     /// Puts a lane in, or takes it out. If its job is wide, that stands at `wide`.
     pub(super) fn change(&mut self, wide: Option<JobKey>, shape: ShapeId, key: Key, queued: bool) {
         if queued {

@@ -33,6 +33,13 @@ impl Explainer<'_> {
             let lane = self.books.backlog.lane((id, *group_id));
             let view = |tasks, (reason, detail)| WhyView { group: lane.group.spec.name.clone(), tasks, reason, detail };
             views.extend((lane.waiting > 0).then(|| view(lane.ready(), self.diagnose(job, lane))));
+            let queued = self.books.successions.count_of((id, *group_id));
+            views.extend((queued > 0).then(|| {
+                view(
+                    queued,
+                    (Reason::Busy, "they are queued on nodes, to start as others of the group end there".into()),
+                )
+            }));
             let claims = self.books.claims((id, *group_id)).count() as u32;
             views.extend(
                 (claims > 0).then(|| view(claims, (Reason::Busy, "other tasks are being stopped to make room".into()))),

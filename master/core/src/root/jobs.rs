@@ -70,10 +70,10 @@ impl Root {
         &mut self,
         now_ms: u64,
         id: JobId,
-        stored: Result<Option<Box<StoredJob>>, Failure>,
+        mut stored: Result<Option<Box<StoredJob>>, Failure>,
         effects: &mut Effects,
     ) {
-        if let Ok(Some(stored)) = &stored {
+        if let Ok(Some(stored)) = &mut stored {
             let account = self.account_id(now_ms, &stored.plan.account, effects);
             self.spawn(JobGroup::restore(stored, account), stored.plan.clone(), effects);
         }

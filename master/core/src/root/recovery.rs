@@ -93,7 +93,7 @@ impl Root {
             in_flight: 0,
             held: Vec::new(),
         };
-        for (saved, account) in stored.jobs.iter().zip(owners) {
+        for (saved, account) in stored.jobs.iter_mut().zip(owners) {
             let job = JobGroup::restore(saved, account);
             for attempt in &saved.open {
                 let dispatch = Arc::new(Dispatch {
@@ -113,6 +113,14 @@ impl Root {
                         None => node.hold(now_ms, part),
                     }
                 }
+            }
+            for (node, successors) in saved.successors.drain(..) {
+                let group = &saved.plan.groups[successors.group as usize];
+                placer.restore_successors(now_ms, job.header(), node, &successors, group.clone());
+                nodes
+                    .get_mut(&node)
+                    .expect("forgetting a node returns its successors")
+                    .restore_successors(successors, group.clone());
             }
             root.spawn(job, saved.plan.clone(), effects);
         }

@@ -13,7 +13,10 @@ use allot_common::{
 use crate::{
     gang::{GangProgress, GangRecord},
     history::{AccountSample, History, PastAttempt, PastJob, PastNode},
-    record::{Attempt, Checkpoint, Eviction, Ledger, NewJob, NodeRecord, Record, Stored, StoredJob, Summary, Transfer},
+    record::{
+        Attempt, Checkpoint, Eviction, Ledger, NewJob, NodeRecord, Record, Spent, Stored, StoredJob, Successors,
+        Summary, Transfer,
+    },
     room::Room,
 };
 
@@ -22,6 +25,7 @@ struct Job {
     plan: Arc<Plan>,
     checkpoint: Option<(Checkpoint, Summary)>,
     attempts: BTreeMap<AttemptId, (Attempt, Option<(u64, Outcome)>)>,
+    spent: Vec<Spent>,
 }
 
 impl Job {
@@ -42,6 +46,7 @@ pub struct MemoryStore {
     /// Those that have not ended.
     gangs: BTreeMap<AttemptId, GangProgress>,
     nodes: Vec<NodeRecord>,
+    successors: BTreeMap<NodeId, Successors>,
     ledgers: BTreeMap<String, Ledger>,
     transfers: Vec<Transfer>,
     evictions: BTreeMap<AttemptId, Eviction>,
@@ -56,7 +61,13 @@ impl MemoryStore {
                 self.last_job = new.id.0;
                 self.jobs.insert(
                     new.id,
-                    Job { plan: new.submission.plan.clone(), new: *new, checkpoint: None, attempts: BTreeMap::new() },
+                    Job {
+                        plan: new.submission.plan.clone(),
+                        new: *new,
+                        checkpoint: None,
+                        attempts: BTreeMap::new(),
+                        spent: Vec::new(),
+                    },
                 );
             }
             Record::Replan(id, plan) => self.job_mut(id).plan = plan,
@@ -70,6 +81,13 @@ impl MemoryStore {
                 let (_, end) = self.job_mut(id.job).attempts.get_mut(&id).expect("an attempt starts before it ends");
                 assert!(end.replace((at_ms, ending.outcome)).is_none(), "attempt {id} ended twice");
                 self.gangs.remove(&id);
+            }
+            Record::Successors(node, Some(successors)) => drop(self.successors.insert(node, *successors)),
+            Record::Successors(node, None) => drop(self.successors.remove(&node)),
+            Record::Spent(id, spent) => {
+                let all = &mut self.job_mut(id).spent;
+                all.push(spent);
+                all.sort_by_key(|spent| (spent.group, spent.positions.start, spent.number));
             }
             Record::Gang(id, record) => self.advance(id, *record),
             Record::Notices(..) | Record::Output(..) | Record::Cut(..) => {}
@@ -127,6 +145,8 @@ impl MemoryStore {
                 .filter_map(|(attempt, end)| Some((attempt.id, attempt.node, end.as_ref()?.1, attempt.may_move)))
                 .collect(),
             open: job.attempts.values().filter(|(_, end)| end.is_none()).map(|(attempt, _)| attempt.clone()).collect(),
+            successors: Vec::new(),
+            spent: Vec::new(),
         })
     }
 
@@ -156,7 +176,11 @@ impl MemoryStore {
                 .jobs
                 .iter()
                 .filter(|(_, job)| job.finished_ms().is_none())
-                .filter_map(|(id, _)| self.job(*id))
+                .filter_map(|(id, job)| {
+                    let own = self.successors.iter().filter(|(_, it)| it.job == *id);
+                    let successors = own.map(|(node, it)| (*node, it.clone())).collect();
+                    Some(StoredJob { successors, spent: job.spent.clone(), ..self.job(*id)? })
+                })
                 .collect(),
             gangs: self.gangs.clone(),
             recheck: self.skipped_where(|upstream| self.jobs.get(&upstream).is_some_and(unsettled)),

@@ -2,7 +2,7 @@
 
 use allot_common::{
     ids::{AttemptId, NodeId},
-    offer::Offer,
+    offer::{Capability, Offer},
     selector::Labels,
     states::Outcome,
     units::Span,
@@ -50,7 +50,9 @@ pub(super) struct Worker {
 
 impl Worker {
     /// A new worker, and its first message.
-    pub(super) fn start(link: LinkId, name: &str, offer: Offer) -> (Self, Join) {
+    pub(super) fn start(link: LinkId, name: &str, mut offer: Offer) -> (Self, Join) {
+        // Here messages and commits take no time, so there is none for successors to hide.
+        offer.capabilities.remove(Capability::Successors);
         let (cpus, held) = (offer.cpus.0, FxHashMap::default());
         let join = Join {
             name: name.into(),

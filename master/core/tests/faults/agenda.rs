@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use allot_common::ids::JobId;
 use allot_core::effects::{LinkId, Message};
 
 use crate::{dice::Dice, master::Address};
@@ -18,6 +19,8 @@ pub(crate) enum Event {
     StartWorker(usize),
     User,
     Mishap,
+    /// Something goes wrong, or changes, just as this worker has started a successor of this job.
+    Race(usize, JobId),
 }
 
 pub(crate) enum RingEvent {

@@ -223,7 +223,10 @@ impl Master {
                     self.post(Message::Node(node, NodeMessage::Closed(link)), around);
                 }
             }
-            Outgoing::ToWorker(link, message) => around.send_to_worker(link, Some(message)),
+            Outgoing::ToWorker(link, message) => {
+                around.audit.on_sent(link, &message);
+                around.send_to_worker(link, Some(message));
+            }
             Outgoing::Close(link) => around.send_to_worker(link, None),
             Outgoing::Fetch(_) | Outgoing::FindSkipped(_) => {
                 self.reads.push_back(outgoing);

@@ -1,18 +1,34 @@
 //! The faults: crashes, stops, broken connections, partitions, a stalled disk and namesakes.
 
-use allot_common::{ids::NodeId, wire::client::NodeAction};
+use allot_common::{
+    ids::{JobId, NodeId},
+    wire::client::NodeAction,
+};
 use allot_core::{effects::LinkId, root::Command};
 
-use crate::{agenda::Event, cluster, worker::Worker, world::World};
+use crate::{agenda::Event, cluster, worker::Worker, workload, world::World};
 
 /// What a master that stops cleanly extends every lease to.
 const SHUTDOWN_LEASE_MS: u64 = 3_600_000;
 
 impl World {
     pub(crate) fn cause_mishap(&mut self) {
+        self.around.agenda.after(self.around.dice.roll(0..=2 * self.mishap_gap_ms), Event::Mishap);
+        let slot = self.around.dice.index(self.workers.len());
+        self.strike(slot);
+    }
+
+    pub(crate) fn race(&mut self, slot: usize, job: JobId) {
+        let command = match self.around.dice.roll(0..=5) {
+            0..=1 => Command::Steer(job, Box::new(workload::steer(&mut self.around.dice))),
+            2 => Command::Node(self.workers[slot].name.clone(), NodeAction::Drain),
+            _ => return self.strike(slot),
+        };
+        self.ask(command);
+    }
+
+    fn strike(&mut self, slot: usize) {
         let (now_ms, lease_ms, dice) = (self.around.agenda.now_ms, self.config.lease.ms, &mut self.around.dice);
-        self.around.agenda.after(dice.roll(0..=2 * self.mishap_gap_ms), Event::Mishap);
-        let slot = dice.index(self.workers.len());
         let span_ms = if dice.percent(70) { dice.roll(0..=lease_ms / 3) } else { dice.roll(0..=2 * lease_ms) };
         match dice.roll(0..=19) {
             0..=1 => self.crash_master(span_ms),

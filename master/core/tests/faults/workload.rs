@@ -24,8 +24,13 @@ const SELECTORS: &[&str] = &["zone=east", "zone!=east", "rack>2", "rack in (1, 2
 pub(crate) fn job(spice: u64, fleet: &[Offer], earlier: &[JobId], dice: &mut Dice) -> Plan {
     let mut upstreams: Vec<Upstream> = earlier.iter().rev().take(3).copied().map(Upstream::Job).collect();
     let mut groups = Vec::new();
+    // Only many short tasks are queued ahead, and only plain ones.
+    let is_swarm = dice.percent(if spice < 10 { 40 } else { 3 });
     for group_id in 0..dice.pick(&[1, 1, 2, 3]) {
-        groups.push(GroupSpec { name: format!("g{group_id}"), ..group(spice, fleet, &upstreams, dice) });
+        groups.push(GroupSpec {
+            name: format!("g{group_id}"),
+            ..group(is_swarm && group_id == 0, spice, fleet, &upstreams, dice)
+        });
         upstreams.extend([Upstream::Group(group_id); 2]);
     }
     let (account, priority) = (Some(dice.pick(ACCOUNTS).into()), dice.pick(&[0, 0, 0, 1, -1]));
@@ -33,21 +38,24 @@ pub(crate) fn job(spice: u64, fleet: &[Offer], earlier: &[JobId], dice: &mut Dic
         .expect("the workload is valid")
 }
 
-fn group(spice: u64, fleet: &[Offer], upstreams: &[Upstream], dice: &mut Dice) -> GroupSpec {
+fn group(is_swarm: bool, spice: u64, fleet: &[Offer], upstreams: &[Upstream], dice: &mut Dice) -> GroupSpec {
     let tasks = match dice.roll(0..=3) {
+        _ if is_swarm => TaskSet::Array(dice.pick(&["0-29", "0-59"]).into()),
         0 => TaskSet::Single,
         1 => {
             TaskSet::Frames { range: dice.pick(&["0-7", "8-1", "0-9x2", "1-8:4"]).into(), chunk: dice.pick(&[1, 2, 3]) }
         }
         _ => TaskSet::Array(dice.pick(&["0-1", "0-3", "1-6", "0,2,5"]).into()),
     };
-    let command = vec![dice.pick(&["0", "0", "0", "10", "40", "100"]).into()];
-    let sleep_ms = dice.pick(&[0, 50, 1000, 1000, 3000, 3000, 8000, 16_000]);
+    let command = vec![dice.pick(if is_swarm { &["0", "5"][..] } else { &["0", "0", "0", "10", "40", "100"] }).into()];
+    let sleep_ms =
+        dice.pick(if is_swarm { &[10, 100, 500][..] } else { &[0, 50, 1000, 1000, 3000, 3000, 8000, 16_000] });
     // Work that no node could run is rare, since it only waits.
     let fits = |needs: &Needs| (0..fleet.len()).any(|slot| could_hold(&format!("n{slot}"), &fleet[slot], needs));
     let hopeless_too = dice.percent(3);
     let needs = (0..10).map(|_| needs(spice, dice)).find(|needs| hopeless_too || fits(needs)).unwrap_or_default();
-    let nodes = dice.percent(10 + spice / 2).then(|| dice.roll(1..=fleet.len() as u64).max(dice.roll(1..=2)) as u32);
+    let nodes = (!is_swarm && dice.percent(10 + spice / 2))
+        .then(|| dice.roll(1..=fleet.len() as u64).max(dice.roll(1..=2)) as u32);
     let gang = Needs { nodes, same: dice.maybe(25, &["zone"]).map(String::from), ..needs.clone() };
     let needs = if nodes.is_some() && (hopeless_too || could_hold_gang(fleet, &gang)) { gang } else { needs };
     let launchers = needs.nodes.and(dice.maybe(25, &[Launchers::First])).unwrap_or_default();

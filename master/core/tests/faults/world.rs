@@ -110,7 +110,8 @@ impl World {
             self.step(event);
             self.take_replies();
             if self.master.as_ref().is_some_and(Master::is_calm) {
-                self.around.audit.on_calm();
+                let Surroundings { audit, links, .. } = &mut self.around;
+                audit.on_calm(|link| links[link.0 as usize - 1].open_at_master);
             }
         }
     }
@@ -141,10 +142,11 @@ impl World {
                 }
             }
             Event::WakeWorker(slot) => self.workers[slot].wake(&mut self.around),
-            Event::StartWorker(_) | Event::User | Event::Mishap if self.healing => {}
+            Event::StartWorker(_) | Event::User | Event::Mishap | Event::Race(..) if self.healing => {}
             Event::StartWorker(slot) => self.start_worker(slot),
             Event::User => self.act_as_user(),
             Event::Mishap => self.cause_mishap(),
+            Event::Race(slot, job) => self.race(slot, job),
         }
     }
 

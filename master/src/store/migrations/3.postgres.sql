@@ -36,3 +36,14 @@ CREATE TABLE members (
     cpu_us BIGINT,
     PRIMARY KEY (job, place, task, number, rank)
 );
+
+CREATE TABLE successors (node BIGINT PRIMARY KEY, record TEXT COLLATE "C" NOT NULL);
+
+CREATE TABLE spent (
+    job BIGINT NOT NULL,
+    place BIGINT NOT NULL,
+    first_task BIGINT NOT NULL,
+    end_task BIGINT NOT NULL,
+    number BIGINT NOT NULL,
+    PRIMARY KEY (job, place, first_task, number)
+);

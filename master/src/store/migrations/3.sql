@@ -38,3 +38,16 @@ CREATE TABLE members (
     cpu_us INTEGER,
     PRIMARY KEY (job, place, task, number, rank)
 ) WITHOUT ROWID;
+
+-- The tasks that a node's worker may start without asking, in JSON. Those that have an attempt have started since.
+CREATE TABLE successors (node INTEGER PRIMARY KEY, record TEXT NOT NULL);
+
+-- Numbers that the tasks from first_task up to end_task must not be given: a lost worker may have used them.
+CREATE TABLE spent (
+    job INTEGER NOT NULL,
+    place INTEGER NOT NULL,
+    first_task INTEGER NOT NULL,
+    end_task INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    PRIMARY KEY (job, place, first_task, number)
+) WITHOUT ROWID;

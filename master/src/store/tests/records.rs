@@ -12,8 +12,8 @@ use allot_common::{
 };
 use allot_core::{
     record::{
-        Attempt, Checkpoint, Eviction, GroupCheckpoint, Ledger, Level, NewJob, NodeRecord, Record, Submission, Summary,
-        Transfer,
+        Attempt, Checkpoint, Eviction, GroupCheckpoint, Ledger, Level, NewJob, NodeRecord, Prospect, Record, Spent,
+        Submission, Successors, Summary, Transfer,
     },
     room::Room,
 };
@@ -110,7 +110,7 @@ impl Seeded {
     fn try_one(&mut self) -> Option<Record> {
         self.step += 1;
         let (some_job, account) = (self.rng.choice(&self.jobs).copied(), self.rng.choice(ACCOUNTS)?);
-        Some(match self.rng.u8(..24) {
+        Some(match self.rng.u8(..26) {
             0..3 => {
                 self.last_job += 1;
                 self.jobs.push(JobId(self.last_job));
@@ -139,6 +139,12 @@ impl Seeded {
             18 => output(*self.rng.choice(&self.open)?, self.step.into(), &[0, 255, b'\n']),
             19 | 20 => self.evict(account)?,
             21 => self.settle(account)?,
+            22 => {
+                let prospect = Prospect { number: 2, level: Level(1), may_move: true, ready_ms: 0, queued_ms: 0 };
+                let successors = Successors { job: some_job?, group: 0, tasks: vec![(3..self.step + 4, prospect)] };
+                Record::Successors(NodeId(self.rng.choice(0..self.nodes)?), self.rng.bool().then(|| successors.into()))
+            }
+            23 => Record::Spent(some_job?, Spent { group: 0, positions: self.step..self.step + 9, number: 3 }),
             _ => self.ledger(account),
         })
     }

@@ -150,6 +150,7 @@ async fn read_record(client: &mut Client, job: JobId, tasks: u32) -> anyhow::Res
     for task in client.list(&listing, pick!(Tasks)).await? {
         let entry =
             recorded.get_mut(task.index as usize).context("the master lists a task that was never submitted")?;
+        entry.last_number = task.attempts.last().map_or(0, |attempt| attempt.number as usize);
         entry.outcomes = task.attempts.iter().map(|attempt| attempt.outcome).collect();
     }
     let logs = Request::Logs(job, LogFilter { streams: vec![Stream::Stdout], ..LogFilter::default() });

@@ -12,6 +12,8 @@ use super::ledger::{Entry, Event, Life};
 pub(super) struct Recorded {
     /// Of each attempt, in order.
     pub(super) outcomes: Vec<Option<Outcome>>,
+    /// The number of the last. A successor of a killed worker may have taken one that no attempt has.
+    pub(super) last_number: usize,
     pub(super) output: Vec<u8>,
 }
 
@@ -31,14 +33,15 @@ struct Seen {
     ended: bool,
 }
 
-/// `recorded` has an item for each task. A worker holds at most `slots` attempts, so its death costs no more.
+/// `recorded` has an item for each task. A worker runs at most `slots` attempts, so its death cuts no more short.
+/// It also loses the results that it had not delivered.
 pub(super) fn judge(ledger: &[Entry], recorded: &[Recorded], killed: &BTreeSet<Life>, slots: u32) -> Verdict {
     let (mut verdict, mut tasks) = (Verdict::default(), vec![None; recorded.len()]);
-    let mut repeats: BTreeMap<Life, Vec<usize>> = BTreeMap::new();
+    let mut repeats: BTreeMap<Life, Vec<(usize, bool)>> = BTreeMap::new();
     for entry @ Entry { event, task, attempt, .. } in ledger {
         verdict.starts += usize::from(*event == Event::Start);
         match tasks.get_mut(*task).ok_or("was never submitted".into()).and_then(|seen| advance(seen, entry)) {
-            Ok(Some(earlier)) => repeats.entry(earlier).or_default().push(*task),
+            Ok(Some(earlier)) => repeats.entry(earlier.life).or_default().push((*task, earlier.ended)),
             Ok(None) => {}
             Err(fault) => verdict.violations.push(format!("task {task}, attempt {attempt}: {fault}")),
         }
@@ -46,6 +49,7 @@ pub(super) fn judge(ledger: &[Entry], recorded: &[Recorded], killed: &BTreeSet<L
     for (life, tasks) in repeats {
         verdict.repeats += tasks.len();
         let (fate, allowed) = if killed.contains(&life) { ("killed", slots) } else { ("never killed", 0) };
+        let tasks = Vec::from_iter(tasks.iter().filter(|(_, ended)| !ended || allowed == 0).map(|(task, _)| task));
         if tasks.len() > allowed as usize {
             let Life { worker, restarts } = life;
             let place = format!("worker {worker} after {restarts} restarts ({slots} slots, {fate})");
@@ -58,14 +62,12 @@ pub(super) fn judge(ledger: &[Entry], recorded: &[Recorded], killed: &BTreeSet<L
     verdict
 }
 
-/// Takes one line in. If it starts a task again, gives where the task had run.
-fn advance(seen: &mut Option<Seen>, entry: &Entry) -> Result<Option<Life>, String> {
+/// Takes one line in. If it starts a task again, gives its earlier run.
+fn advance(seen: &mut Option<Seen>, entry: &Entry) -> Result<Option<Seen>, String> {
     match (entry.event, seen.as_mut()) {
         (_, Some(last)) if entry.attempt < last.attempt => Err(format!("alive after attempt {} started", last.attempt)),
         (Event::Start, Some(last)) if entry.attempt == last.attempt => Err("started twice".into()),
-        (Event::Start, _) => {
-            Ok(seen.replace(Seen { attempt: entry.attempt, life: entry.life, ended: false }).map(|last| last.life))
-        }
+        (Event::Start, _) => Ok(seen.replace(Seen { attempt: entry.attempt, life: entry.life, ended: false })),
         (event, Some(last)) if entry.attempt == last.attempt => {
             last.ended = event == Event::End;
             Ok(None)
@@ -74,14 +76,14 @@ fn advance(seen: &mut Option<Seen>, entry: &Entry) -> Result<Option<Life>, Strin
     }
 }
 
-fn compare(task: usize, seen: Option<Seen>, Recorded { outcomes, output }: &Recorded) -> Option<String> {
+fn compare(task: usize, seen: Option<Seen>, Recorded { outcomes, last_number, output }: &Recorded) -> Option<String> {
     let Some(Seen { attempt, ended: true, .. }) = seen else {
         return Some(format!("never ran to its end; the master has the outcomes {outcomes:?}"));
     };
     // A worker whose guardian has died hands back, as preempted, what it is still sent.
     let was_requeued = |outcome: &Option<Outcome>| matches!(outcome, Some(Outcome::Lost | Outcome::Preempted));
     let agrees = matches!(&outcomes[..], [earlier @ .., Some(Outcome::Succeeded)] if earlier.iter().all(was_requeued));
-    if !agrees || outcomes.len() != attempt {
+    if !agrees || *last_number != attempt {
         return Some(format!("attempt {attempt} ran to its end, but the master has the outcomes {outcomes:?}"));
     }
     (*output != format!("{task}\n").as_bytes()).then(|| format!("its output is {:?}", String::from_utf8_lossy(output)))
@@ -94,7 +96,11 @@ mod tests {
     /// Judges one task. Worker 0, of one slot, was killed once.
     fn violations(ledger: &str, outcomes: &[Outcome], output: &str) -> String {
         let ledger: Vec<_> = ledger.split_terminator(", ").map(|line| parse(line).unwrap()).collect();
-        let recorded = Recorded { outcomes: outcomes.iter().copied().map(Some).collect(), output: output.into() };
+        let recorded = Recorded {
+            outcomes: outcomes.iter().copied().map(Some).collect(),
+            last_number: outcomes.len(),
+            output: output.into(),
+        };
         judge(&ledger, &[recorded], &[Life { worker: 0, restarts: 0 }].into(), 1).violations.join("; ")
     }
 

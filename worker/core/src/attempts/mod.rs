@@ -4,13 +4,17 @@ mod attempt;
 mod gangs;
 mod staged;
 
-use std::{collections::BTreeSet, mem, time::Duration};
+use std::{
+    collections::{BTreeSet, VecDeque},
+    mem,
+    time::Duration,
+};
 
 use allot_common::{
     ids::AttemptId,
     selector::Labels,
     states::{Outcome, Phase},
-    wire::worker::{Assignment, Ending, Reading, Report},
+    wire::worker::{Assignment, Ending, Heir, Reading, Report},
 };
 use rustc_hash::FxHashMap;
 
@@ -28,6 +32,8 @@ use crate::{
 
 /// The master hears of a new phase after this long, so that short attempts cost no message.
 const PHASE_DELAY: Duration = Duration::from_millis(50);
+/// Reports that free no room wait this long for others to share their frame, and so the master's commit.
+const REPORT_DELAY: Duration = Duration::from_millis(10);
 const USAGE_DELAY: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
@@ -36,11 +42,14 @@ pub(crate) struct Attempts {
     timers: BTreeSet<(Uptime, AttemptId)>,
     /// Those that wait while another installs what they want.
     queued: Vec<AttemptId>,
+    /// Tasks that start, in this order, as attempts of their group succeed. They are no attempts yet.
+    successors: VecDeque<Assignment>,
     provisions: Provisions,
     pub(crate) staged: Staged,
     pub(crate) grace: Duration,
     readings_due: Option<Uptime>,
     reports: Vec<Report>,
+    reports_due: Option<Uptime>,
 }
 
 impl Attempts {
@@ -66,11 +75,22 @@ impl Attempts {
 
     /// The output and results that have come about since the last call.
     pub(crate) fn take_reports(&mut self) -> impl Iterator<Item = Report> {
+        self.reports_due = None;
         self.reports.drain(..)
     }
 
+    /// Whether the reports can wait: none of them frees room, and successors are left for as long again.
+    pub(crate) fn delays_reports(&mut self, now: Uptime) -> bool {
+        let results = || self.reports.iter().filter_map(Report::result).count();
+        !self.successors.is_empty()
+            && !self.reports.is_empty()
+            && results() < self.successors.len()
+            && !self.reports.iter().any(|report| matches!(report, Report::Ended(..)))
+            && now < *self.reports_due.get_or_insert(now + REPORT_DELAY)
+    }
+
     pub(crate) fn next_due(&self) -> Option<Uptime> {
-        earliest([self.timers.first().map(|(due, _)| *due), self.readings_due])
+        earliest([self.timers.first().map(|(due, _)| *due), self.readings_due, self.reports_due])
     }
 
     /// How those stand that have changed, if it is time to tell.
@@ -92,6 +112,15 @@ impl Attempts {
         let id = task.attempt;
         self.attempts.insert(id, Attempt::new(task, now));
         self.admit(id, now, effects);
+    }
+
+    pub(crate) fn queue(&mut self, successors: Vec<Assignment>) {
+        self.successors.extend(successors);
+    }
+
+    /// Drops the successors, and says which they were.
+    pub(crate) fn recall(&mut self) -> Vec<AttemptId> {
+        mem::take(&mut self.successors).into_iter().map(|task| task.attempt).collect()
     }
 
     /// Gives an attempt to its executor, if its provisioned values allow that.
@@ -232,7 +261,18 @@ impl Attempts {
         }
         steer(id, Control::Release, effects);
         let (ran_ms, used) = (millis(now.saturating_sub(attempt.received)), Some(attempt.used));
-        self.reports.push(Report::Ended(id, Ending { ran_ms, used, setup_failed: attempt.installing, ..ending }));
+        let ending = Ending { ran_ms, used, setup_failed: attempt.installing, ..ending };
+        // After anything but a success the master decides anew, so that a node that fails everything gets no more.
+        let is_relieved = ending.outcome == Outcome::Succeeded && attempt.stopping.is_none();
+        let is_heir =
+            |next: &mut Assignment| is_relieved && (next.attempt.job, next.attempt.group) == (id.job, id.group);
+        if let Some(next) = self.successors.pop_front_if(is_heir) {
+            let heir = Heir { attempt: next.attempt, after_ms: millis(now).saturating_sub(millis(attempt.received)) };
+            self.reports.push(Report::Relieved(id, ending, heir));
+            self.add(Assignment { devices: attempt.task.devices.clone(), ..next }, now, effects);
+        } else {
+            self.reports.push(Report::Ended(id, ending));
+        }
         if attempt.installing {
             self.provisions.settle(&attempt.task.provision, false);
             self.admit_queued(now, effects);

@@ -67,6 +67,11 @@ impl<S: Spool> Session<S> {
                 self.start(tasks, now, effects);
             }
             Ok(ToWorker::Start(_)) => {}
+            Ok(ToWorker::Queue(successors)) => self.attempts.queue(successors),
+            Ok(ToWorker::Recall) if conversation.said_goodbye() => {}
+            Ok(ToWorker::Recall) => {
+                send(Some(self.attempts.recall()).filter(|ids| !ids.is_empty()).map(FromWorker::Returned), effects);
+            }
             Ok(ToWorker::Stop(attempt, outcome)) => {
                 self.attempts.stop(attempt, &StopReason { outcome, message: None }, false, now, effects);
             }
@@ -141,6 +146,7 @@ impl<S: Spool> Session<S> {
         effects.push(Effect::HangUp);
         self.redial.back_off(now);
         self.reports.rewind();
+        self.attempts.recall();
         match &mut self.leaving {
             Some(leaving) if conversation.said_goodbye() => leaving.note_master_away(),
             Some(_) => {}

@@ -203,7 +203,9 @@ impl<S: Spool> Session<S> {
 
     /// Sends what the master is owed, or spools it if there is no master.
     fn deliver(&mut self, now: Uptime, measure: impl FnOnce() -> Load, effects: &mut Vec<Effect>) -> io::Result<()> {
-        self.collect_reports();
+        if !self.attempts.delays_reports(now) {
+            self.collect_reports();
+        }
         let readings = self.attempts.take_readings(now);
         let Some(conversation) = self.conversation.as_mut().filter(|conversation| conversation.is_joined()) else {
             self.reports.spill(effects);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use allot_common::{
-    ids::AttemptId,
+    ids::{AttemptId, NodeId},
     plan::Group,
     selector::Labels,
     spec::{Cpus, Needs},
@@ -63,9 +63,14 @@ impl Audit {
 
     pub(super) fn on_started(&mut self, attempt: &Attempt) {
         let (id, era, job) = (attempt.id, self.era, &self.jobs[&attempt.id.job]);
-        self.check_may_start(id);
-        let oldest_plan = job.plans.iter().rposition(|it| it.0 < era).unwrap_or(0);
-        self.check_room(attempt, oldest_plan);
+        let successor = self.successors.remove(&id);
+        assert!(successor.as_ref().is_none_or(|it| it.launched && it.node == attempt.node), "successor {id} is taken");
+        let launched = Vec::from_iter(successor.is_some().then_some(0));
+        // A successor was judged when it was queued: its node and its job may have changed since it started.
+        let oldest_plan = successor.map_or_else(|| self.check_may_start(id, attempt.node), |it| it.oldest_plan);
+        if launched.is_empty() {
+            self.check_room(attempt, oldest_plan);
+        }
         assert!(!attempt.borrowed || self.may_borrow(), "attempt {id} borrows a GPU node, which is forbidden");
         let may_be_free = self.configs[0].accounts.get(&job.plan().account).is_none_or(|account| account.free);
         assert!(attempt.level != Level::FREE || may_be_free, "attempt {id} runs for free, which its account may not");
@@ -73,12 +78,13 @@ impl Audit {
         self.task(id).started = id.number;
         let (attempt, levels) = (attempt.clone(), vec![(era, attempt.level)]);
         self.count_many("attempts that borrow", attempt.borrowed.into());
+        self.count_many("successors started", launched.len());
         let facts = AttemptFacts {
             attempt,
             oldest_plan,
             outcome: None,
             printed: false,
-            launched: Vec::new(),
+            launched,
             gang: GangFacts::default(),
             levels,
         };
@@ -95,8 +101,10 @@ impl Audit {
         );
     }
 
-    fn check_may_start(&self, id: AttemptId) {
-        let job = &self.jobs[&id.job];
+    /// Gives the oldest version of the plan that may have allowed it.
+    pub(super) fn check_may_start(&self, id: AttemptId, node: NodeId) -> usize {
+        let (job, node) = (&self.jobs[&id.job], &self.nodes[&node.0]);
+        assert!(!node.drained && node.lease_ms.is_some(), "attempt {id} went to a closed node: {node:?}");
         let task = &job.tasks[id.group as usize][id.position as usize];
         assert_eq!(id.number, task.started + 1, "attempt {id} is out of order");
         assert_eq!(task.outcomes.len(), task.started as usize, "attempt {id} starts before the last one has ended");
@@ -110,6 +118,7 @@ impl Audit {
             self.dependencies(id).all(|dependency| dependency.passed_until >= Some(self.era)),
             "attempt {id} starts before its dependencies have passed"
         );
+        job.plans.iter().rposition(|it| it.0 < self.era).unwrap_or(0)
     }
 
     pub(super) fn on_ended(&mut self, id: AttemptId, at_ms: u64, outcome: Outcome) {
@@ -141,11 +150,14 @@ impl Audit {
 
     /// A worker is told that it may forget a report.
     pub(crate) fn on_acknowledged(&mut self, node: &str, report: &Report) {
-        let (Report::Output(Output { attempt: id, .. }) | Report::Ended(id, _)) = *report;
+        let (Report::Output(Output { attempt: id, .. }) | Report::Ended(id, _) | Report::Relieved(id, ..)) = *report;
+        // The heir of an attempt that was written off is stopped, and then spent.
+        if self.spent.contains(&id) || matches!(report, Report::Output(_)) && self.successors.contains_key(&id) {
+            return;
+        }
         let (rank, facts) = (self.rank_on(node, id), self.attempt(id));
         let outcome = facts.gang.endings.get(&rank).copied().or(facts.outcome);
-        let stored =
-            if let Report::Ended(_, ending) = report { outcome == Some(ending.outcome) } else { facts.printed };
+        let stored = report.result().map_or(facts.printed, |(_, ending)| outcome == Some(ending.outcome));
         let written_off = outcome == Some(Outcome::Lost);
         assert!(stored || written_off, "{report:?} was acknowledged, and is not committed");
     }

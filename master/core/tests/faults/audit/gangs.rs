@@ -22,6 +22,9 @@ pub(super) struct GangFacts {
 impl Audit {
     /// The rank that a node has in an attempt. A task that is no gang is its own rank 0.
     pub(super) fn rank_on(&self, node: &str, id: AttemptId) -> u32 {
+        if self.is_successor(id) {
+            return 0;
+        }
         let rank = self.attempts[&id].attempt.parts().position(|(on, _)| self.nodes[&on.0].name == node);
         rank.unwrap_or_else(|| panic!("attempt {id} is on {node}, which is not what was committed")) as u32
     }

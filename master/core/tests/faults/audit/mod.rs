@@ -8,6 +8,7 @@ mod gangs;
 mod jobs;
 mod processes;
 mod quota;
+mod successors;
 mod tasks;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,13 +17,17 @@ use allot_common::{
     config::{Borrowing, Config},
     ids::{AttemptId, JobId},
 };
-use allot_core::record::{NodeRecord, Record, Stored};
+use allot_core::{
+    effects::LinkId,
+    record::{NodeRecord, Record, Stored},
+};
 
 use self::{
     attempts::{AttemptFacts, labels},
     jobs::JobFacts,
     processes::Process,
     quota::Books,
+    successors::Successor,
 };
 pub(crate) use self::{jobs::Mark, processes::could_hold};
 use crate::Tally;
@@ -35,6 +40,9 @@ pub(crate) struct Audit {
     configs: Vec<Config>,
     jobs: BTreeMap<JobId, JobFacts>,
     attempts: BTreeMap<AttemptId, AttemptFacts>,
+    successors: BTreeMap<AttemptId, Successor>,
+    /// Those that were written off with their workers.
+    spent: BTreeSet<AttemptId>,
     nodes: BTreeMap<u32, NodeRecord>,
     /// Each label that a node has had.
     labels_ever: BTreeSet<(u32, String, String)>,
@@ -62,7 +70,8 @@ impl Audit {
         }
     }
 
-    pub(crate) fn on_calm(&mut self) {
+    pub(crate) fn on_calm(&mut self, is_open: impl Fn(LinkId) -> bool) {
+        self.check_standing(is_open);
         self.era += 1;
     }
 
@@ -84,6 +93,8 @@ impl Audit {
             Record::Forget(job) => self.on_forget(*job),
             Record::Started(attempt) => self.on_started(attempt),
             Record::Ended(attempt, at_ms, ending) => self.on_ended(*attempt, *at_ms, ending.outcome),
+            Record::Successors(node, successors) => self.on_successors(*node, successors.as_deref()),
+            Record::Spent(job, spent) => self.on_spent(*job, spent),
             Record::Gang(attempt, record) => self.on_gang(*attempt, record),
             Record::Output(_, output) => self.attempt(output.attempt).printed = true,
             Record::Cut(..) => panic!("no task prints enough to be cut"),

@@ -51,7 +51,7 @@ impl Audit {
 
     pub(crate) fn on_exit(&mut self, id: AttemptId, rank: u32, has_succeeded: bool) {
         self.processes.remove(&(id, rank));
-        self.attempt(id).gang.is_broken |= !has_succeeded;
+        self.attempts.entry(id).and_modify(|facts| facts.gang.is_broken |= !has_succeeded);
     }
 
     /// Only a start can break these rules, so they hold after every step if they hold after each start.
@@ -61,18 +61,30 @@ impl Audit {
         let rival =
             self.processes.keys().find(|(other, _)| *other != id && AttemptId { number: id.number, ..*other } == id);
         assert!(rival.is_none(), "attempt {id} starts while {rival:?} runs");
-        let facts = self.attempt(id);
-        assert!(!facts.launched.contains(&rank), "attempt {id} runs twice");
-        facts.launched.push(rank);
-        let is_written_off = facts.outcome.is_some() || facts.gang.endings.contains_key(&rank);
-        assert!(!is_written_off, "attempt {id} starts after it was written off");
-        assert_eq!(facts.gang.enlisted.contains(&rank), facts.attempt.gang.is_some(), "rank {rank} of attempt {id}");
-        let grant = facts.attempt.members().get(rank as usize).map_or(&facts.attempt.grant, |it| &it.grant).clone();
+        let (gpus, oldest_plan) = if let Some(it) = self.successors.get_mut(&id) {
+            assert!(!std::mem::replace(&mut it.launched, true), "successor {id} runs twice");
+            assert_eq!(self.nodes[&it.node.0].name, node, "successor {id} runs on another node than was committed");
+            let oldest_plan = it.oldest_plan;
+            (self.versions(id, oldest_plan).map(|group| group.spec.needs.gpus.0).min().unwrap_or(0), oldest_plan)
+        } else {
+            let facts = self.attempt(id);
+            assert!(!facts.launched.contains(&rank), "attempt {id} runs twice");
+            facts.launched.push(rank);
+            let is_written_off = facts.outcome.is_some() || facts.gang.endings.contains_key(&rank);
+            assert!(!is_written_off, "attempt {id} starts after it was written off");
+            assert_eq!(
+                facts.gang.enlisted.contains(&rank),
+                facts.attempt.gang.is_some(),
+                "rank {rank} of attempt {id}"
+            );
+            let grant = facts.attempt.members().get(rank as usize).map_or(&facts.attempt.grant, |it| &it.grant);
+            (grant.gpu_total(), facts.oldest_plan)
+        };
         let plan = self.jobs[&id.job].plan();
         let process = Process {
             node: node.into(),
             assignment: assignment.clone(),
-            gpu_share: grant.gpu_total() / assignment.devices.len().max(1) as u64,
+            gpu_share: gpus / assignment.devices.len().max(1) as u64,
             account: plan.account.clone(),
             limits: plan.groups[id.group as usize].spec.needs.limits.clone(),
         };
@@ -81,7 +93,7 @@ impl Audit {
         self.count_many("attempts with a provisioned value", assignment.provision.len().min(1));
         self.processes.insert((id, rank), process);
         self.check_node(node, offer, assignment);
-        self.check_caps(id, rank);
+        self.check_caps(id, rank, oldest_plan);
     }
 
     fn check_node(&self, node: &str, offer: &Offer, new: &Assignment) {
@@ -99,11 +111,9 @@ impl Audit {
         }
     }
 
-    fn check_caps(&self, id: AttemptId, rank: u32) {
+    fn check_caps(&self, id: AttemptId, rank: u32, oldest_plan: usize) {
         let new = &self.processes[&(id, rank)];
-        let ever = |holds: &dyn Fn(&GroupSpec) -> bool| {
-            self.versions(id, self.attempts[&id].oldest_plan).any(|group| holds(&group.spec))
-        };
+        let ever = |holds: &dyn Fn(&GroupSpec) -> bool| self.versions(id, oldest_plan).any(|group| holds(&group.spec));
         let siblings = || {
             self.processes
                 .iter()

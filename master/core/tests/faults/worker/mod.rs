@@ -154,6 +154,7 @@ impl Worker {
         around.trace(format_args!("worker {} hears {frame:?}", self.slot));
         match &frame {
             Some(ToWorker::Stop(attempt, outcome)) => around.audit.on_stop(*attempt, *outcome),
+            Some(ToWorker::Recall) => around.audit.on_recall(&self.name),
             Some(ToWorker::Ack) => {
                 let reports = life.unacknowledged.pop_front().expect("an acknowledgement answers a frame");
                 reports.iter().for_each(|report| around.audit.on_acknowledged(&self.name, report));
@@ -213,6 +214,9 @@ impl Worker {
             Effect::HangUp => life.hang_up(around),
             Effect::Execute(Instruction::Start(start)) => {
                 around.audit.on_launch(&self.name, &life.profile.offer, &start.task);
+                if around.audit.is_successor(start.task.attempt) && around.dice.percent(20) {
+                    around.agenda.after(around.dice.lag(20), agenda::Event::Race(self.slot, start.task.attempt.job));
+                }
                 life.processes.start(&start, self.fails_everything, around);
             }
             Effect::Execute(Instruction::Steer(attempt, control)) => life.processes.steer(attempt, control, around),
