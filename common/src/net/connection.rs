@@ -23,6 +23,10 @@ use crate::{
 
 /// The name in every master's certificate. Trust rests on the certificate itself, so addresses may change.
 pub const CERTIFICATE_NAME: &str = "allot";
+/// Buffers grow with the frames, and most of a large cluster's connections carry only small ones.
+const FIRST_BUFFER_BYTES: usize = 512;
+/// What is queued is written without a flush from this size on.
+const WRITE_BYTES: usize = 8 << 10;
 const REDIAL_PAUSE: Duration = Duration::from_millis(250);
 
 /// Both directions of a connection.
@@ -115,9 +119,11 @@ impl Connection {
         let local = stream.get_ref().0.local_addr().ok().map(|address| address.ip().to_canonical());
         let (read, write) = tokio::io::split(stream);
         let codec = |cap| LengthDelimitedCodec::builder().max_frame_length(cap).new_codec();
+        let mut writer = FramedWrite::with_capacity(write, codec(MAX_FRAME_BYTES), FIRST_BUFFER_BYTES);
+        writer.set_backpressure_boundary(WRITE_BYTES);
         Self {
-            reader: Reader(FramedRead::new(read, codec(MAX_HELLO_BYTES))),
-            writer: Writer(FramedWrite::new(write, codec(MAX_FRAME_BYTES)), local),
+            reader: Reader(FramedRead::with_capacity(read, codec(MAX_HELLO_BYTES), FIRST_BUFFER_BYTES)),
+            writer: Writer(writer, local),
         }
     }
 

@@ -1,13 +1,19 @@
 //! A SQLite store's use of its disk: folding the log into the file, giving room back, and going on when it is full.
 
-use std::path::Path;
+use std::{
+    fs::File,
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Error, Result};
 use rusqlite::ErrorCode;
 
-use super::{database::Database, reserve::Reserve};
+use super::{database::Database, files::beside, reserve::Reserve};
 
 const PAGE_BYTES: u64 = 4096;
+/// A page in the log, with its header.
+const FRAME_BYTES: u64 = PAGE_BYTES + 24;
 /// Fewer free pages than this are kept for the next rows.
 const FEWEST_GIVEN_BACK: u64 = 32;
 /// A store that cannot shrink in steps is rewritten without need only up to this size, since nothing else is
@@ -18,6 +24,7 @@ const INCREMENTAL: u64 = 2;
 
 pub(super) struct Disk {
     reserve: Reserve,
+    log: PathBuf,
     /// Why the disk counts as full: from the first write that lacked room until the reserve is whole again.
     pub(super) shortage: Option<String>,
     /// Whether rows were deleted, whose pages may still have to be given back.
@@ -26,7 +33,7 @@ pub(super) struct Disk {
 
 impl Disk {
     pub(super) fn open(store: &Path) -> Result<Self> {
-        Ok(Self { reserve: Reserve::open(store)?, shortage: None, may_shrink: true })
+        Ok(Self { reserve: Reserve::open(store)?, log: beside(store, "-wal"), shortage: None, may_shrink: true })
     }
 
     /// What one commit, and the log between two foldings, should stay under. The reserve then has room for the log
@@ -72,11 +79,13 @@ impl Disk {
     /// Does a step of whatever is due after a commit. While rows are still being deleted, the file shrinks only if
     /// the disk is full. An error says no more than `shortage` does, and the next commit meets any other.
     pub(super) fn tidy(&mut self, db: &mut dyn Database, is_purging: bool) {
-        let log_bytes = pragma(db, "wal_checkpoint(NOOP)", 1).unwrap_or(0) * PAGE_BYTES;
+        let log_bytes = pragma(db, "wal_checkpoint(NOOP)", 1).unwrap_or(0) * FRAME_BYTES;
         if self.shortage.is_some() {
             self.fold(db, "TRUNCATE").ok();
         } else if log_bytes >= self.step_bytes() {
             self.fold(db, "PASSIVE").ok();
+        } else {
+            self.lengthen_log(log_bytes).ok();
         }
         if self.may_shrink && (!is_purging || self.shortage.is_some()) {
             let shrunk = self.shrink(db).inspect_err(|error| tracing::warn!("cannot shrink the store: {error:#}"));
@@ -88,6 +97,15 @@ impl Disk {
                 self.shortage = None;
             }
         }
+    }
+
+    /// Keeps zeros ahead of the log's end, since a sync takes twice as long if its file has grown. SQLite reads no
+    /// further than the last valid frame, and keeps no lock on this file that closing it could drop.
+    fn lengthen_log(&self, log_bytes: u64) -> io::Result<()> {
+        if self.log.metadata()?.len() < log_bytes + log_bytes / 8 {
+            File::options().append(true).open(&self.log)?.write_all(&vec![0; log_bytes as usize / 4])?;
+        }
+        Ok(())
     }
 
     /// Copies the log into the file. Says whether no reader kept it from copying all.

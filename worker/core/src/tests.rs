@@ -22,7 +22,7 @@ use crate::{
 };
 
 const FOREVER_MS: u64 = 1 << 40;
-const TERMS: Terms =
+pub(crate) const TERMS: Terms =
     Terms { serial: 1, lease_ms: FOREVER_MS, heartbeat_ms: FOREVER_MS, silence_ms: FOREVER_MS, grace_ms: 10_000 };
 
 fn id(position: u32) -> AttemptId {
