@@ -8,11 +8,11 @@ use allot_common::{
 };
 use fastrand::Rng;
 
-const MOST_JOBS: u64 = 72;
+const MOST_JOBS: u64 = 54;
 /// A small cluster gets fewer jobs, so that it takes no longer.
 const JOBS_PER_CORE: u64 = 6;
-const GAP_MS: RangeInclusive<u64> = 40..=70;
-const NARROW_MS: RangeInclusive<u64> = 110..=150;
+const GAP_MS: RangeInclusive<u64> = 80..=110;
+const NARROW_MS: RangeInclusive<u64> = 200..=260;
 const WIDE_MS: RangeInclusive<u64> = 15..=30;
 const MOST_NARROW_TASKS: u64 = 100;
 
@@ -20,12 +20,12 @@ const MOST_NARROW_TASKS: u64 = 100;
 /// several tasks of one core. The others have one short task, as wide as the largest worker.
 pub fn jobs(workers: &[u64], seed: u64) -> Vec<(u64, JobSpec)> {
     let (cores, largest) = (workers.iter().sum::<u64>(), workers.iter().copied().fold(1, u64::max));
-    // The narrow tasks would mostly fit on the other workers.
-    let most_narrow = (cores.saturating_sub(largest) * 5 / 8).clamp(1, MOST_NARROW_TASKS);
+    // Two narrow jobs fit on the other workers, so a slow machine, on which they overlap, has the same winner.
+    let narrow = (cores.saturating_sub(largest) / 2).clamp(1, MOST_NARROW_TASKS);
     let (mut rng, mut next_ms) = (Rng::with_seed(seed), 0);
     let job = |number: u64| {
         let (kind, cores, count, duration) = match number % 3 {
-            1 => ("narrow", 1, rng.u64((3 * most_narrow).div_ceil(4)..=most_narrow), NARROW_MS),
+            1 => ("narrow", 1, narrow, NARROW_MS),
             _ => ("wide", largest, 1, WIDE_MS),
         };
         let tasks = TaskSet::Sleeps { ms: (0..count).map(|_| rng.u64(duration.clone())).collect() };
