@@ -1,6 +1,6 @@
 //! Measuring an attempt: by looking at its processes now and then, and by what the kernel says when they end.
 
-use std::time::Duration;
+use std::{sync::Mutex, time::Duration};
 
 use allot_common::wire::worker::Consumption;
 use allot_worker_core::time::Uptime;
@@ -41,8 +41,13 @@ impl Gauge {
 
     /// Measures, and gives the bytes that count against a limit which no cgroup enforces.
     pub(super) fn look(&mut self, setting: &Setting, family: &mut Family) -> u64 {
+        self.oom_kills = self.oom_kills.or_else(recent_oom_kills);
+        // Looks cost a short task more than its start does, and only a limit needs them so soon.
+        if setting.task.mem == 0 && self.pause == FIRST_PAUSE {
+            (self.pause, self.next_look) = (LONGEST_PAUSE, clock::now() + LONGEST_PAUSE - FIRST_PAUSE);
+            return 0;
+        }
         let began = thread_time();
-        self.oom_kills = self.oom_kills.or_else(oom_kills);
         let members = family.members();
         let ticks: u64 = members.iter().map(|it| it.utime + it.stime + (it.cutime + it.cstime).max(0) as u64).sum();
         let cpu_us = self.earlier_us + family.reaped.cpu_us + ticks * 1_000_000 / procfs::ticks_per_second();
@@ -93,6 +98,16 @@ fn holders(members: &[Stat]) -> Vec<&Stat> {
 
 fn oom_kills() -> Option<i64> {
     procfs::vmstat().ok()?.remove("oom_kill")
+}
+
+/// The same as of the last second, for all attempts: the kernel writes out every counter that it has.
+fn recent_oom_kills() -> Option<i64> {
+    static LAST: Mutex<(Uptime, Option<i64>)> = Mutex::new((Uptime::ZERO, None));
+    let mut last = LAST.lock().ok()?;
+    if clock::now() >= last.0 + Duration::from_secs(1) {
+        *last = (clock::now(), oom_kills());
+    }
+    last.1
 }
 
 fn thread_time() -> Duration {
