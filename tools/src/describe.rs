@@ -1,7 +1,7 @@
 //! Times, counts, needs and commands in words.
 
 use allot_common::{
-    spec::Needs,
+    spec::{Launchers, Needs},
     states::{Counts, Outcome, TaskState},
     units::{Moment, Size, Span},
     view::{AttemptView, GroupUse, JobView},
@@ -71,13 +71,14 @@ pub(crate) fn cause(attempt: &AttemptView) -> Option<String> {
 }
 
 /// What each task needs, as the flags that would ask for it.
-pub(crate) fn needs(needs: &Needs) -> String {
+pub(crate) fn needs(needs: &Needs, launch: Launchers) -> String {
     let mut flags = vec![format!("cpus {}", needs.cpus)];
     flags.extend((needs.mem > 0).then(|| format!("mem {}", Size { bytes: needs.mem })));
     flags.extend(needs.max_mem.map(|bytes| format!("max-mem {}", Size { bytes })));
     flags.extend((needs.gpus.0 > 0).then(|| format!("gpus {}", needs.gpus)));
     flags.extend(needs.nodes.map(|nodes| format!("nodes {nodes}")));
     flags.extend(needs.same.iter().map(|label| format!("same {label}")));
+    flags.extend((launch == Launchers::First).then(|| format!("launch {launch}")));
     for (flag, selectors) in [("where", &needs.required), ("prefer", &needs.preferred)] {
         let texts = selectors.iter().map(ToString::to_string).filter(|text| !text.is_empty());
         flags.extend(texts.map(|text| format!("{flag} {text}")));

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ids::JobId,
-    spec::Needs,
+    spec::{Launchers, Needs},
     states::{Counts, JobState, Reason},
     units::{Milli, Moment},
 };
@@ -53,6 +53,10 @@ pub struct GroupView {
     pub command: Vec<String>,
     /// What each task needs.
     pub needs: Needs,
+    /// Which members of a gang run the program.
+    #[serde(default)]
+    #[cfg_attr(feature = "openapi", schema(inline))]
+    pub launch: Launchers,
     /// The groups, by name, and jobs, by id, that it waits for as a whole.
     pub after: Vec<String>,
     /// Those that it waits for task by task.

@@ -232,6 +232,14 @@ impl Attempt {
         self.members().first().map_or(self.node, |first| first.node)
     }
 
+    /// What it holds on all its nodes together, by some measure.
+    pub(crate) fn total(&self, of: impl Fn(&Room) -> u64) -> u64 {
+        match &self.gang {
+            None => of(&self.grant),
+            Some(gang) => gang.members.iter().map(|member| of(&member.grant)).sum(),
+        }
+    }
+
     /// Each of its nodes, and what it holds there.
     pub fn parts(&self) -> impl Iterator<Item = (NodeId, &Room)> + Clone {
         let alone = self.gang.is_none().then_some((self.node, &self.grant));

@@ -93,9 +93,9 @@ impl Settings {
         self.config.gpu_borrowing != Borrowing::Never
     }
 
-    /// What a task holding this room draws from its level, in milli-cores.
+    /// What an attempt draws from its level, in milli-cores.
     pub(crate) fn draw(&self, attempt: &Attempt) -> i64 {
-        attempt.parts().map(|(_, grant)| (grant.cpus + grant.gpu_total() * self.config.gpu_cost.0 / 1000) as i64).sum()
+        attempt.total(|grant| grant.cpus + grant.gpu_total() * self.config.gpu_cost.0 / 1000) as i64
     }
 }
 

@@ -102,6 +102,7 @@ impl Service {
                 name: spec.name.clone(),
                 command: spec.launch.command.clone(),
                 needs: spec.needs.clone(),
+                launch: spec.launchers,
                 after: plan.names(&spec.after),
                 after_each: plan.names(&spec.after_each),
                 after_any: plan.names(&spec.after_any),

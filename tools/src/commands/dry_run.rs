@@ -6,7 +6,7 @@ use allot_common::{
     failure::{Failure, FailureKind},
     placeholders::{Values, expand},
     plan::{Group, Plan},
-    spec::{Arrangements, Destination, JobSpec, Needs, TaskSet},
+    spec::{Arrangements, Destination, JobSpec, Launchers, Needs, TaskSet},
     units::{Moment, Span},
     wire::client::Request,
 };
@@ -29,6 +29,7 @@ struct GroupPreview<'a> {
     name: &'a str,
     tasks: u32,
     needs: &'a Needs,
+    launch: Launchers,
     cwd: Option<&'a str>,
     after: Vec<String>,
     after_each: Vec<String>,
@@ -92,6 +93,7 @@ fn preview<'a>(group: &'a Group, plan: &Plan) -> GroupPreview<'a> {
         name: &group.spec.name,
         tasks: group.layout.count(),
         needs: &group.spec.needs,
+        launch: group.spec.launchers,
         cwd: group.spec.launch.cwd.as_deref(),
         after: plan.names(&group.spec.after),
         after_each: plan.names(&group.spec.after_each),
@@ -124,7 +126,7 @@ fn task(group: &Group, position: u32) -> TaskPreview {
 fn group_text(group: &GroupPreview) -> String {
     let mut text = format!("\n{}", line(format!("Group {}: {}", group.name, plural(group.tasks, "task"))));
     text += &facts([
-        ("  Needs", Some(describe::needs(group.needs))),
+        ("  Needs", Some(describe::needs(group.needs, group.launch))),
         ("  Folder", Some(group.cwd.unwrap_or("a fresh one for each task").into())),
         ("  After", describe::dependencies([&group.after, &group.after_each, &group.after_any, &group.after_failure])),
     ]);

@@ -126,7 +126,7 @@ fn group_text(group: &GroupView) -> String {
     let facts = facts([
         ("  Tasks", Some(counts(group.tasks))),
         ("  Command", Some(command)),
-        ("  Needs", Some(describe::needs(&group.needs))),
+        ("  Needs", Some(describe::needs(&group.needs, group.launch))),
         ("  Used", group.used.as_ref().map(|used| describe::used(used, &group.needs))),
         ("  Advice", group.used.as_ref().and_then(|used| used.advice.clone())),
         ("  After", describe::dependencies([&group.after, &group.after_each, &group.after_any, &group.after_failure])),

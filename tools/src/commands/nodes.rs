@@ -39,7 +39,8 @@ pub(super) async fn show(name: String, cx: &Context) -> Exit {
     let heading = ["JOB", "NAME", "ACCOUNT", "USER", "TASK", "CORES", "MEMORY", "GPUS", "TIME", "ENDS BY"];
     cx.show(&detail, || {
         let tasks = (!attempts.is_empty()).then(|| format!("\n{}", table(heading, attempts.iter().map(attempt_row))));
-        facts(names.into_iter().zip(values.into_iter().chain([drain]).map(Some))) + &tasks.unwrap_or_default()
+        let known = names.into_iter().zip(values.into_iter().chain([drain]).map(Some));
+        facts(known.chain([("Address", node.address.clone())])) + &tasks.unwrap_or_default()
     })
 }
 

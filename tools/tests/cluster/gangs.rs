@@ -83,6 +83,7 @@ fn with_launch_first_only_rank_0_runs_and_the_rest_are_held() {
     let job = cluster.submit(&format!("--nodes 2 --launch first --prefer node=a {}", logged(&gate("go"))));
     wait_until("it runs", || cluster.attempts(job)[0]["phase"] == "running");
     assert_eq!(column(&cluster.json("node show b")["attempts"], "rank"), json!([1]));
+    assert!(cluster.ok(&format!("job {job}")).contains("nodes 2; launch first"));
     cluster.open("go");
     cluster.ends_as(job, "succeeded");
     cluster.ledger().assert_each_ran_once(1);
@@ -122,4 +123,14 @@ fn exec_and_rsh_reach_a_member_that_is_held_and_only_rank_0_takes_input() {
 
     cluster.pipe("hello", &format!("run --nodes 2 --stdin {}", sh("echo $ALLOT_RANK $(cat)"))).exits(0);
     assert_eq!(cluster.ok("logs last"), "0 hello\n1\n");
+}
+
+#[test]
+fn run_prints_every_line_of_every_member_past_max_output() {
+    let cluster = Cluster::with_config(r#"{"max_output": "64K"}"#);
+    let _workers = ["a", "b"].map(|name| cluster.worker(name, ""));
+    let printed = cluster.ok(&format!("run --nodes 2 {}", sh("yes $(printf %0999d $ALLOT_RANK) | head -n 20000")));
+    let counts =
+        [0, 1].map(|rank| printed.lines().filter(|line| line.len() == 999 && line.ends_with(['0', '1'][rank])).count());
+    assert_eq!((counts, printed.len()), ([20_000; 2], 40_000_000));
 }

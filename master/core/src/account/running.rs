@@ -51,9 +51,7 @@ impl Running {
     }
 
     pub(super) fn start(&mut self, now_ms: u64, attempt: &Attempt, draw: i64, level: Level, cost: Amounts) {
-        let (cpus, gpus) = attempt
-            .parts()
-            .fold((0, 0), |(cpus, gpus), (_, grant)| (cpus + grant.cpus as i64, gpus + grant.gpu_total() as i64));
+        let (cpus, gpus) = (attempt.total(|grant| grant.cpus) as i64, attempt.total(|grant| grant.gpu_total()) as i64);
         self.insert(attempt.id, Task { node: attempt.node, level, draw, cpus, gpus, cost, since_ms: now_ms });
     }
 

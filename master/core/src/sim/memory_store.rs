@@ -216,7 +216,10 @@ impl MemoryStore {
             nodes: self.nodes.iter().map(|node| PastNode { name: node.name.clone(), cpus: node.offer.cpus }).collect(),
             jobs: jobs.collect(),
             attempts: attempts().map(|it| past(it, (it.0.node, &it.0.grant))).collect(),
-            members: attempts().flat_map(|it| it.0.parts().skip(1).map(move |part| past(it, part))).collect(),
+            members: attempts()
+                .filter(|it| it.0.gang.is_some())
+                .flat_map(|it| it.0.parts().skip(1).map(move |part| past(it, part)))
+                .collect(),
             pauses: Vec::new(),
             samples: self.samples.clone(),
         }

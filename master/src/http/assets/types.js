@@ -80,6 +80,7 @@
  * @property {string} name
  * @property {string[]} command
  * @property {Needs} needs
+ * @property {"all" | "first"} launch
  * @property {string[]} after
  * @property {string[]} after_each
  * @property {string[]} after_any

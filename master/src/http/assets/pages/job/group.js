@@ -12,15 +12,15 @@ import { taskGrid } from "./grid.js";
 import { inputOf, result, stateOf } from "./task.js";
 
 /** @import { Address } from "../../address.js" */
-/** @import { Attempt, Group, Job, Needs, Task } from "../../types.js" */
+/** @import { Attempt, Group, Job, Task } from "../../types.js" */
 
 const PAGE = 10;
 
 /** An argument as a shell would need it. @param {string} word */
 const quoted = (word) => (/^[\w@%+=:,./{}-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
 
-/** @param {Needs} needs */
-function needChips({ nodes, same, ...each }) {
+/** @param {Group} group */
+function needChips({ needs: { nodes, same, ...each }, launch }) {
   const { cpus, mem, max_mem: most, gpus, required, preferred, limits, provision, time_limit_ms: limit } = each;
   const texts = [
     typeof cpus === "object" ? plural(cpus.cores, "core") : { all: "a whole node", per_gpu: "cores per GPU" }[cpus],
@@ -28,6 +28,7 @@ function needChips({ nodes, same, ...each }) {
     gpus > 0 && plural(gpus, "GPU"),
     nodes !== undefined && nodes > 1 && `on each of ${nodes} nodes`,
     same && `same ${same}`,
+    launch === "first" && "only rank 0 runs it",
     limit !== null && `at most ${duration(limit)}`,
     ...required.map((selector) => `where ${selector}`),
     ...preferred.map((selector) => `prefer ${selector}`),
@@ -106,7 +107,7 @@ export async function groupCard(address, job, group) {
     ? h("pre.program", group.command.map(quoted).join(" "))
     : h("p.muted", "These tasks run no program: they only hold their resources.");
   const toTask = total(group.tasks) > PAGE && jump("Go to task", (task) => address.with({ task, attempt: null }));
-  const needs = h("div.card-head", needChips(group.needs), toTask);
+  const needs = h("div.card-head", needChips(group), toTask);
   const skipped = group.skipped_because && h("p.muted", `Skipped: ${group.skipped_because}`);
   return () => card(`Group ${group.name}`, actions, command, needs, skipped, usage(group), grid(), list);
 }
