@@ -117,6 +117,8 @@ pub struct Config {
     pub lease: Span,
     /// The time between SIGTERM and SIGKILL.
     pub grace: Span,
+    /// The longest `--grace`, unless `grace` is longer.
+    pub max_grace: Span,
     /// How much of each output stream of an attempt is kept.
     pub max_output: Size,
     /// How long finished jobs are kept.
@@ -139,6 +141,7 @@ impl Default for Config {
             locality_wait: Span::seconds(3),
             lease: Span::seconds(300),
             grace: Span::seconds(10),
+            max_grace: Span::seconds(300),
             max_output: Size { bytes: 64 << 20 },
             retention: Span::seconds(30 * 86_400),
         }
@@ -257,6 +260,11 @@ impl Config {
         }
         config.check()?;
         Ok(config)
+    }
+
+    /// The most grace that a job may ask for.
+    pub fn longest_grace(&self) -> Span {
+        Span { ms: self.max_grace.ms.max(self.grace.ms) }
     }
 
     /// Checks the master's settings, which flags may have changed.

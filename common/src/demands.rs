@@ -95,18 +95,20 @@ fn of_group(
     let pads = texts.flat_map(|text| applying(text, &lengths)).any(|found| found.width > 0 && found.name != Name::Task);
     let moves = launch.cwd.as_deref().is_some_and(|cwd| applying(cwd, &lengths).next().is_some());
     let has_values = matches!(group.tasks, TaskSet::Rows(_) | TaskSet::Grid(_));
+    let signals = launch.forewarning.is_some() || launch.grace_ms.is_some();
     let wanted = [
         (Capability::Placeholders, pads || moves),
         (Capability::Append, appends),
         (Capability::Values, has_values),
         (Capability::Exec, launch.with_access || launch.input.is_some()),
+        (Capability::Signals, signals),
     ];
     (shared, wanted.into_iter().filter(|(_, wanted)| *wanted).map(|(capability, _)| capability).collect())
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Capability::{Append, Gangs, Placeholders, Values};
+    use super::Capability::{Append, Exec, Gangs, Placeholders, Signals, Values};
     use crate::{job_file, options::Remote, plan::Plan};
 
     #[test]
@@ -116,9 +118,11 @@ mod tests {
             ("grid = 'a=1,2'; stdout = '/o{a}'", [false, false], &[Values]),
             ("grid = ['a=1,2', 'b=1,2']; stdout = '/o{a}'", [true, false], &[Append, Values]),
             ("stdout = '/o'", [false, false], &[]),
+            ("signal = 'USR1'", [false, false], &[Signals]),
+            ("grace = 0", [false, false], &[Signals]),
             ("array = '1-3'; stdout = '/dev/null'", [false, false], &[]),
-            ("nodes = 2; stdout = '/o'", [true, false], &[Append, Gangs]),
-            ("nodes = 2; launch = 'first'; stdout = '/o'", [false, false], &[Gangs]),
+            ("nodes = 2; stdout = '/o'", [true, false], &[Append, Exec, Gangs]),
+            ("nodes = 2; launch = 'first'; stdout = '/o'", [false, false], &[Exec, Gangs]),
             ("retries = 1; stdout = '/o{attempt}'", [false, false], &[]),
             ("retries = 1; stdout = '/o'", [false, false], &[Append]),
             ("array = '1-3'; stderr = '/o{job}'", [false, true], &[Append]),

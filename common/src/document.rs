@@ -76,7 +76,7 @@ fn parse_scalar<T: FromStr<Err: fmt::Display>, E: serde::de::Error>(value: Value
 }
 
 /// Reads a string or a number the way the command line would.
-pub(crate) fn scalar<'de, D: Deserializer<'de>, T: FromStr<Err: fmt::Display>>(from: D) -> Result<T, D::Error> {
+pub fn scalar<'de, D: Deserializer<'de>, T: FromStr<Err: fmt::Display>>(from: D) -> Result<T, D::Error> {
     parse_scalar(Value::deserialize(from)?)
 }
 

@@ -29,6 +29,7 @@ mod ranges;
 pub mod rows;
 pub mod selector;
 mod sequence;
+pub mod signals;
 pub mod spec;
 pub mod states;
 pub mod task_claim;

@@ -27,6 +27,8 @@ named! {
         Gangs = "gangs",
         /// Start a queued task in the booking of one that has just succeeded
         Successors = "successors",
+        /// Send the signals that users ask for, and keep to a job's own grace
+        Signals = "signals",
     }
 }
 
@@ -42,6 +44,7 @@ impl Capability {
             Self::Exec => "exec, --stdin, --pty or --with-access",
             Self::Gangs => "--nodes",
             Self::Successors => "queueing ahead",
+            Self::Signals => "--signal or --grace",
         }
     }
 }

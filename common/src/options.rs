@@ -19,6 +19,7 @@ use crate::{
     refuse,
     rows::Rows,
     selector::{Selector, parse_label},
+    signals::Forewarning,
     spec::{Column, Cpus, Destination, GroupSpec, Launch, Launchers, Needs, TaskSet, Upstream},
     text::excerpt,
     units::{Milli, Size, Span},
@@ -228,6 +229,14 @@ pub struct GroupOptions {
     /// Stop an attempt that runs longer than this, such as 90m or 01:30:00
     #[arg(long, value_name = "DURATION", help_heading = "Failures")]
     pub time_limit: Option<Span>,
+    /// Send a signal this long before the time limit, such as USR1@60s; and before a preemption or a worker's end
+    #[arg(long, value_name = "SIGNAL[@DURATION]", help_heading = "Failures")]
+    #[serde(deserialize_with = "optional_scalar")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<crate::openapi::Scalar>))]
+    pub signal: Option<Forewarning>,
+    /// How long a stop waits before it kills [default: the config's grace]
+    #[arg(long, value_name = "DURATION", help_heading = "Failures")]
+    pub grace: Option<Span>,
     /// This many failed tasks cancel the unstarted ones
     #[arg(long, value_name = "N", help_heading = "Failures")]
     #[serde(deserialize_with = "optional_whole")]
@@ -418,6 +427,8 @@ impl GroupOptions {
             literal_folder: here.ok().flatten().filter(|here| placeholders::find(here, None).next().is_some()),
             setup: self.setup.clone(),
             with_access: self.with_access || (self.nodes.is_some() && !self.command.is_empty()),
+            forewarning: self.signal,
+            grace_ms: self.grace.map(|grace| grace.ms),
             ..Launch::default()
         })
     }

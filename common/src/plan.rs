@@ -258,6 +258,7 @@ fn check_group(group: &GroupSpec) -> Result<(), Failure> {
         refuse!("setup runs to install a provisioned value, so it needs --provision NAME=VALUE");
     }
     check_gang(group)?;
+    check_stopping(group)?;
     check_needs(&group.needs)?;
     check_launch(&group.launch)
 }
@@ -274,6 +275,21 @@ fn check_gang(group: &GroupSpec) -> Result<(), Failure> {
         refuse!("a gang prefers the node of --near-each, but waits for none; leave out --locality-wait");
     }
     group.needs.same.iter().try_for_each(|label| check_label(label, "").map_err(|failure| failure.at("--same")))
+}
+
+fn check_stopping(GroupSpec { launch, needs, .. }: &GroupSpec) -> Result<(), Failure> {
+    if launch.command.is_empty() && (launch.forewarning.is_some() || launch.grace_ms.is_some()) {
+        refuse!("--signal and --grace are for a program, and a task that sleeps has none");
+    }
+    match launch.forewarning.zip(needs.time_limit_ms) {
+        Some((warning, ms)) if warning.ahead.ms >= ms => refuse!(
+            "--signal {warning} would come before the program starts, with a time limit of {}; give it less, as in {}@{}",
+            Span { ms },
+            warning.signal,
+            Span { ms: ms / 10 }
+        ),
+        _ => Ok(()),
+    }
 }
 
 fn check_needs(needs: &Needs) -> Result<(), Failure> {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{
     failure::Failure, grid::Grid, ids::JobId, lines::Lines, offer::Capability, rows::Rows, selector::Selector,
-    states::named, units::Milli, when::When,
+    signals::Forewarning, states::named, units::Milli, when::When,
 };
 
 /// The account that always exists.
@@ -227,6 +227,12 @@ pub struct Launch {
     /// The program waits for a client, which gives it its input.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<Input>,
+    /// The signal that comes before its time limit, a preemption or its worker's end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forewarning: Option<Forewarning>,
+    /// How long a stop waits before it kills, if not as long as the master's config says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grace_ms: Option<u64>,
 }
 
 impl Launch {

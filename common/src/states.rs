@@ -103,6 +103,8 @@ named! {
         Preempted = "preempted",
         /// Its worker died, or was cut off past its lease
         Lost = "lost",
+        /// Stopped by a requeue
+        Requeued = "requeued",
     }
 }
 

@@ -42,6 +42,27 @@ def test_a_retry_is_counted_and_takes_cancelled_tasks_only_if_asked(cluster: Clu
     expect(page.get_by_role("status")).to_have_text("Retrying 2 tasks.")
 
 
+def test_a_running_task_is_signalled_and_requeued(cluster: Cluster, page: Page) -> None:
+    cluster.add_worker()
+    script = f"trap ': >heard' USR2; : >ready{{attempt}}; {after_file('go')}"
+    job = cluster.submit(command=["sh", "-c", script], signal="USR2@90s", grace=5)
+    until((cluster.folder / "ready1").exists)
+    page.goto(cluster.url(f"/jobs/{job}"))
+    expect(page.get_by_role("main")).to_contain_text("signal USR2@1m")
+    dialog = page.get_by_role("dialog")
+    click(page.get_by_role("region", name="Task 0"), "Signal")
+    dialog.get_by_role("textbox").fill("usr2")
+    click(dialog, "Send")
+    expect(page.get_by_role("status")).to_have_text("Signalled 1 task.")
+    until((cluster.folder / "heard").exists)
+    page.reload()
+    click(page, "Requeue")
+    click(dialog, "Requeue")
+    expect(page.get_by_role("status")).to_have_text("Requeued 1 task.")
+    until((cluster.folder / "ready2").exists)
+    (cluster.folder / "go").touch()
+
+
 def test_a_question_goes_with_its_page(cluster: Cluster, page: Page) -> None:
     for name in ("first", "second"):
         page.goto(cluster.url(f"/jobs/{cluster.submit(name=name, sleep=1)}"))

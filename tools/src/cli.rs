@@ -112,6 +112,12 @@ enum Command {
     /// Write failed tasks off, so that their dependents run
     #[command(after_help = "Example:\n  allot waive 7 --tasks 12")]
     Waive(steer::Tasks),
+    /// Send a signal to tasks that run
+    #[command(after_help = "Examples:\n  allot signal 7 USR1\n  allot signal 7 --tasks 12 main:HUP")]
+    Signal(steer::SignalArgs),
+    /// Stop tasks that run and queue them again, using up no retry
+    #[command(after_help = "Examples:\n  allot requeue 7\n  allot requeue 7 --tasks 12")]
+    Requeue(steer::CancelArgs),
     /// Start no further tasks of some jobs; those that run carry on
     Pause(steer::Jobs),
     /// Undo a pause, or a --hold
@@ -225,6 +231,8 @@ impl Cli {
             Command::Cancel(args) => block_on(steer::several(args.jobs, Some(Steer::Cancel(args.selection)), cx)),
             Command::Retry(args) => block_on(steer::retry(args, cx)),
             Command::Waive(tasks) => block_on(steer::run(tasks.job, Steer::Waive(tasks.selection), cx)),
+            Command::Signal(args) => block_on(steer::signal(args, cx)),
+            Command::Requeue(args) => block_on(steer::several(args.jobs, Some(Steer::Requeue(args.selection)), cx)),
             Command::Pause(jobs) => block_on(steer::several(jobs, Some(Steer::Pause), cx)),
             Command::Resume(jobs) => block_on(steer::several(jobs, Some(Steer::Resume), cx)),
             Command::Priority(args) => block_on(steer::priority(args, cx)),

@@ -89,6 +89,12 @@ pub(crate) fn needs(needs: &Needs, launch: Launchers) -> String {
     flags.join("; ")
 }
 
+/// A group's `--signal` and `--grace`, if it has either.
+pub(crate) fn stopping(signal: Option<&str>, grace_ms: Option<u64>) -> Option<String> {
+    let flags = [signal.map(|signal| format!("signal {signal}")), grace_ms.map(|ms| format!("grace {}", Span { ms }))];
+    flags.into_iter().flatten().reduce(|first, second| format!("{first}; {second}"))
+}
+
 /// What a group's attempts used, beside what each books.
 pub(crate) fn used(used: &GroupUse, needs: &Needs) -> String {
     let (median, highest) = (Size { bytes: used.median_mem }, Size { bytes: used.highest_mem });

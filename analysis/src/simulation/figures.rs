@@ -35,7 +35,9 @@ impl Figures {
         let slowdown =
             |past| ((wait_ms(past) + run_ms(past)) as f64 / run_ms(past).max(SLOWDOWN_BOUND_MS) as f64).max(1.0);
         let attempts = || history.attempts.iter();
-        let completed = attempts().filter(|past| past.end.is_some_and(|(_, outcome)| outcome != Outcome::Preempted));
+        let completed = attempts().filter(|past| {
+            past.end.is_some_and(|(_, outcome)| !matches!(outcome, Outcome::Preempted | Outcome::Requeued))
+        });
         let first_ms = history.jobs.first().map_or(0, |job| job.submitted_ms);
         let makespan_ms = attempts().map(|past| past.started_ms + run_ms(past) - first_ms).max().unwrap_or(0) as f64;
         let offered = makespan_ms * history.nodes.iter().map(|node| node.cpus.as_f64()).sum::<f64>();

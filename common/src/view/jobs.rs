@@ -57,6 +57,12 @@ pub struct GroupView {
     #[serde(default)]
     #[cfg_attr(feature = "openapi", schema(inline))]
     pub launch: Launchers,
+    /// Its `--signal`, such as `USR1@1m`.
+    #[serde(default)]
+    pub signal: Option<String>,
+    /// Its own `--grace`.
+    #[serde(default)]
+    pub grace_ms: Option<u64>,
     /// The groups, by name, and jobs, by id, that it waits for as a whole.
     pub after: Vec<String>,
     /// Those that it waits for task by task.

@@ -11,6 +11,7 @@ use crate::{
     failure::{Failure, FailureKind},
     ids::{AttemptId, JobId},
     plan::Selection,
+    signals::Signal,
     spec::{Edit, JobSpec},
     states::{JobState, Stream, TaskState, named},
     view::{
@@ -179,6 +180,13 @@ pub struct TaskFilter {
     pub offset: u32,
     /// At most this many.
     pub limit: Option<u32>,
+    /// The client does not know the outcome `requeued`, and is told `preempted`. Such a client leaves this out.
+    #[serde(default = "yes")]
+    pub predates_requeues: bool,
+}
+
+fn yes() -> bool {
+    true
 }
 
 /// Which tasks to count, and in how many cells.
@@ -235,6 +243,10 @@ pub enum Steer {
     Priority(i32),
     /// Changes one group, by name, or all of them.
     Edit(Option<String>, Edit),
+    /// Sends a signal to tasks that run.
+    Signal(Selection, Signal),
+    /// Stops tasks that run and queues them again, using up no retry.
+    Requeue(Selection),
 }
 
 impl Steer {
@@ -242,6 +254,7 @@ impl Steer {
     pub fn selection(&self) -> Option<&Selection> {
         match self {
             Self::Cancel(selection) | Self::Retry { selection, .. } | Self::Waive(selection) => Some(selection),
+            Self::Signal(selection, _) | Self::Requeue(selection) => Some(selection),
             Self::Pause | Self::Resume | Self::Priority(_) | Self::Edit(..) => None,
         }
     }

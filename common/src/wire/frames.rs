@@ -17,6 +17,7 @@ use crate::{
     ids::AttemptId,
     refuse,
     selector::Labels,
+    signals::Signal,
     spec::Launch,
     states::{Outcome, Stream},
     units::Milli,
@@ -51,6 +52,7 @@ pub enum Frame {
     Go(AttemptId, u16),
     Queue(Vec<Particulars>),
     Recall,
+    Signal(AttemptId, Signal),
 }
 
 /// The part of an [`Assignment`] that is the same for a group's tasks.
@@ -114,6 +116,7 @@ impl Packer {
             ToWorker::Beat { sent_ms } => Frame::Beat { sent_ms },
             ToWorker::Stop(attempt, outcome) => Frame::Stop(attempt, outcome),
             ToWorker::Ack => Frame::Ack,
+            ToWorker::Signal(attempt, signal) => Frame::Signal(attempt, signal),
             ToWorker::Allow(attempt, stream, up_to) => Frame::Allow(attempt, stream, up_to),
             ToWorker::Call(call) => Frame::Call(call),
             ToWorker::Go(attempt, port) => Frame::Go(attempt, port),
@@ -197,6 +200,7 @@ impl Unpacker {
             Frame::Beat { sent_ms } => ToWorker::Beat { sent_ms },
             Frame::Stop(attempt, outcome) => ToWorker::Stop(attempt, outcome),
             Frame::Ack => ToWorker::Ack,
+            Frame::Signal(attempt, signal) => ToWorker::Signal(attempt, signal),
             Frame::Allow(attempt, stream, up_to) => ToWorker::Allow(attempt, stream, up_to),
             Frame::Call(call) => ToWorker::Call(call),
             Frame::Token(attempt, token) => {

@@ -128,7 +128,10 @@ macro_rules! outcomes {
 
         impl From<states::Outcome> for Outcome {
             fn from(outcome: states::Outcome) -> Self {
-                match outcome { $(states::Outcome::$name => Self::$name),* }
+                match outcome {
+                    $(states::Outcome::$name => Self::$name,)*
+                    states::Outcome::Requeued => Self::Cancelled,
+                }
             }
         }
     };
@@ -208,7 +211,7 @@ pub fn frames(message: now::ToWorker) -> impl Iterator<Item = ToWorker> {
     let (mut tasks, mut other) = (Vec::new(), None);
     match message {
         now::ToWorker::Start(assignments) => tasks = assignments,
-        now::ToWorker::Terms(now::Terms { serial, lease_ms, heartbeat_ms, silence_ms, grace_ms }) => {
+        now::ToWorker::Terms(now::Terms { serial, lease_ms, heartbeat_ms, silence_ms, grace_ms, .. }) => {
             other = Some(ToWorker::Terms { serial, lease_ms, heartbeat_ms, silence_ms, grace_ms });
         }
         now::ToWorker::Refused { reason, try_again } => other = Some(ToWorker::Refused { reason, try_again }),
@@ -219,7 +222,8 @@ pub fn frames(message: now::ToWorker) -> impl Iterator<Item = ToWorker> {
         | now::ToWorker::Call(_)
         | now::ToWorker::Go(..)
         | now::ToWorker::Queue(_)
-        | now::ToWorker::Recall => {}
+        | now::ToWorker::Recall
+        | now::ToWorker::Signal(..) => {}
     }
     tasks.into_iter().map(|task| ToWorker::Start(vec![assignment(task)])).chain(other)
 }

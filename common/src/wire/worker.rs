@@ -15,6 +15,7 @@ use crate::{
     offer::Offer,
     placeholders::Values,
     selector::Labels,
+    signals::Signal,
     spec::Launch,
     states::{Outcome, Phase, Stream},
     units::{Milli, Size},
@@ -84,6 +85,8 @@ pub enum ToWorker {
     Queue(Vec<Assignment>),
     /// Give back the successors that have not started.
     Recall,
+    /// Send this to an attempt's program. Ignored unless that runs.
+    Signal(AttemptId, Signal),
 }
 
 /// A worker's first message on each connection.
@@ -120,6 +123,9 @@ pub struct Terms {
     pub silence_ms: u64,
     /// The time between SIGTERM and SIGKILL.
     pub grace_ms: u64,
+    /// The bound on a job's own grace.
+    #[serde(default)]
+    pub max_grace_ms: u64,
 }
 
 /// A sign of life.

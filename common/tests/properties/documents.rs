@@ -46,6 +46,7 @@ const CONFIG: &[(&str, &str)] = &[
     ("gpu_cost", "0.5"),
     ("lease", "90"),
     ("grace", r#""2s""#),
+    ("max_grace", r#""2m""#),
     ("max_output", r#""1M""#),
 ];
 const ODD_VALUES: &[&str] = &[

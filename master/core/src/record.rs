@@ -167,6 +167,9 @@ pub struct GroupCheckpoint {
     pub heard: Vec<(u32, u32, u32)>,
     /// The tasks that are being cancelled.
     pub doomed: Vec<(u32, u32)>,
+    /// The tasks whose running attempts are being requeued.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub requeuing: Vec<(u32, u32)>,
     /// The tasks that are being tried again.
     pub setbacks: Vec<(u32, Setbacks)>,
     /// The same for ranges of several such tasks.

@@ -62,6 +62,8 @@ fn api() -> OpenApiRouter<Gateway> {
         .routes(routes!(steering::cancel))
         .routes(routes!(steering::retry))
         .routes(routes!(steering::waive))
+        .routes(routes!(steering::signal))
+        .routes(routes!(steering::requeue))
         .routes(routes!(steering::pause))
         .routes(routes!(steering::resume))
         .routes(routes!(steering::prioritize))

@@ -1,9 +1,12 @@
 //! The route that makes one change to several jobs.
 
 use allot_common::{
+    document::optional_scalar,
     ids::JobId,
+    openapi::Scalar,
     plan::Selection,
     refuse,
+    signals::Signal,
     view::SteeredView,
     wire::client::{Request, Steer, SteerMany},
 };
@@ -28,6 +31,8 @@ enum Action {
     Retry,
     Priority,
     Forget,
+    Signal,
+    Requeue,
 }
 
 with_selection! {
@@ -44,13 +49,17 @@ with_selection! {
         dry_run: bool,
         /// For `priority`: the new one.
         priority: Option<i32>,
+        /// For `signal`: which.
+        #[serde(default, deserialize_with = "optional_scalar")]
+        #[schema(value_type = Option<Scalar>)]
+        signal: Option<Signal>,
         /// For `retry`: also those that succeeded or were waived.
         #[serde(default)]
         succeeded: bool,
     }
 }
 
-/// Cancel, pause, resume, retry, prioritize or forget several jobs
+/// Cancel, pause, resume, retry, signal, requeue, prioritize or forget several jobs
 #[utoipa::path(post, path = "/api/v1/steer", request_body = SeveralBody, responses(
     (status = OK, description = "What became of each job", body = [SteeredView]),
 ))]
@@ -59,17 +68,22 @@ pub(super) async fn steer_jobs(
     Object(body): Object<SeveralBody>,
 ) -> Result<Json<Vec<SteeredView>>> {
     let selection = body.selection();
-    let SeveralBody { action, jobs, filter, dry_run, priority, succeeded, .. } = body;
+    let SeveralBody { action, jobs, filter, dry_run, priority, signal, succeeded, .. } = body;
+    if signal.is_some() != (action == Action::Signal) {
+        refuse!("the action signal needs `signal`, and no other takes it");
+    }
     let steer = match (action, priority, selection == Selection::default(), succeeded) {
         (Action::Cancel, None, _, false) => Some(Steer::Cancel(selection)),
         (Action::Retry, None, ..) => Some(Steer::Retry { selection, succeeded }),
+        (Action::Signal, None, _, false) if let Some(signal) = signal => Some(Steer::Signal(selection, signal)),
+        (Action::Requeue, None, _, false) => Some(Steer::Requeue(selection)),
         (Action::Pause, None, true, false) => Some(Steer::Pause),
         (Action::Resume, None, true, false) => Some(Steer::Resume),
         (Action::Priority, Some(priority), true, false) => Some(Steer::Priority(priority)),
         (Action::Forget, None, true, false) => None,
         _ => refuse!(
-            "the action priority needs `priority`, and no other takes it; `group` and `tasks` are for cancel and \
-             retry, and `succeeded` for retry"
+            "the action priority needs `priority`, and no other takes it; `group` and `tasks` are for cancel, \
+             retry, signal and requeue, and `succeeded` for retry"
         ),
     };
     let filter = filter.checked()?;

@@ -1,12 +1,13 @@
 //! Routes that change a job.
 
 use allot_common::{
-    document::{optional_scalar, scalars},
+    document::{optional_scalar, scalar, scalars},
     ids::JobId,
     openapi::{Scalar, Scalars},
     plan::Selection,
     refuse,
     selector::Selector,
+    signals::Signal,
     spec::{Cpus, Edit},
     units::{Milli, Size, Span},
     wire::client::{Request, Response, Steer},
@@ -79,6 +80,36 @@ pub(super) async fn waive(
     body: Object<Tasks>,
 ) -> SteeringReply {
     steer(caller, id, Steer::Waive(body.0.plain()?)).await
+}
+
+with_selection! {
+    /// A signal for some of a job's tasks; all that run by default.
+    Signalling {
+        /// Such as `USR1` or 10. `main:USR1` reaches only each task's first process.
+        #[serde(deserialize_with = "scalar")]
+        #[schema(value_type = Scalar, example = "USR1")]
+        signal: Signal,
+    }
+}
+
+/// Send a signal to tasks that run
+#[utoipa::path(post, path = "/api/v1/jobs/{id}/signal", request_body = Signalling, responses(Steered))]
+pub(super) async fn signal(
+    Extension(caller): Extension<Caller>,
+    Path(id): Path<u64>,
+    body: Object<Signalling>,
+) -> SteeringReply {
+    steer(caller, id, Steer::Signal(body.0.selection(), body.0.signal)).await
+}
+
+/// Stop tasks that run and queue them again, using up no retry
+#[utoipa::path(post, path = "/api/v1/jobs/{id}/requeue", request_body = Option<Tasks>, responses(Steered))]
+pub(super) async fn requeue(
+    Extension(caller): Extension<Caller>,
+    Path(id): Path<u64>,
+    body: Object<Tasks>,
+) -> SteeringReply {
+    steer(caller, id, Steer::Requeue(body.0.plain()?)).await
 }
 
 /// Start no further tasks of a job

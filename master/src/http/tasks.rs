@@ -53,6 +53,7 @@ pub(super) async fn list_tasks(
         states: input::states(query.state.as_deref())?,
         offset,
         limit: Some(size + 1),
+        ..TaskFilter::default()
     };
     let tasks = caller.list(Request::Tasks(JobId(id), filter), pick!(Tasks)).await?;
     Ok(input::page(&uri, tasks, size, "offset", |_| u64::from(offset) + u64::from(size)))

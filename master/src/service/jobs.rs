@@ -103,6 +103,8 @@ impl Service {
                 command: spec.launch.command.clone(),
                 needs: spec.needs.clone(),
                 launch: spec.launchers,
+                signal: spec.launch.forewarning.map(String::from),
+                grace_ms: spec.launch.grace_ms,
                 after: plan.names(&spec.after),
                 after_each: plan.names(&spec.after_each),
                 after_any: plan.names(&spec.after_any),
@@ -146,6 +148,7 @@ impl Service {
         }
         match self.change(by, Some(job), describe(&steer), Command::Steer(job, Box::new(steer))).await? {
             Answer::Steered(tasks) => Ok(tasks),
+            Answer::SteeredInPart(failure) => Err(failure),
             other => Err(unexpected(&other)),
         }
     }
@@ -191,6 +194,8 @@ fn describe(steer: &Steer) -> String {
             narrowed(if *succeeded { "retry --succeeded" } else { "retry" }, selection)
         }
         Steer::Waive(selection) => narrowed("waive", selection),
+        Steer::Signal(selection, signal) => narrowed(&format!("signal {signal}"), selection),
+        Steer::Requeue(selection) => narrowed("requeue", selection),
         Steer::Pause => "pause".into(),
         Steer::Resume => "resume".into(),
         Steer::Priority(priority) => format!("priority {priority}"),

@@ -66,7 +66,7 @@ impl Service {
                 });
             }
         };
-        self.check_hooks(&plan)?;
+        self.check_against_config(&plan)?;
         match self.ring.ask(Command::Submit(Submission { plan, key, by })).await? {
             Answer::Accepted { job: Some(job), warnings } => {
                 Ok(Response::Submitted { job, warnings: [advice, warnings].concat() })
@@ -75,8 +75,12 @@ impl Service {
         }
     }
 
-    fn check_hooks(&self, plan: &Plan) -> Result<(), Failure> {
-        let hooks = &self.setup.config.borrow().notify;
+    fn check_against_config(&self, plan: &Plan) -> Result<(), Failure> {
+        let config = self.setup.config.borrow();
+        let (hooks, most) = (&config.notify, config.longest_grace());
+        if plan.groups.iter().any(|group| group.spec.launch.grace_ms > Some(most.ms)) {
+            refuse!("--grace is past the limit of {most}, which `max_grace` in the master's config sets");
+        }
         if let Some(name) = plan.arrangements.notify.iter().find(|name| !hooks.contains_key(*name)) {
             let nearest = suggestion(name, hooks.keys().map(String::as_str));
             refuse!(
@@ -89,7 +93,7 @@ impl Service {
 
     pub(super) async fn vet(&self, spec: JobSpec) -> Result<Response, Failure> {
         let (plan, advice) = self.ring.store.read(|db| checked_plan(db, spec)).await?;
-        self.check_hooks(&plan)?;
+        self.check_against_config(&plan)?;
         match self.ring.ask(Command::Vet(plan)).await? {
             Answer::Accepted { warnings, .. } => Ok(Response::Warnings([advice, warnings].concat())),
             other => Err(unexpected(&other)),

@@ -8,7 +8,7 @@ use allot_common::{
     layout::Positions,
     plan::Plan,
     spec::TaskSet,
-    states::{Phase, TaskState},
+    states::{Outcome, Phase, TaskState},
     view::{AttemptView, TaskView, cpu_seconds},
     wire::client::{Response, TaskFilter},
 };
@@ -70,16 +70,23 @@ impl Service {
                 page.push((group_id, range.start..range.start + taken, state));
                 (range.start, left, room) = (range.start + taken, left - taken, room - taken);
                 if room == 0 {
-                    sink.push(self.page(id, &plan, std::mem::take(&mut page)).await?).await?;
+                    sink.push(self.page(id, &plan, std::mem::take(&mut page), &filter).await?).await?;
                     room = PAGE;
                 }
             }
         }
-        sink.push(self.page(id, &plan, page).await?).await
+        sink.push(self.page(id, &plan, page, &filter).await?).await
     }
 
-    async fn page(&self, id: JobId, plan: &Arc<Plan>, stretches: Vec<StateRun>) -> Result<Response, Failure> {
+    async fn page(
+        &self,
+        id: JobId,
+        plan: &Arc<Plan>,
+        stretches: Vec<StateRun>,
+        filter: &TaskFilter,
+    ) -> Result<Response, Failure> {
         let (plan, ring) = (plan.clone(), self.ring.clone());
+        let unknown = filter.predates_requeues.then_some(Outcome::Requeued);
         let read = move |db: &mut dyn Database| {
             let (mut tasks, mut names) = (Vec::new(), HashMap::new());
             for (group_id, range, state) in stretches {
@@ -102,7 +109,9 @@ impl Service {
                         frames: matches!(group.spec.tasks, TaskSet::Frames { .. })
                             .then(|| group.layout.frames_text(position)),
                         attempts: std::iter::from_fn(|| attempts.next_if(|(task, _)| *task == position))
-                            .map(|(_, view)| {
+                            .map(|(_, mut view)| {
+                                view.outcome =
+                                    view.outcome.map(|it| if Some(it) == unknown { Outcome::Preempted } else { it });
                                 let attempt = AttemptId { job: id, group: group_id, position, number: view.number };
                                 with_files(group, attempt, as_it_stands(&ring.board, attempt, view))
                             })

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import signal
 import subprocess
 import uuid
 from datetime import date, datetime, timedelta
@@ -56,6 +57,20 @@ def test_rows_are_read_as_the_command_reads_them(cluster: Cluster, tmp_path: Pat
         for rows in forms(text):
             with pytest.raises(BadInput, match=error):
                 values(rows)
+
+
+def test_a_task_is_signalled_and_requeued(cluster: Cluster, tmp_path: Path) -> None:
+    cluster.start_worker("a")
+    job, client = Job(), Client()
+    script = ["sh", "-c", "trap 'echo heard; exit' USR1; : >ready{attempt}; sleep 600 & wait"]
+    job.group("main", script, cwd=tmp_path, signal="USR2@1m", grace=timedelta(seconds=5))
+    submitted = client.submit(job)
+    until((tmp_path / "ready1").exists)
+    assert [one.tasks for one in client.steer("signal", submitted, signal="CONT")] == [submitted.requeue()] == [1]
+    until((tmp_path / "ready2").exists)
+    assert submitted.signal(signal.SIGUSR1) == 1
+    submitted.wait()
+    assert (submitted.logs(), next(submitted.tasks()).attempts[0].outcome) == (b"heard\n", "requeued")
 
 
 def test_jobs_are_found_and_steered_and_nodes_drained(cluster: Cluster) -> None:

@@ -30,6 +30,8 @@ struct GroupPreview<'a> {
     tasks: u32,
     needs: &'a Needs,
     launch: Launchers,
+    signal: Option<String>,
+    grace_ms: Option<u64>,
     cwd: Option<&'a str>,
     after: Vec<String>,
     after_each: Vec<String>,
@@ -94,6 +96,8 @@ fn preview<'a>(group: &'a Group, plan: &Plan) -> GroupPreview<'a> {
         tasks: group.layout.count(),
         needs: &group.spec.needs,
         launch: group.spec.launchers,
+        signal: group.spec.launch.forewarning.map(String::from),
+        grace_ms: group.spec.launch.grace_ms,
         cwd: group.spec.launch.cwd.as_deref(),
         after: plan.names(&group.spec.after),
         after_each: plan.names(&group.spec.after_each),
@@ -128,6 +132,7 @@ fn group_text(group: &GroupPreview) -> String {
     text += &facts([
         ("  Needs", Some(describe::needs(group.needs, group.launch))),
         ("  Folder", Some(group.cwd.unwrap_or("a fresh one for each task").into())),
+        ("  Stopping", describe::stopping(group.signal.as_deref(), group.grace_ms)),
         ("  After", describe::dependencies([&group.after, &group.after_each, &group.after_any, &group.after_failure])),
     ]);
     for task in &group.first_tasks {

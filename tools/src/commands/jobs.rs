@@ -129,6 +129,7 @@ fn group_text(group: &GroupView) -> String {
         ("  Needs", Some(describe::needs(&group.needs, group.launch))),
         ("  Used", group.used.as_ref().map(|used| describe::used(used, &group.needs))),
         ("  Advice", group.used.as_ref().and_then(|used| used.advice.clone())),
+        ("  Stopping", describe::stopping(group.signal.as_deref(), group.grace_ms)),
         ("  After", describe::dependencies([&group.after, &group.after_each, &group.after_any, &group.after_failure])),
         ("  Skipped", group.skipped_because.clone()),
     ]);

@@ -1,4 +1,4 @@
-//! `allot cancel`, `retry`, `waive`, `pause`, `resume`, `priority` and `forget`.
+//! `allot cancel`, `retry`, `waive`, `signal`, `requeue`, `pause`, `resume`, `priority` and `forget`.
 
 use std::process::ExitCode;
 
@@ -78,6 +78,19 @@ pub(crate) struct PriorityArgs {
     search: Search,
 }
 
+#[derive(clap::Args)]
+#[command(override_usage = "allot signal [OPTIONS] [JOB]... <SIGNAL>")]
+pub(crate) struct SignalArgs {
+    /// Jobs' ids or last, unless filters pick them, and then the signal: USR1 for all of a task's processes, or
+    /// main:USR1 for its first
+    #[arg(value_name = "JOB... SIGNAL", required = true)]
+    words: Vec<String>,
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    search: Search,
+}
+
 pub(crate) async fn run(job: JobRef, steer: Steer, cx: &Context) -> Exit {
     let (mut client, job) = cx.open(job).await?;
     let steered = |response| if let Response::Steered { tasks } = response { Some(tasks) } else { None };
@@ -95,8 +108,21 @@ pub(crate) async fn priority(PriorityArgs { mut words, search }: PriorityArgs, c
     let Ok(priority) = last.parse() else {
         refuse!("`{}` is not a priority; end the command with a whole number", excerpt(&last))
     };
+    several(jobs_named(&words, search)?, Some(Steer::Priority(priority)), cx).await
+}
+
+pub(crate) async fn signal(SignalArgs { mut words, selection, search }: SignalArgs, cx: &Context) -> Exit {
+    let last = words.pop().unwrap_or_default();
+    // With filters, a lone number could be a job as well as a signal.
+    if words.is_empty() && last.parse::<JobRef>().is_ok() {
+        refuse!("give the jobs and then the signal, as in `allot signal {last} USR1`; with filters, give its name");
+    }
+    several(jobs_named(&words, search)?, Some(Steer::Signal(selection, last.parse()?)), cx).await
+}
+
+fn jobs_named(words: &[String], search: Search) -> Result<Jobs, Failure> {
     let jobs = words.iter().map(|word| word.parse().map_err(|failure: Failure| failure.at(excerpt(word))));
-    several(Jobs { jobs: jobs.collect::<Result<_, _>>()?, search }, Some(Steer::Priority(priority)), cx).await
+    Ok(Jobs { jobs: jobs.collect::<Result<_, _>>()?, search })
 }
 
 /// Makes a change to some jobs, or without one forgets them.
@@ -147,6 +173,8 @@ fn done(job: JobId, steer: Option<&Steer>, tasks: u32) -> String {
         Some(Steer::Cancel(_)) => format!("job {job}: cancelled {count}\n"),
         Some(Steer::Retry { .. }) => format!("job {job}: retrying {count}\n"),
         Some(Steer::Waive(_)) => format!("job {job}: waived {count}\n"),
+        Some(Steer::Signal(_, signal)) => format!("job {job}: sent {signal} to {}\n", plural(tasks, "running task")),
+        Some(Steer::Requeue(_)) => format!("job {job}: requeued {}\n", plural(tasks, "running task")),
         Some(Steer::Pause) => format!("job {job}: paused {count} that had not started\n"),
         Some(Steer::Resume) => format!("job {job}: resumed {count}\n"),
         Some(Steer::Priority(priority)) => format!("job {job}: priority {priority}\n"),

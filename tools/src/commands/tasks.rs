@@ -35,7 +35,8 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args, cx: &Context) -> Exit {
     let (mut client, job) = cx.open(args.job).await?;
-    let filter = TaskFilter { selection: args.selection, states: args.state, offset: 0, limit: args.limit };
+    let filter =
+        TaskFilter { selection: args.selection, states: args.state, limit: args.limit, ..TaskFilter::default() };
     let request = Request::Tasks(job, filter);
     if cx.json {
         let mut list = JsonList::default();

@@ -39,6 +39,7 @@ mod quota;
 mod reasons;
 mod rights;
 mod several;
+mod signals;
 mod starting;
 mod steering;
 mod store_faults;

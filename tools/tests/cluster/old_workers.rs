@@ -70,6 +70,7 @@ fn an_old_worker_keeps_its_task_and_takes_the_next() {
     let mut worker = OldWorker::dial(&cluster);
     worker.play(4);
     assert_eq!([&cluster.node("old")["version"], &cluster.attempts(1)[0]["phase"]], ["0.1.0", "running"]);
+    cluster.allot("signal 1 USR1").exits(2).says("node old needs a newer worker");
     worker.play(5);
     for (job, output) in [(1, "before\nafter\n"), (2, "7\n")] {
         cluster.ends_as(job, "succeeded");

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use allot_common::{
     failure::Failure,
     ids::AttemptId,
+    signals::Signal,
     states::{Outcome, Stream},
     wire::{
         exec::{Call, ExecId},
@@ -64,11 +65,17 @@ pub struct Start {
     pub task: Arc<Assignment>,
     /// Whether its `--setup` runs first.
     pub setup: bool,
+    /// When its time limit ends.
+    pub deadline: Option<Uptime>,
 }
 
 /// What can be done to an attempt that has begun.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Control {
+    /// Send this to its program, if that runs.
+    Signal(Signal),
+    /// It is about to be asked to end. If it ends from now on, that counts as the work of a signal.
+    Doom,
     /// Ask all of it to end.
     Terminate,
     /// End all of it.

@@ -1,6 +1,7 @@
 //! The session on simulated time, with the real executor of sleeps and a record of what any other is told.
 
 mod execs;
+mod signals;
 
 use std::{sync::Arc, time::Duration};
 
@@ -22,8 +23,14 @@ use crate::{
 };
 
 const FOREVER_MS: u64 = 1 << 40;
-pub(crate) const TERMS: Terms =
-    Terms { serial: 1, lease_ms: FOREVER_MS, heartbeat_ms: FOREVER_MS, silence_ms: FOREVER_MS, grace_ms: 10_000 };
+pub(crate) const TERMS: Terms = Terms {
+    serial: 1,
+    lease_ms: FOREVER_MS,
+    heartbeat_ms: FOREVER_MS,
+    silence_ms: FOREVER_MS,
+    grace_ms: 10_000,
+    max_grace_ms: 200_000,
+};
 
 fn id(position: u32) -> AttemptId {
     AttemptId { job: JobId(1), group: 0, position, number: 1 }

@@ -71,6 +71,7 @@ impl<'a> Attempt<'a> {
             access_file: access_file.as_deref(),
             exec: None,
             member: member.as_ref(),
+            deadline: self.start.deadline,
         };
         let ending = self.run_steps(&setting, &words);
         drop(cgroup);
@@ -116,6 +117,8 @@ impl<'a> Attempt<'a> {
         let connected = Setting { exec: call.as_ref().map(|call| &call.exec), ..*setting };
         // A user can reopen a pipe as /dev/stdout only if it is theirs.
         let streams = with_rights_of(user, || workspace.streams(task))?;
+        // These came before there was a program to take them.
+        handle.take_signals();
         if handle.wanted_stop().is_some() {
             handle.note_signalled();
             return Ok(Ending::plain(Outcome::Failed, 0));

@@ -8,6 +8,7 @@ use std::{
     io,
     os::{fd::AsFd, unix::ffi::OsStrExt},
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 use allot_common::{
@@ -17,6 +18,7 @@ use allot_common::{
         worker::Assignment,
     },
 };
+use allot_worker_core::time::Uptime;
 use rustix::process::Pid;
 
 use super::{
@@ -29,7 +31,10 @@ use super::{
     user::User,
     workspace::{Workspace, check_folder},
 };
-use crate::host::{cgroup::Cgroup, sweep::MARKER};
+use crate::{
+    clock,
+    host::{cgroup::Cgroup, sweep::MARKER},
+};
 
 /// What an attempt's processes start in.
 pub(super) struct Setting<'a> {
@@ -43,6 +48,7 @@ pub(super) struct Setting<'a> {
     /// What the client has asked for that the process is connected to.
     pub(super) exec: Option<&'a Exec>,
     pub(super) member: Option<&'a Member<'a>>,
+    pub(super) deadline: Option<Uptime>,
 }
 
 impl Setting<'_> {
@@ -150,6 +156,7 @@ impl Setting<'_> {
         let others = [
             ("ALLOT_NODE", Some(site.node.clone())),
             ("ALLOT_CPUS", Some(task.cpus.to_string())),
+            ("ALLOT_DEADLINE", self.deadline.map(|deadline| unix_seconds(deadline).to_string())),
             ("ALLOT_LINE", task.line.clone()),
             ("ALLOT_FIRST", task.frames.first().map(i64::to_string)),
             ("ALLOT_LAST", task.frames.last().map(i64::to_string)),
@@ -169,6 +176,11 @@ impl Setting<'_> {
         }
         variables
     }
+}
+
+/// A time that is to come as a date, rounded down.
+fn unix_seconds(at: Uptime) -> u64 {
+    (SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default() + at.saturating_sub(clock::now())).as_secs()
 }
 
 fn c_string(text: impl AsRef<OsStr>) -> io::Result<CString> {

@@ -1,11 +1,11 @@
 //! Which processes are an attempt's: its first, its guests, their descendants, and the orphans known to be its own.
 
-use allot_common::wire::worker::Consumption;
+use allot_common::{signals, wire::worker::Consumption};
 use procfs::process::Stat;
 use rustc_hash::FxHashSet;
 use rustix::{
     io::Errno,
-    process::{Pid, Signal, kill_process_group},
+    process::{Pid, Signal, kill_process, kill_process_group},
 };
 
 use super::{command::Setting, handle::Urgency, orphans::RunId, reception::admit_guests, spawn};
@@ -90,6 +90,22 @@ impl<'a> Family<'a> {
     fn guests(&self) -> Vec<Stat> {
         let pids = Vec::from_iter(self.setting.handle.guests().pids());
         pids.into_iter().filter_map(|guest| processes::find(guest.as_raw_pid())).collect()
+    }
+
+    /// Sends a user's signal.
+    pub(super) fn pass_on(&mut self, wanted: signals::Signal) {
+        let Some(chosen) = Signal::from_named_raw(wanted.number()) else { return };
+        match (wanted.main_only, self.setting.task.is_held()) {
+            (true, false) => _ = kill_process(self.leader, chosen),
+            (false, false) => signal(self.leader, &self.members(), &[chosen]),
+            // The first process of a held member only keeps its place, and would die of it.
+            (true, true) => {}
+            (false, true) => {
+                let leader = self.leader.as_raw_pid();
+                let others = self.members().into_iter().filter(|member| member.pgrp != leader);
+                others.for_each(|member| _ = processes::signal(&member, &[chosen]));
+            }
+        }
     }
 
     /// Its living orphans. Those that have exited are reaped, as are any that nobody can recognise any more.

@@ -1,7 +1,7 @@
 //! How the event loop reaches an attempt, whatever its thread is doing.
 
 use std::{
-    io,
+    io, mem,
     os::fd::OwnedFd,
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
@@ -9,7 +9,7 @@ use std::{
     },
 };
 
-use allot_common::{states::Stream, wire::worker::FIRST_ALLOWANCE};
+use allot_common::{signals, states::Stream, wire::worker::FIRST_ALLOWANCE};
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::{
@@ -20,6 +20,8 @@ use super::{
 /// How an attempt is to be stopped.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Urgency {
+    /// A program that runs is left alone for now.
+    Doom,
     Terminate,
     Kill,
 }
@@ -28,7 +30,7 @@ impl Urgency {
     pub(super) fn signals(self) -> &'static [Signal] {
         match self {
             // A stopped process would not act on SIGTERM.
-            Self::Terminate => &[Signal::TERM, Signal::CONT],
+            Self::Doom | Self::Terminate => &[Signal::TERM, Signal::CONT],
             Self::Kill => &[Signal::KILL],
         }
     }
@@ -54,6 +56,8 @@ struct State {
     signalled: bool,
     /// Its gang's port, once every member is staged.
     port: Option<u16>,
+    /// Users' signals that the thread has yet to send.
+    signals: Vec<signals::Signal>,
 }
 
 impl State {
@@ -98,6 +102,16 @@ impl Handle {
         }
         state.note_doom();
         self.ring();
+    }
+
+    /// Has the thread send a user's signal.
+    pub(super) fn signal(&self, signal: signals::Signal) {
+        self.state().signals.push(signal);
+        self.ring();
+    }
+
+    pub(super) fn take_signals(&self) -> Vec<signals::Signal> {
+        mem::take(&mut self.state().signals)
     }
 
     pub(super) fn wanted_stop(&self) -> Option<Urgency> {

@@ -84,6 +84,8 @@ impl Executor for Processes {
     fn steer(&mut self, _: Uptime, attempt: AttemptId, control: Control, _: &mut Vec<Progress>) {
         let Some((handle, _)) = self.running.get(&attempt) else { return };
         match control {
+            Control::Signal(signal) => handle.signal(signal),
+            Control::Doom => handle.stop(Urgency::Doom),
             Control::Terminate => handle.stop(Urgency::Terminate),
             Control::Kill => handle.stop(Urgency::Kill),
             Control::Allow(stream, up_to) => handle.allow(stream, up_to),

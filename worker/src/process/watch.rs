@@ -77,7 +77,7 @@ impl<'a, 'p> Watch<'a, 'p> {
     fn await_the_rest(&mut self) {
         let (mut pause, mut give_up) = (FIRST_PAUSE, None);
         loop {
-            let in_grace = self.sent == Some(Urgency::Terminate) && self.setting.handle.was_signalled();
+            let in_grace = self.sent.is_some_and(|sent| sent < Urgency::Kill) && self.setting.handle.was_signalled();
             if !self.family.clear_away(in_grace) {
                 return;
             }
@@ -96,13 +96,18 @@ impl<'a, 'p> Watch<'a, 'p> {
     /// Sends the signals that are wanted, and measures if it is time. Gives how long it is until the next look.
     fn do_what_is_due(&mut self) -> Duration {
         let Setting { handle, site, task, .. } = self.setting;
+        // Taken first, so that a doom that was decided before them is noted before they are sent.
+        let signals = handle.take_signals();
         if let Some(urgency) = handle.wanted_stop().filter(|wanted| Some(*wanted) > self.sent) {
             if !has_exited(self.leader) {
                 handle.note_signalled();
             }
-            self.family.signal(urgency);
+            if urgency > Urgency::Doom {
+                self.family.signal(urgency);
+            }
             self.sent = Some(urgency);
         }
+        signals.into_iter().filter(|_| self.phase == Phase::Running).for_each(|signal| self.family.pass_on(signal));
         if self.phase == Phase::Running && self.sent.is_none() {
             self.family.admit_guests();
         }

@@ -90,6 +90,7 @@ impl JobGroup {
         if doomed {
             group.doomed.remove(range.clone());
         }
+        group.requeuing.remove(range.clone());
         let before = group.setbacks.get(&attempt.position).cloned();
         let mut setbacks = before.inspect(|_| group.setbacks.remove(range.clone())).unwrap_or_default();
         if outcome == Outcome::Succeeded {

@@ -20,12 +20,17 @@ impl JobGroup {
                 ended: ended.map(|(range, state)| (range.start, range.end, *state)).collect(),
                 heard: group.heard.iter().map(|(range, number)| (range.start, range.end, *number)).collect(),
                 doomed: group.doomed.iter().map(|range| (range.start, range.end)).collect(),
+                requeuing: group.requeuing.iter().map(|range| (range.start, range.end)).collect(),
                 setbacks: set_back(true).map(|(range, setbacks)| (range.start, setbacks.clone())).collect(),
                 setback_ranges: set_back(false).map(|(range, it)| (range.start, range.end, it.clone())).collect(),
             }
         });
         let (header, revived, finished_ms) = (self.header, self.revived, self.finished_ms);
-        let sweep = self.sweeper.as_ref().map(|sweeper| Box::new(sweeper.sweep.clone()));
+        let sweep = self
+            .sweeper
+            .as_ref()
+            .filter(|sweeper| sweeper.interruption.is_none())
+            .map(|sweeper| Box::new(sweeper.sweep.clone()));
         Checkpoint {
             priority: header.priority,
             paused: header.paused,
@@ -105,6 +110,7 @@ impl JobGroup {
             let group = &mut self.groups[group_id as usize];
             group.heard = saved.heard.iter().map(|(start, end, number)| (*start..*end, *number)).collect();
             group.doomed = saved.doomed.iter().map(|(start, end)| *start..*end).collect();
+            group.requeuing = saved.requeuing.iter().map(|(start, end)| *start..*end).collect();
             let singly = saved.setbacks.iter().map(|(position, setbacks)| (*position..position + 1, setbacks.clone()));
             let ranges = saved.setback_ranges.iter().map(|(start, end, setbacks)| (*start..*end, setbacks.clone()));
             group.setbacks = singly.chain(ranges).collect();

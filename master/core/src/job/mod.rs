@@ -4,6 +4,7 @@ mod attempts;
 mod checkpoint;
 mod counterparts;
 mod dependencies;
+mod interruptions;
 mod locality;
 mod mirror;
 mod references;
@@ -75,6 +76,8 @@ pub struct JobGroup {
     unsaved_give_ups: u32,
     /// Its groups by their frames, once a job follows it task by task.
     by_frames: Option<Box<Spans>>,
+    /// How many tasks the signal that is under way has not reached, and one cause.
+    unreached: Option<(u32, String)>,
     /// How closely other jobs follow this one.
     interest: Option<Interest>,
     revived: bool,
@@ -97,6 +100,8 @@ struct GroupState {
     heard: RangeMap<u32, u32>,
     /// Cancelled tasks that are still out in the ring.
     doomed: Positions,
+    /// Those whose running attempts are being requeued.
+    requeuing: Positions,
     setbacks: RangeMap<u32, Setbacks>,
     gate: Gate,
 }
@@ -137,9 +142,10 @@ impl Machine for JobGroup {
                 self.tie(effects);
                 self.sweep(effects)
             }
+            JobMessage::Unreached(tasks, cause) => self.unreached.get_or_insert((0, cause)).0 += tasks,
             JobMessage::Echo(ticket, tasks) => {
                 self.step.handled += 1;
-                self.step.reply = Some((ticket, Answer::Steered(tasks)));
+                self.step.reply = Some((ticket, self.answer(tasks)));
             }
         }
         self.conclude(now_ms, effects);
@@ -164,6 +170,7 @@ impl JobGroup {
                 track: Track::new(group.layout.clone()),
                 heard: RangeMap::new(),
                 doomed: Positions::new(),
+                requeuing: Positions::new(),
                 setbacks: RangeMap::new(),
                 gate: Gate::default(),
             }
@@ -189,6 +196,7 @@ impl JobGroup {
             awaits_lap: false,
             unsaved_give_ups: 0,
             by_frames: None,
+            unreached: None,
             referrers: FxHashMap::default(),
             interest: None,
             revived: false,

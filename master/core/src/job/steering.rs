@@ -1,4 +1,4 @@
-//! Users' commands: cancel, retry, waive, pause, priority and edit.
+//! Users' commands: cancel, retry, waive, signal, requeue, pause, priority and edit.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use allot_common::{
 use super::{GroupState, JobGroup, sweeper::Sweeper};
 use crate::{
     effects::Effects,
-    messages::{Change, Ticket},
+    messages::{Change, Interruption, Ticket},
     record::{Record, Setbacks, Sweep},
 };
 
@@ -25,6 +25,11 @@ impl JobGroup {
     /// Begins a command. It counts as handled when its echo returns, or when it is refused.
     pub(super) fn steer(&mut self, ticket: Ticket, steer: Steer, effects: &mut Effects) -> Result<(), Failure> {
         let (finished, unstarted) = (self.finished_ms.is_some(), self.counts.blocked + self.counts.waiting);
+        let interruption = match steer {
+            Steer::Signal(_, signal) => Some(Interruption::Signal(signal)),
+            Steer::Requeue(_) => Some(Interruption::Requeue),
+            _ => None,
+        };
         let (selection, from, to) = match steer {
             Steer::Cancel(selection) if finished => (selection, Vec::new(), Cancelled),
             // Skipped tasks of an unfinished job are cancelled too, so that a retry upstream cannot start them.
@@ -32,6 +37,7 @@ impl JobGroup {
             Steer::Retry { selection, succeeded: false } => (selection, vec![Failed, Cancelled], Blocked),
             Steer::Retry { selection, .. } => (selection, vec![Failed, Cancelled, Succeeded, Waived], Blocked),
             Steer::Waive(selection) => (selection, vec![Failed], Waived),
+            Steer::Signal(selection, _) | Steer::Requeue(selection) => (selection, vec![Running], Running),
             Steer::Edit(group, edit) => {
                 self.step.echo = Some((ticket, self.edit(group, &edit, effects)?));
                 return Ok(());
@@ -45,7 +51,9 @@ impl JobGroup {
                 return Ok(());
             }
         };
-        self.sweeper = Some(Box::new(Sweeper::new(&self.plan, Sweep { selection, from, to }, Some(ticket))?));
+        let mut sweeper = Sweeper::new(&self.plan, Sweep { selection, from, to }, Some(ticket))?;
+        sweeper.interruption = interruption;
+        self.sweeper = Some(Box::new(sweeper));
         self.sweep(effects);
         Ok(())
     }
@@ -55,9 +63,10 @@ impl JobGroup {
         let Some(mut sweeper) = self.sweeper.take() else { return };
         for (group_id, positions) in sweeper.slice(|group_id| &self.groups[group_id as usize].track) {
             let from = &sweeper.sweep.from;
-            sweeper.changed += match sweeper.sweep.to {
-                Cancelled => self.cancel(group_id, &positions, from),
-                Waived => self.waive(group_id, &positions),
+            sweeper.changed += match (sweeper.interruption, sweeper.sweep.to) {
+                (Some(how), _) => self.interrupt(group_id, &positions, how),
+                (_, Cancelled) => self.cancel(group_id, &positions, from),
+                (_, Waived) => self.waive(group_id, &positions),
                 _ => self.retry(group_id, &positions, from, sweeper.changed),
             };
         }

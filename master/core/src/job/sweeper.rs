@@ -8,7 +8,11 @@ use allot_common::{
     plan::{Plan, Selection},
 };
 
-use crate::{messages::Ticket, record::Sweep, track::Track};
+use crate::{
+    messages::{Interruption, Ticket},
+    record::Sweep,
+    track::Track,
+};
 
 /// About how many ranges of tasks one slice takes, and how many a group counts as.
 const SLICE: usize = 4096;
@@ -16,6 +20,8 @@ const GROUP_COST: usize = 4;
 
 pub(super) struct Sweeper {
     pub(super) sweep: Sweep,
+    /// What it does in place of changing states. Recovery must not do that again.
+    pub(super) interruption: Option<Interruption>,
     /// Nobody waits for a sweep from before a restart.
     pub(super) ticket: Option<Ticket>,
     /// Whether any task was selected so far, and how many were changed.
@@ -33,7 +39,16 @@ impl Sweeper {
         let wanted = sweep.selection.tasks.as_deref().map(Layout::of_selection).transpose()?;
         let groups = plan.select(&Selection { group: sweep.selection.group.clone(), tasks: None })?.into_iter();
         let left = groups.flat_map(|(group_id, all)| all.into_iter().map(move |all| (group_id, all))).collect();
-        Ok(Self { sweep, ticket, matched: false, changed: 0, saved: ticket.is_none(), wanted, left })
+        Ok(Self {
+            sweep,
+            interruption: None,
+            ticket,
+            matched: false,
+            changed: 0,
+            saved: ticket.is_none(),
+            wanted,
+            left,
+        })
     }
 
     pub(super) fn is_done(&self) -> bool {

@@ -26,6 +26,8 @@ pub enum JobMessage {
     Withdrawn(u32, Positions),
     /// From the placer: the last slice of some long work has been round the ring.
     Proceed,
+    /// From the placer: so many tasks did not get the signal whose echo comes next; and why the first did not.
+    Unreached(u32, String),
     /// From the placer: a command that concerned this many tasks has been round the ring.
     Echo(Ticket, u32),
 }

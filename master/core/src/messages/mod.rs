@@ -22,7 +22,7 @@ pub use self::{
 pub(crate) use self::{
     news::{Interest, News, TrackChange},
     placer::{Closure, Move},
-    work::{Change, Ended, JobHeader, Piece, Wish, Work, only},
+    work::{Change, Ended, Interruption, JobHeader, Piece, Wish, Work, only},
 };
 use crate::settings::AccountId;
 

@@ -6,6 +6,7 @@ use allot_common::{
     ids::{AttemptId, JobId},
     layout::Positions,
     plan::Group,
+    signals::Signal,
     states::{Outcome, Stream},
     wire::{
         client::NodeAction,
@@ -42,6 +43,8 @@ pub enum NodeMessage {
     Queue(Arc<Dispatch>, Vec<(Range<u32>, Prospect)>),
     /// From the placer: take back the successors. Any of these tasks of a group that have started are cancelled.
     Recall(Option<(JobId, u32, Arc<Positions>)>),
+    /// From the placer: send this one a signal.
+    Signal(AttemptId, Signal),
     /// From a job: a task that failed here has succeeded elsewhere.
     Blame,
     /// A paced attempt's reader has printed this stream of this rank up to this offset.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use allot_common::{
     config::Config,
+    failure::Failure,
     ids::{JobId, NodeId},
     plan::{Group, Plan},
     states::TaskState,
@@ -68,6 +69,8 @@ pub enum Answer {
     },
     /// A job was steered, and this many tasks were concerned.
     Steered(u32),
+    /// A job was steered, but not all of it.
+    SteeredInPart(Failure),
     /// The job has finished: the store has all there is to know.
     Finished,
     /// An unfinished job, and the states of each group's tasks.

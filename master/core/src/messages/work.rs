@@ -6,6 +6,7 @@ use allot_common::{
     ids::{AttemptId, JobId, NodeId},
     layout::Positions,
     plan::{Group, Plan},
+    signals::Signal,
     spec::Upstream,
     states::Outcome,
     view::WhyView,
@@ -62,6 +63,8 @@ pub(crate) enum Change {
     Withdraw { group_id: u32, positions: Positions, stop: bool },
     /// This many of a node's successors are back with their job.
     Returned(NodeId, u32),
+    /// Do this to those that run.
+    Interrupt { group_id: u32, positions: Positions, how: Interruption },
     /// The group was edited.
     Replan { group_id: u32, group: Arc<Group> },
     /// How many tasks of what some groups want to be `near` ran on these nodes.
@@ -78,6 +81,13 @@ pub(crate) enum Change {
     Proceed,
     /// The job has finished.
     Retire,
+}
+
+/// What a user can do to running attempts without ending their tasks.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Interruption {
+    Signal(Signal),
+    Requeue,
 }
 
 /// Ready tasks that are alike.

@@ -5,6 +5,7 @@ use std::{cell::LazyCell, sync::Arc};
 use allot_common::{
     ids::AttemptId,
     offer::Capability,
+    signals::Signal,
     spec::TaskSet,
     states::{Outcome, Phase},
     task_claim::TaskClaim,
@@ -71,10 +72,25 @@ impl Node {
     }
 
     pub(super) fn stop(&mut self, attempt: AttemptId, outcome: Outcome, effects: &mut Effects) {
-        if let Some(held) = self.attempts.get_mut(&attempt).filter(|held| held.stop.is_none()) {
+        // A cancel also cuts the warning of a preemption short.
+        let gives_way =
+            |earlier| matches!((earlier, outcome), (Outcome::Requeued | Outcome::Preempted, Outcome::Cancelled));
+        if let Some(held) = self.attempts.get_mut(&attempt).filter(|held| held.stop.is_none_or(gives_way)) {
             held.stop = Some(outcome);
-            self.to_worker(ToWorker::Stop(attempt, outcome), effects);
+            self.order_stop(attempt, outcome, effects);
             self.presume(vec![attempt], effects);
+        }
+    }
+
+    /// To a worker of any release, a requeue is a cancel.
+    pub(super) fn order_stop(&self, attempt: AttemptId, outcome: Outcome, effects: &mut Effects) {
+        let outcome = if outcome == Outcome::Requeued { Outcome::Cancelled } else { outcome };
+        self.to_worker(ToWorker::Stop(attempt, outcome), effects);
+    }
+
+    pub(super) fn signal(&self, attempt: AttemptId, signal: Signal, effects: &mut Effects) {
+        if self.record.offer.capabilities.has(Capability::Signals) {
+            self.to_worker(ToWorker::Signal(attempt, signal), effects);
         }
     }
 
@@ -158,7 +174,11 @@ impl Node {
         mut ending: Ending,
         effects: &mut Effects,
     ) -> Option<Ended> {
-        let Held { dispatch, reading, .. } = self.attempts.remove(&attempt)?;
+        let Held { dispatch, reading, stop, .. } = self.attempts.remove(&attempt)?;
+        // A task that requeues itself may well exit before the stop reaches it.
+        if stop == Some(Outcome::Requeued) && ending.outcome != Outcome::Lost {
+            ending.outcome = Outcome::Requeued;
+        }
         ending.used = ending.used.or(reading.and_then(|reading| reading.used));
         let Attempt { started_ms, ref grant, .. } = dispatch.attempt;
         self.used.subtract(grant);

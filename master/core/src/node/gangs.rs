@@ -15,7 +15,7 @@ use super::{
 use crate::{
     effects::Effects,
     gang::{GangProgress, GangRecord},
-    messages::{Dispatch, GangMessage},
+    messages::{Dispatch, GangMessage, Message, NodeMessage},
     record::Attempt,
 };
 
@@ -63,6 +63,16 @@ impl Node {
         record(attempt.id, GangRecord::Enlisted(attempt.rank()), effects);
         self.send_starts(std::slice::from_ref(&dispatch), effects);
         self.hold(now_ms, dispatch);
+    }
+
+    /// Its worker is leaving, and warns its own tasks. The other members of their gangs must hear it at the same time.
+    pub(super) fn warn_gangs(&self, effects: &mut Effects) {
+        let running = self.cleared.keys().filter_map(|attempt| self.attempts.get(attempt));
+        for Dispatch { attempt, group, .. } in running.map(|held| &*held.dispatch) {
+            if group.spec.launch.forewarning.is_some() {
+                effects.send(Message::Node(attempt.first_node(), NodeMessage::Stop(attempt.id, Outcome::Preempted)));
+            }
+        }
     }
 
     pub(super) fn on_staged(&self, attempt: AttemptId, port: u16, effects: &mut Effects) {

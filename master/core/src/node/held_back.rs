@@ -2,6 +2,7 @@
 //! could never be forgotten to make room.
 
 use allot_common::{
+    ids::AttemptId,
     states::Outcome,
     wire::worker::{Ending, ToWorker},
 };
@@ -21,10 +22,14 @@ impl Node {
         for id in self.doomed_successors().filter(|id| !self.overdue.contains_key(&(link.id, *id))) {
             self.to_worker(ToWorker::Stop(id, Outcome::Cancelled), effects);
         }
-        let dead_ms = now_ms.saturating_add(link.terms.grace_ms).saturating_add(MARGIN_MS);
+        let dead_ms = |attempt: AttemptId| {
+            let own_ms = self.attempts.get(&attempt).and_then(|held| held.dispatch.group.spec.launch.grace_ms);
+            now_ms.saturating_add(own_ms.unwrap_or(link.terms.grace_ms)).saturating_add(MARGIN_MS)
+        };
         let cancelled = self.attempts.iter().filter(|(_, held)| held.stop == Some(Outcome::Cancelled));
         let keys = cancelled.map(|(attempt, _)| *attempt).chain(self.doomed_successors()).map(|id| (link.id, id));
-        self.overdue = keys.map(|key| (key, self.overdue.get(&key).copied().unwrap_or(dead_ms))).collect();
+        self.overdue =
+            keys.map(|key| (key, self.overdue.get(&key).copied().unwrap_or_else(|| dead_ms(key.1)))).collect();
         let dead = Vec::from_iter(self.overdue.extract_if(.., |_, dead_ms| *dead_ms <= link.heard_ms));
         self.give_back(dead.iter().map(|((_, id), _)| *id).collect(), true, effects);
         let message = Some("the store was full, so the last of its output was not kept".into());

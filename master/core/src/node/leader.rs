@@ -75,6 +75,10 @@ impl Leader {
 
     /// Obeys the placer.
     pub(super) fn stop(&mut self, outcome: Outcome, effects: &mut Effects) {
+        // A member may have died of the very warning that another answers with a requeue.
+        if outcome == Outcome::Requeued && self.stop.is_some_and(|(_, is_ordered)| !is_ordered) {
+            self.stop = Some((outcome, true));
+        }
         self.stop_members(outcome, true, effects);
     }
 
@@ -116,6 +120,11 @@ impl Leader {
         let is_over = self.endings.len() == self.readings.len();
         if is_over {
             self.end(effects);
+        } else if self.stop == Some((Outcome::Preempted, true))
+            && self.endings.iter().any(|(rank, _)| self.runs_alone(*rank))
+        {
+            // Those that are held need not sit out the time of a warning.
+            self.tell_members(|| GangMessage::Stop(Outcome::Cancelled), effects);
         } else if self.endings.iter().any(|(rank, it)| it.outcome != Outcome::Succeeded || self.runs_alone(*rank)) {
             self.stop_members(Outcome::Cancelled, false, effects);
         }
@@ -173,17 +182,19 @@ impl Leader {
     fn end(&self, effects: &mut Effects) {
         let (attempt, (rank, decisive)) = (&self.dispatch.attempt, self.decisive());
         let ran_ms = self.endings.iter().map(|(_, ending)| ending.ran_ms).max().unwrap_or(0);
+        let is_requeued = self.stop == Some((Outcome::Requeued, true)) && decisive.outcome != Outcome::Lost;
+        let outcome = if is_requeued { Outcome::Requeued } else { decisive.outcome };
         let ended = Ended {
             ran_ms: 0,
             heir: None,
             attempt: attempt.id,
             node: attempt.members()[*rank as usize].node,
-            outcome: Some(decisive.outcome),
+            outcome: Some(outcome),
             setup_failed: self.endings.iter().any(|(_, ending)| ending.setup_failed),
             may_move: attempt.may_move,
             cost: Amounts::default(),
         };
-        let ending = Ending { ran_ms, used: self.used(), ..decisive.clone() };
+        let ending = Ending { outcome, ran_ms, used: self.used(), ..decisive.clone() };
         effects.record(Record::Ended(attempt.id, attempt.started_ms + ran_ms, ending));
         effects.after_commit(Outgoing::LastReading(attempt.id));
         effects.send(Message::Job(attempt.id.job, JobMessage::Ended(vec![ended])));

@@ -17,5 +17,6 @@ pub(super) fn terms(settings: &Settings, serial: u32) -> Terms {
     let (config, forever) = (&settings.config, Span::FOREVER.ms);
     let lease_ms = if settings.heartbeats { config.lease.ms } else { forever };
     let silence_ms = if settings.heartbeats { (lease_ms / 2).min(15_000) } else { forever };
-    Terms { serial, lease_ms, heartbeat_ms: (lease_ms / 8).min(1000), silence_ms, grace_ms: config.grace.ms }
+    let (grace_ms, max_grace_ms) = (config.grace.ms, config.longest_grace().ms);
+    Terms { serial, lease_ms, heartbeat_ms: (lease_ms / 8).min(1000), silence_ms, grace_ms, max_grace_ms }
 }

@@ -103,6 +103,7 @@ impl Machine for Node {
                 self.recall(effects);
                 doomed.into_iter().for_each(|(job, group_id, positions)| self.doom(job, group_id, &positions, effects));
             }
+            NodeMessage::Signal(attempt, signal) => self.signal(attempt, signal, effects),
             NodeMessage::ReportsHeldBack => self.end_cancelled(now_ms, effects),
             NodeMessage::Blame => self.blame(now_ms, effects),
             NodeMessage::Read(attempt, rank, stream, up_to) => self.on_read(attempt, rank, stream, up_to, effects),

@@ -30,6 +30,7 @@ impl Node {
             FromWorker::Leaving => {
                 link.leaving = true;
                 self.announce(effects);
+                self.warn_gangs(effects);
             }
             FromWorker::Goodbye => {
                 self.give_back(self.successors().collect(), false, effects);
@@ -78,7 +79,7 @@ impl Node {
         for attempt in join.holding.into_iter().filter(|id| !self.is_successor(*id)) {
             // One that the master has written off may be running elsewhere.
             if let Some(outcome) = self.attempts.get(&attempt).map_or(Some(Outcome::Lost), |held| held.stop) {
-                self.to_worker(ToWorker::Stop(attempt, outcome), effects);
+                self.order_stop(attempt, outcome, effects);
             }
         }
         self.repeat_allowances(effects);

@@ -60,6 +60,7 @@ fn is_uniform_and_long(lane: &Lane) -> bool {
         && needs.max_mem.is_none()
         && !lane.has_ladder()
         && needs.nodes.is_none()
+        && launch.grace_ms.is_none()
         // A token or an input is for an attempt that is stored.
         && !launch.with_access
         && launch.input.is_none()

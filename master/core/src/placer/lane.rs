@@ -208,7 +208,7 @@ impl Lane {
             // Barring nodes could leave a gang too few.
             Outcome::NotStarted if self.group.spec.needs.nodes.is_some() => {}
             Outcome::NotStarted => self.false_starts_mut(now_ms).strike(now_ms, node),
-            Outcome::Cancelled | Outcome::Preempted | Outcome::Lost => {}
+            Outcome::Cancelled | Outcome::Preempted | Outcome::Lost | Outcome::Requeued => {}
             Outcome::Succeeded | Outcome::Failed | Outcome::TimedOut | Outcome::OutOfMemory => {
                 self.has_run = true;
                 self.false_starts.iter_mut().for_each(|false_starts| false_starts.acquit(node));

@@ -17,6 +17,7 @@ mod gang_outlook;
 mod gang_victims;
 mod host;
 mod ids;
+mod interruptions;
 mod label_index;
 mod ladder;
 mod lane;
@@ -215,6 +216,9 @@ impl Placer {
                 books.withdraw(now_ms, (job, group_id), &positions, stop, effects)
             }
             Change::Returned(node, count) => books.take_back(node, count, effects),
+            Change::Interrupt { group_id, positions, how } => {
+                interruptions::pass_on(books, (job, group_id), &positions, how, effects)
+            }
             Change::Replan { group_id, group } => {
                 books.successions.recall_lane((job, group_id), None, effects);
                 books.recall_claims(now_ms, (job, group_id), None, effects);

@@ -93,9 +93,11 @@ impl Root {
             in_flight: 0,
             held: Vec::new(),
         };
+        let mut requeuing = Vec::new();
         for (saved, account) in stored.jobs.iter_mut().zip(owners) {
             let job = JobGroup::restore(saved, account);
             for attempt in &saved.open {
+                requeuing.extend(job.is_requeuing(attempt.id).then_some((attempt.node, attempt.id)));
                 let dispatch = Arc::new(Dispatch {
                     attempt: attempt.clone(),
                     group: saved.plan.groups[attempt.id.group as usize].clone(),
@@ -134,6 +136,9 @@ impl Root {
         accounts.into_iter().for_each(|account| effects.push(Effect::Spawn(Spawn::Account(Box::new(account)))));
         nodes.into_iter().for_each(|(id, node)| effects.push(Effect::Spawn(Spawn::Node(id, Box::new(node)))));
         root.broadcast_settings(effects);
+        for (node, attempt) in requeuing {
+            effects.send(Message::Node(node, NodeMessage::Stop(attempt, Outcome::Requeued)));
+        }
         for (node, attempt) in stops {
             effects.send(Message::Node(node, NodeMessage::Stop(attempt, Outcome::Preempted)));
         }

@@ -148,6 +148,7 @@ impl World {
             (Pending::Steer(job, steer, mark), Ok(Answer::Steered(tasks))) => {
                 audit.on_steered(job, &steer, tasks, mark)
             }
+            (Pending::Steer(..), Ok(Answer::SteeredInPart(_))) => audit.count("signals that missed a task"),
             (Pending::Forget(job), Ok(Answer::Done)) => {
                 assert!(self.around.store.job(job).is_none(), "job {job} was said to be forgotten, and is stored");
             }

@@ -61,9 +61,19 @@ fn group(is_swarm: bool, spice: u64, fleet: &[Offer], upstreams: &[Upstream], di
     let launchers = needs.nodes.and(dice.maybe(25, &[Launchers::First])).unwrap_or_default();
     let near_each = dice.maybe(spice, upstreams);
     let setup = (!needs.provision.is_empty() && dice.percent(80)).then(|| "install".into());
+    let forewarning = dice.maybe(spice, &["USR1@500ms"]).map(|text| text.parse().expect("it is valid"));
+    let grace_ms = dice.maybe(spice, &[0, 2000]);
     GroupSpec {
         tasks,
-        launch: Arc::new(Launch { command, sleep_ms, setup, paced: dice.percent(10), ..Launch::default() }),
+        launch: Arc::new(Launch {
+            command,
+            sleep_ms,
+            setup,
+            forewarning,
+            grace_ms,
+            paced: dice.percent(10),
+            ..Launch::default()
+        }),
         after: [dice.maybe(25, upstreams), dice.maybe(5, upstreams)].into_iter().flatten().collect(),
         after_each: [dice.maybe(25, upstreams), dice.maybe(5, upstreams)].into_iter().flatten().collect(),
         near: dice.maybe(spice, upstreams),
@@ -129,13 +139,15 @@ fn selectors(chance: u64, dice: &mut Dice) -> Vec<Selector> {
 pub(crate) fn steer(dice: &mut Dice) -> Steer {
     let group = dice.maybe(30, &["g0", "g0", "g1", "g2"]).map(String::from);
     let selection = Selection { group: group.clone(), tasks: dice.maybe(30, &["0", "0-2", "2-5"]).map(String::from) };
-    match dice.roll(0..=13) {
+    match dice.roll(0..=16) {
         0..=2 => Steer::Cancel(selection),
         3..=7 => Steer::Retry { selection, succeeded: dice.percent(30) },
         8..=9 => Steer::Waive(selection),
         10 => Steer::Pause,
         11 => Steer::Resume,
         12 => Steer::Priority(dice.pick(&[-2, 0, 2])),
+        13..=14 => Steer::Requeue(selection),
+        15 => Steer::Signal(selection, "USR1".parse().expect("it is a signal")),
         _ => Steer::Edit(group, edit(dice)),
     }
 }

@@ -1,12 +1,16 @@
-//! Pause, cancel, edit, drain and reload, while work waits and runs.
+//! Pause, cancel, signal, requeue, edit, drain and reload, while work waits and runs.
 
 use allot_common::{
     plan::Selection,
     spec::{Cpus, Edit},
-    states::JobState,
+    states::{
+        JobState,
+        Outcome::{Cancelled, Failed, Requeued, Succeeded},
+    },
     units::Milli,
     wire::client::{NodeAction, Steer},
 };
+use allot_core::{effects::Answer, root::Command};
 
 use crate::farm::{Farm, json};
 
@@ -27,6 +31,52 @@ fn a_cancel_of_some_tasks_frees_their_cores_once_they_have_stopped() {
     let job = farm.start("sleep = 10; array = '1-1000000'");
     farm.steer(job, Steer::Cancel(Selection { group: None, tasks: Some("2-999999".into()) }));
     assert_eq!((farm.finish().starts(job), farm.counts(job).cancelled), (vec![0.0, 0.0, 3.0], 999_998));
+}
+
+#[test]
+fn a_requeue_uses_up_no_retry_however_the_attempt_ends() {
+    for (ending, stop_ms) in [(Succeeded, 1000), (Succeeded, 60_000), (Failed, 60_000)] {
+        let mut farm = Farm::of(&["a 2"]);
+        farm.script(move |_, task, fate| {
+            if task.index == 1 && task.attempt.number < 9 {
+                (fate.outcome, fate.stop_ms) = (ending, stop_ms);
+            }
+        });
+        let job = farm.start("sleep = 10; array = '1-2'");
+        for round in 1..9 {
+            farm.steer(job, Steer::Requeue(Selection { group: None, tasks: Some("1".into()) }));
+            farm.at(round * stop_ms.min(10_000) as u32 / 1000);
+        }
+        assert_eq!(farm.finish().outcomes(job), [vec![Requeued; 8], vec![Succeeded; 2]].concat());
+    }
+}
+
+#[test]
+fn a_cancel_wins_over_a_requeue_and_a_pause_holds_it() {
+    let (cancel, requeue) = (Steer::Cancel(Selection::default()), Steer::Requeue(Selection::default()));
+    for (steers, outcome, state) in [
+        ([&cancel, &requeue], Cancelled, JobState::Cancelled),
+        ([&requeue, &cancel], Cancelled, JobState::Cancelled),
+        ([&Steer::Pause, &requeue], Requeued, JobState::Paused),
+    ] {
+        let mut farm = Farm::of(&["a 1"]);
+        farm.script(|_, _, fate| fate.stop_ms = 3000);
+        let job = farm.start("sleep = 10");
+        steers.into_iter().for_each(|steer| farm.steer(job, steer.clone()));
+        assert_eq!((farm.at(60).outcomes(job), farm.state(job)), (vec![outcome], state));
+    }
+}
+
+#[test]
+fn a_signal_says_which_running_tasks_it_missed() {
+    let mut farm = Farm::of(&["a 1", "b 2"]);
+    let job = farm.start("sleep = 10; array = '1-100000'");
+    let signal = || Command::Steer(job, Box::new(Steer::Signal(Selection::default(), "USR1".parse().unwrap())));
+    assert!(matches!(farm.cluster.ask(signal()), Ok(Answer::Steered(3))));
+    farm.cut_off("b");
+    let Ok(Answer::SteeredInPart(failure)) = farm.at(1).cluster.ask(signal()) else { panic!("it reached all") };
+    assert_eq!(failure.message, "the signal did not reach 2 of 3 running tasks: node b is unreachable");
+    assert!(matches!(farm.cluster.ask(Command::Steer(job, Box::new(Steer::Pause))), Ok(Answer::Steered(_))));
 }
 
 #[test]

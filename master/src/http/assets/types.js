@@ -81,6 +81,8 @@
  * @property {string[]} command
  * @property {Needs} needs
  * @property {"all" | "first"} launch
+ * @property {string | null} signal
+ * @property {number | null} grace_ms
  * @property {string[]} after
  * @property {string[]} after_each
  * @property {string[]} after_any

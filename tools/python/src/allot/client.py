@@ -81,11 +81,12 @@ class Client:
 
     def steer(
         self,
-        action: Literal["cancel", "pause", "resume", "retry", "priority", "forget"],
+        action: Literal["cancel", "pause", "resume", "retry", "signal", "requeue", "priority", "forget"],
         jobs: JobRef | Iterable[JobRef] | None = None,
         *,
         dry_run: bool = False,
         priority: int | None = None,
+        signal: str | int | None = None,
         group: str | None = None,
         tasks: int | str | None = None,
         succeeded: bool = False,
@@ -99,6 +100,7 @@ class Client:
             return []
         body: dict[str, Any] = {"action": action, "jobs": ids, "filter": _filter(filters), "dry_run": dry_run}
         body |= {"priority": priority, "group": group, "tasks": tasks, "succeeded": succeeded}
+        body |= {} if signal is None else {"signal": signal}
         return [Steered.from_json(one) for one in self._transport.call("POST", "steer", body=body)]
 
     def nodes(self, *, where: Selector | None = None) -> list[Node]:

@@ -58,6 +58,8 @@ class GroupOptions(TypedDict, total=False):
     locality_wait: Duration
     retries: int
     time_limit: Duration
+    signal: str | int
+    grace: Duration
     max_failures: int
     cwd: Path
     env: Mapping[str, str]

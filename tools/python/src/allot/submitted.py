@@ -115,6 +115,14 @@ class SubmittedJob:
         """Writes failed tasks off, so that their dependents run, and says how many."""
         return self._steer("waive", group=group, tasks=tasks)
 
+    def signal(self, signal: str | int, *, group: str | None = None, tasks: int | str | None = None) -> int:
+        """Sends a signal such as "USR1" or `signal.SIGUSR1` to tasks that run, and says how many."""
+        return self._steer("signal", signal=signal, group=group, tasks=tasks)
+
+    def requeue(self, *, group: str | None = None, tasks: int | str | None = None) -> int:
+        """Stops tasks that run and queues them again, using up no retry, and says how many."""
+        return self._steer("requeue", group=group, tasks=tasks)
+
     def pause(self) -> None:
         """Starts no further tasks. Those that run carry on."""
         self._steer("pause")

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use allot_common::{
+    signals::Signal,
     states::{Outcome, Phase},
     units::Span,
     wire::worker::{Assignment, Consumption, Ending, Reading},
@@ -43,6 +44,8 @@ pub(super) struct Stopping {
     pub(super) since: Uptime,
     /// How long it has from then.
     pub(super) grace: Duration,
+    /// When it is asked to end, while it has only been warned.
+    pub(super) terminate_at: Option<Uptime>,
 }
 
 pub(super) struct Attempt {
@@ -58,6 +61,8 @@ pub(super) struct Attempt {
     pub(super) set_up_apart: bool,
     /// It is a member of a gang, and waits for the others for as long as they take.
     pub(super) is_staged: bool,
+    /// When it got its `--signal`, which comes only once.
+    warned: Option<Uptime>,
     pub(super) stopping: Option<Stopping>,
     /// Whether the master has yet to hear how it stands.
     pub(super) untold: bool,
@@ -76,6 +81,7 @@ impl Attempt {
             installing: false,
             set_up_apart: false,
             is_staged: false,
+            warned: None,
             stopping: None,
             untold: false,
             due: None,
@@ -106,20 +112,43 @@ impl Attempt {
     }
 
     /// The limit is on the program, however long it takes to tidy up after it.
-    fn limit_ends(&self) -> Option<Uptime> {
+    pub(super) fn limit_ends(&self) -> Option<Uptime> {
         self.task
             .time_limit_ms
             .filter(|_| self.phase != Phase::Fetching)
             .map(|limit| self.received + Duration::from_millis(limit))
     }
 
+    /// When its `--signal` is due for its time limit. A program that starts after that time gets it then.
+    pub(super) fn warning_due(&self) -> Option<Uptime> {
+        let warning = self.task.launch.forewarning?;
+        let is_awaited = self.warned.is_none() && self.stopping.is_none() && self.phase == Phase::Running;
+        Some(self.limit_ends()?.saturating_sub(warning.ahead.duration())).filter(|_| is_awaited)
+    }
+
+    /// Its `--signal`, unless it has had that.
+    pub(super) fn warn(&mut self, now: Uptime) -> Option<Signal> {
+        let warning = self.task.launch.forewarning.filter(|_| self.warned.is_none())?;
+        self.warned = Some(now);
+        Some(warning.signal)
+    }
+
+    /// How long a preemption that begins now can put SIGTERM off, for a program that wants a warning. The last tenth
+    /// of the grace is kept for SIGTERM.
+    pub(super) fn respite_ends(&self, now: Uptime, grace: Duration) -> Option<Uptime> {
+        let warning = self.task.launch.forewarning.filter(|_| !self.installing && !self.is_staged)?;
+        let wanted = self.warned.unwrap_or(now) + warning.ahead.duration();
+        earliest([Some(wanted), Some(now + grace - grace / 10), self.limit_ends()])
+    }
+
     pub(super) fn next_due(&self) -> Option<Uptime> {
         match &self.stopping {
+            Some(Stopping { terminate_at: Some(due), .. }) => Some(*due),
             Some(stopping) => Some(stopping.since + if stopping.killed { KILL_PATIENCE } else { stopping.grace }),
             None => {
                 let start_ends = (self.phase == Phase::Staging && !self.is_staged)
                     .then(|| self.phase_began + START_PATIENCE.duration());
-                earliest([self.limit_ends(), start_ends])
+                earliest([self.warning_due(), self.limit_ends(), start_ends])
             }
         }
     }

@@ -47,6 +47,8 @@ pub(crate) struct Attempts {
     provisions: Provisions,
     pub(crate) staged: Staged,
     pub(crate) grace: Duration,
+    /// The bound on a job's own grace.
+    pub(crate) max_grace: Duration,
     readings_due: Option<Uptime>,
     reports: Vec<Report>,
     reports_due: Option<Uptime>,
@@ -132,7 +134,8 @@ impl Attempts {
                 attempt.installing = admission == Admission::Install;
                 attempt.set_up_apart = attempt.installing && attempt.task.launch.command.is_empty();
                 attempt.enter(Phase::Staging, now);
-                let start = Start { task: attempt.task.clone(), setup: attempt.installing };
+                let start =
+                    Start { task: attempt.task.clone(), setup: attempt.installing, deadline: attempt.limit_ends() };
                 effects.push(Effect::Execute(Instruction::Start(start)));
             }
         }
@@ -193,7 +196,8 @@ impl Attempts {
         }
     }
 
-    /// Asks an attempt to end, and kills it after the grace period or `at_once`.
+    /// Asks an attempt to end, and kills it after the grace period or `at_once`. One that is preempted is warned first,
+    /// if it wants that.
     pub(crate) fn stop(
         &mut self,
         id: AttemptId,
@@ -206,12 +210,22 @@ impl Attempts {
         if !attempt.has_begun() {
             return self.finish(id, reason.clone().passed_on(Ending::plain(reason.outcome, 0)), now, effects);
         }
+        let grace = attempt.task.launch.grace_ms.map_or(self.grace, |ms| Duration::from_millis(ms).min(self.max_grace));
+        let terminate_at =
+            attempt.respite_ends(now, grace).filter(|_| reason.outcome == Outcome::Preempted && !at_once);
         match &mut attempt.stopping {
-            Some(stopping) if stopping.killed || !at_once => return,
-            Some(stopping) => (stopping.killed, stopping.since) = (true, now),
-            none => *none = Some(Stopping { reason: reason.clone(), killed: at_once, since: now, grace: self.grace }),
+            Some(stopping) if stopping.killed => return,
+            Some(stopping) if at_once => (stopping.killed, stopping.since, stopping.terminate_at) = (true, now, None),
+            Some(stopping) if stopping.terminate_at.is_some() && terminate_at.is_none() => stopping.terminate_at = None,
+            Some(_) => return,
+            none => *none = Some(Stopping { reason: reason.clone(), killed: at_once, since: now, grace, terminate_at }),
         }
-        steer(id, if at_once { Control::Kill } else { Control::Terminate }, effects);
+        if terminate_at.is_some() {
+            steer(id, Control::Doom, effects);
+            attempt.warn(now).into_iter().for_each(|signal| steer(id, Control::Signal(signal), effects));
+        } else {
+            steer(id, if at_once { Control::Kill } else { Control::Terminate }, effects);
+        }
         self.changed(id, now + PHASE_DELAY);
     }
 
@@ -226,14 +240,23 @@ impl Attempts {
     pub(crate) fn keep_time(&mut self, now: Uptime, effects: &mut Vec<Effect>) {
         while let Some(&(_, id)) = self.timers.first().filter(|(due, _)| *due <= now) {
             self.timers.pop_first();
-            let Some(attempt) = self.attempts.get(&id) else { continue };
+            let Some(attempt) = self.attempts.get_mut(&id) else { continue };
+            if attempt.warning_due().is_some_and(|due| due <= now) {
+                attempt.warn(now).into_iter().for_each(|signal| steer(id, Control::Signal(signal), effects));
+                self.changed(id, now + USAGE_DELAY);
+                continue;
+            }
             match attempt.stuck() {
                 Some(ending) => {
                     effects.push(Effect::Warning(format!("attempt {id} is stuck in the kernel; going on without it")));
                     self.finish(id, ending, now, effects);
                 }
-                // For one that is being stopped this is the kill, and its first reason stands.
-                None => self.stop(id, &attempt.overdue(now), attempt.stopping.is_some(), now, effects),
+                // For one that is being stopped this is the next step, and its first reason stands.
+                None => {
+                    let was_asked = attempt.stopping.as_ref().is_some_and(|stopping| stopping.terminate_at.is_none());
+                    let reason = attempt.overdue(now);
+                    self.stop(id, &reason, was_asked, now, effects);
+                }
             }
         }
     }

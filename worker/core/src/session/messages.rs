@@ -80,6 +80,9 @@ impl<S: Spool> Session<S> {
             }
             Ok(ToWorker::Call(call)) => self.execs.take_call(call, &self.attempts, now, effects),
             Ok(ToWorker::Go(attempt, port)) => self.attempts.go(attempt, port, now, effects),
+            Ok(ToWorker::Signal(attempt, signal)) => {
+                effects.push(Effect::Execute(Instruction::Steer(attempt, Control::Signal(signal))));
+            }
             Ok(ToWorker::Ack) => {
                 self.reports.acknowledge(effects);
                 self.leaving.iter_mut().for_each(|leaving| leaving.note_progress(now));
@@ -101,6 +104,7 @@ impl<S: Spool> Session<S> {
         let (was_joined, length) = (conversation.is_joined(), Duration::from_millis(terms.lease_ms));
         conversation.accept(terms, now);
         self.attempts.grace = Duration::from_millis(terms.grace_ms);
+        self.attempts.max_grace = Duration::from_millis(terms.max_grace_ms);
         if was_joined {
             return self.lease.change(now, length);
         }

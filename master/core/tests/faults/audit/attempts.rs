@@ -8,7 +8,10 @@ use allot_common::{
     selector::Labels,
     spec::{Cpus, Needs},
     states::Outcome,
-    wire::worker::{Output, Report},
+    wire::{
+        client::Steer,
+        worker::{Output, Report},
+    },
 };
 use allot_core::record::{Attempt, Level, NodeRecord};
 
@@ -133,6 +136,8 @@ impl Audit {
         let has_run = !facts.launched.is_empty() && facts.gang.ran.len() == size;
         assert!(has_run || outcome != Outcome::Succeeded, "attempt {id} succeeded without running");
         let Attempt { node, may_move, .. } = facts.attempt;
+        let was_asked = self.jobs[&id.job].was_asked(|steer| matches!(steer, Steer::Requeue(_)));
+        assert!(outcome != Outcome::Requeued || was_asked, "attempt {id} was requeued, which nobody asked for");
         let (moves, task) = (outcome == Outcome::NotStarted && may_move, self.task(id));
         if moves {
             let repeated = task.moves.iter().any(|(at, earlier)| *at >= task.written_off && *earlier == node);
@@ -158,7 +163,7 @@ impl Audit {
         let (rank, facts) = (self.rank_on(node, id), self.attempt(id));
         let outcome = facts.gang.endings.get(&rank).copied().or(facts.outcome);
         let stored = report.result().map_or(facts.printed, |(_, ending)| outcome == Some(ending.outcome));
-        let written_off = outcome == Some(Outcome::Lost);
+        let written_off = matches!(outcome, Some(Outcome::Lost | Outcome::Requeued));
         assert!(stored || written_off, "{report:?} was acknowledged, and is not committed");
     }
 }

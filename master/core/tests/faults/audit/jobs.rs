@@ -153,6 +153,8 @@ impl Audit {
                 Steer::Waive(selection) => all(selection, |state, _| state != Some(TaskState::Failed)),
                 Steer::Pause | Steer::Resume => checkpoint.paused == (*steer == Steer::Pause),
                 Steer::Priority(priority) => checkpoint.priority == *priority,
+                Steer::Requeue(_) => checkpoint.groups.iter().any(|group| !group.requeuing.is_empty()),
+                Steer::Signal(..) => true,
                 Steer::Edit(..) => false,
             }
         };

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use allot_common::{config::Borrowing, ids::AttemptId, limits::LEVELS, states::Outcome};
+use allot_common::{config::Borrowing, ids::AttemptId, limits::LEVELS, spec::GroupSpec, states::Outcome};
 use allot_core::record::{Eviction, Ledger, Level, Transfer, Usage};
 
 use super::Audit;
@@ -30,7 +30,10 @@ impl Audit {
     }
 
     pub(crate) fn on_stop(&self, id: AttemptId, outcome: Outcome) {
-        let evicted = self.books.victims.contains(&id);
+        // Such a gang is also stopped in this way when one of its workers leaves.
+        let is_warned_gang = |spec: &GroupSpec| spec.needs.nodes.is_some() && spec.launch.forewarning.is_some();
+        let evicted =
+            self.books.victims.contains(&id) || is_warned_gang(&self.plan(id.job).groups[id.group as usize].spec);
         assert!(outcome != Outcome::Preempted || evicted, "attempt {id} is stopped before its eviction is committed");
     }
 

@@ -51,7 +51,7 @@ pub(super) struct Processes {
 
 impl Processes {
     /// The command's one word is the chance of failure, in percent.
-    pub(super) fn start(&mut self, Start { task, setup }: &Start, fails: bool, around: &mut Surroundings) {
+    pub(super) fn start(&mut self, Start { task, setup, .. }: &Start, fails: bool, around: &mut Surroundings) {
         let (now_ms, dice, attempt) = (around.agenda.now_ms, &mut around.dice, task.attempt);
         let failure_chance = task.launch.command[0].parse().expect("the workload writes a number");
         let takes_ms = dice.roll(task.sleep_ms / 2..=task.sleep_ms);
@@ -86,9 +86,9 @@ impl Processes {
     pub(super) fn steer(&mut self, attempt: AttemptId, control: Control, around: &mut Surroundings) {
         let Some(process) = self.running.get_mut(&attempt) else { return };
         let within_ms = match control {
-            Control::Terminate => around.dice.lag(TERMINATE_MS),
+            Control::Doom | Control::Terminate => around.dice.lag(TERMINATE_MS),
             Control::Kill => around.dice.roll(0..=KILL_MS),
-            Control::Allow(..) => return,
+            Control::Allow(..) | Control::Signal(_) => return,
             Control::Go(_) => {
                 around.audit.on_go(attempt, process.rank());
                 let reading = Reading { attempt, phase: Phase::Running, used: Some(Consumption::default()) };

@@ -10,7 +10,8 @@ import { ask, button, change, complain } from "../../widgets/steering.js";
 /** @typedef {{group?: string, tasks?: string, succeeded?: boolean}} Selection */
 
 const PRIORITY = { name: "priority", type: "number", required: "", min: -(2 ** 31), max: 2 ** 31 - 1 };
-const DONE = { retry: "Retrying", waive: "Waived", cancel: "Cancelled" };
+const SIGNAL = { name: "signal", required: "", value: "USR1", autocomplete: "off" };
+const DONE = { retry: "Retrying", waive: "Waived", cancel: "Cancelled", requeue: "Requeued" };
 
 /** @param {Job} job */
 const jobName = ({ id, name }) => (name ? `job ${id} (${name})` : `job ${id}`);
@@ -60,7 +61,23 @@ function askToWaive(job, what, selections) {
   ask(`Waive ${what}?`, details, "Waive", () => steer(job, "waive", selections));
 }
 
-/** Retry, waive and cancel for a group, or else for the whole job. @param {Job} job @param {Group} [group] */
+/**
+ * Signal and requeue, which are offered only while something runs.
+ * @param {Job} job @param {string} what @param {Selection} selection
+ */
+function runningActions(job, what, selection) {
+  const field = () => h("label", "For all processes, or as main:USR1 for the first.", h("input", SIGNAL));
+  const signal = () =>
+    ask(`Signal ${what}?`, field(), "Send", (fields) => {
+      const request = post(`/jobs/${job.id}/signal`, { ...selection, signal: fields.get("signal") });
+      change(request, ({ tasks }) => `Signalled ${plural(tasks, "task")}.`);
+    });
+  const details = () => h("p", "What runs is stopped and starts afresh. That uses up no retry.");
+  const requeue = () => ask(`Requeue ${what}?`, details(), "Requeue", () => steer(job, "requeue", [selection]));
+  return [button("Signal", true, signal), button("Requeue", true, requeue)];
+}
+
+/** What can be done to the tasks of a group, or else for the whole job. @param {Job} job @param {Group} [group] */
 export function bulkActions(job, group) {
   const { tasks } = group ?? job;
   const target = group ? `group ${group.name} of ${jobName(job)}` : jobName(job);
@@ -78,6 +95,7 @@ export function bulkActions(job, group) {
       () => steer(job, "cancel", [{ group: group?.name }]),
     );
   return [
+    tasks.running > 0 && runningActions(job, `the running tasks of ${target}`, { group: group?.name }),
     button("Retry", tasks.failed + tasks.cancelled > 0, retry),
     button("Waive", tasks.failed > 0, waive),
     button("Cancel", unfinished(tasks) > 0, cancel),
@@ -92,6 +110,7 @@ export function taskActions(job, { group, index, state }) {
     ask(`Cancel ${target}?`, h("p", "You can retry it later."), "Cancel task", () => steer(job, "cancel", [one]));
   const canRetry = succeeded || state === "failed" || state === "cancelled";
   return [
+    state === "running" && runningActions(job, target, one),
     button("Retry", canRetry, () => steer(job, "retry", [{ ...one, succeeded }])),
     button("Waive", state === "failed", () => askToWaive(job, target, [one])),
     button("Cancel", ["blocked", "waiting", "running"].includes(state), cancel),

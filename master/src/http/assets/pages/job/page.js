@@ -92,7 +92,11 @@ async function details(address, job, groups, progress) {
   const hasGraph = groups.length > 1 || upstream(groups[0]).length > 0;
   return () => [
     hasGraph && progress,
-    h("div.columns.lopsided", hasGraph ? groupsCard(address, groups, group) : progress, reasons && whyCard(reasons, job)),
+    h(
+      "div.columns.lopsided",
+      hasGraph ? groupsCard(address, groups, group) : progress,
+      reasons && whyCard(reasons, job),
+    ),
     tasks(),
   ];
 }
