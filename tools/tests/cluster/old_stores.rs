@@ -55,6 +55,13 @@ fn a_store_of_schema_1_opens_and_its_work_finishes() {
 }
 
 #[test]
+fn a_store_of_schema_3_opens_and_its_work_finishes() {
+    let cluster = open(include_bytes!("../fixtures/schema-3.db"));
+    check_contents(&cluster);
+    finish_the_work(&cluster);
+}
+
+#[test]
 fn a_store_of_schema_2_opens_and_its_work_finishes() {
     let cluster = open(include_bytes!("../fixtures/schema-2.db"));
     check_contents(&cluster);
