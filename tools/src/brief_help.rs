@@ -25,9 +25,8 @@ const EVERYDAY: [&str; 17] = [
 const WIDTH: usize = 100;
 const INDENT: usize = 34;
 
-pub(crate) fn shortened(mut root: Command) -> Command {
-    // This hands the global options down.
-    root.build();
+/// `root` must be built, so that it has handed the global options down.
+pub(crate) fn shortened(root: Command) -> Command {
     root.mut_subcommand("submit", shorten).mut_subcommand("run", shorten)
 }
 

@@ -47,7 +47,7 @@ pub(crate) struct Cli {
 #[derive(Subcommand)]
 #[command(defer = true)]
 enum Command {
-    /// Compare three policies and run a word count, on a cluster of its own in a temporary folder
+    /// Compare four policies and run a word count, on a cluster of its own in a temporary folder
     #[command(after_help = "Example:\n  allot demo --out /tmp/report")]
     Demo(demo::Args),
     /// Run the master
@@ -198,12 +198,22 @@ impl Cli {
     /// Reads the program's arguments, or ends it with help or an error.
     pub(crate) fn read() -> Self {
         Self::try_parse().unwrap_or_else(|error| {
-            if error.kind() == ErrorKind::DisplayHelp
-                && std::env::args_os().any(|word| word == "-h" || word == "--help")
-            {
-                brief_help::shortened(Self::command()).get_matches();
-            }
+            let is_brief = error.kind() == ErrorKind::DisplayHelp
+                && std::env::args_os().any(|word| word == "-h" || word == "--help");
+            if is_brief { brief_help::shortened(Self::described()) } else { Self::described() }.get_matches();
             error.exit()
+        })
+    }
+
+    /// Every command with its options. Parsing builds only the chosen one, whose summary is then its options' comment.
+    fn described() -> clap::Command {
+        let (summaries, mut root) = (Self::command(), Self::command());
+        root.build();
+        root.mut_subcommands(|command| {
+            match summaries.find_subcommand(command.get_name()).and_then(clap::Command::get_about) {
+                Some(summary) => command.about(summary.clone()).long_about(None),
+                None => command,
+            }
         })
     }
 
@@ -256,14 +266,14 @@ impl Cli {
             Command::Simulate(args) => simulate::run(*args, cx),
             Command::Chaos(args) => block_on(chaos::run(args, cx)),
             Command::Completions { shell } => completions(shell, cx),
-            Command::Man(args) => man::run(args, Cli::command(), cx),
+            Command::Man(args) => man::run(args, Cli::described(), cx),
         }
     }
 }
 
 fn completions(shell: clap_complete::Shell, cx: &Context) -> Exit {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "allot", &mut script);
+    clap_complete::generate(shell, &mut Cli::described(), "allot", &mut script);
     let script = String::from_utf8(script)?;
     cx.show(&json!({"shell": shell.to_string(), "script": script}), || script.clone())
 }
@@ -271,6 +281,14 @@ fn completions(shell: clap_complete::Shell, cx: &Context) -> Exit {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn commands_keep_their_summaries_once_built() {
+        let mut root = brief_help::shortened(Cli::described());
+        assert!(root.render_help().to_string().contains("Submit a job and print its id"));
+        let help = root.find_subcommand_mut("cancel").unwrap().render_long_help().to_string();
+        assert!(help.starts_with("Stop tasks that have not ended\n"), "{help}");
+    }
 
     #[test]
     fn every_example_in_the_help_parses() {

@@ -122,7 +122,7 @@ impl Inquiry {
                 group: plan.groups[group_id as usize].spec.name.clone(),
                 tasks,
                 reason: Reason::Skipped,
-                detail: detail.unwrap_or_else(|| "something that they waited for did not succeed".into()),
+                detail: detail.unwrap_or_else(|| "what they waited for did not end as they needed".into()),
             }
         };
         groups.into_iter().map(reason).collect()

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::harness::{Cluster, gate, logged, wait_until};
+use crate::harness::{Cluster, Proxy, gate, logged, wait_until};
 
 fn has_successors(cluster: &Cluster, job: u64) -> bool {
     cluster.ok(&format!("why {job}")).contains("queued on nodes")
@@ -18,7 +18,9 @@ fn stream(cluster: &Cluster) -> u64 {
 /// Pauses a job, and checks that what ran is what the master counts, each task once and as its first attempt.
 fn pause_and_count(cluster: &Cluster, job: u64) -> u64 {
     cluster.ok(&format!("pause {job}"));
-    wait_until("nothing is left on a node", || !has_successors(cluster, job) && cluster.count(job, "running") == 0);
+    wait_until("nothing is left on a node", || {
+        !cluster.ok(&format!("why {job}")).contains("queued on node") && cluster.count(job, "running") == 0
+    });
     let starts = Vec::from_iter(cluster.ledger().starts().into_iter().filter(|start| start.job == job));
     let first = BTreeSet::from_iter(starts.iter().filter(|start| start.attempt == 1).map(|start| start.task));
     assert_eq!([first.len() as u64, cluster.count(job, "succeeded")], [starts.len() as u64; 2]);
@@ -71,4 +73,22 @@ fn no_task_waits_behind_one_that_turns_out_long() {
     cluster.open("go");
     cluster.ends_as(job, "succeeded");
     cluster.ledger().assert_each_ran_once(200);
+}
+
+#[test]
+fn successors_on_an_unreachable_node_are_said_to_wait_for_it() {
+    let cluster = Cluster::with_config("{}");
+    let proxy = Proxy::to(cluster.address());
+    let _worker = cluster.worker("a", &format!("--cpus 2 --master {}", proxy.address));
+    let job = stream(&cluster);
+    // It may have run out of successors at the moment of the cut.
+    wait_until("it is cut off with some", || {
+        proxy.heal();
+        wait_until("tasks are queued ahead", || has_successors(&cluster, job));
+        proxy.cut();
+        cluster.wait_for_node("a", "unreachable");
+        cluster.ok(&format!("why {job}")).contains("they were queued on node a")
+    });
+    proxy.heal();
+    pause_and_count(&cluster, job);
 }

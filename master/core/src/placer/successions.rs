@@ -47,8 +47,9 @@ impl Successions {
         self.nodes.contains_key(&node)
     }
 
-    pub(super) fn count_of(&self, lane: LaneId) -> u32 {
-        self.nodes.values().filter(|queued| queued.lane == lane).map(|queued| queued.count).sum()
+    /// The nodes that have some of a lane's, and how many.
+    pub(super) fn of(&self, lane: LaneId) -> impl Iterator<Item = (NodeId, u32)> {
+        self.nodes.iter().filter(move |(_, queued)| queued.lane == lane).map(|(node, queued)| (*node, queued.count))
     }
 
     /// Whether a pass has nothing to do about successors.

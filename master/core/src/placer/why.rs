@@ -1,6 +1,11 @@
 //! Putting into words why tasks wait, from the same filters that place them.
 
-use allot_common::{ids::JobId, states::Reason, units::Span, view::WhyView};
+use allot_common::{
+    ids::{JobId, NodeId},
+    states::{NodeState, Reason},
+    units::Span,
+    view::WhyView,
+};
 
 use super::{
     backfill::Reservations,
@@ -8,6 +13,7 @@ use super::{
     books::Books,
     census::Census,
     filter::{Filter, Refusal},
+    ids::LaneId,
     lane::Lane,
     licences::is_per_node,
     quorum::{is_ever_enough, keep_quorate},
@@ -33,19 +39,30 @@ impl Explainer<'_> {
             let lane = self.books.backlog.lane((id, *group_id));
             let view = |tasks, (reason, detail)| WhyView { group: lane.group.spec.name.clone(), tasks, reason, detail };
             views.extend((lane.waiting > 0).then(|| view(lane.ready(), self.diagnose(job, lane))));
-            let queued = self.books.successions.count_of((id, *group_id));
-            views.extend((queued > 0).then(|| {
-                view(
-                    queued,
-                    (Reason::Busy, "they are queued on nodes, to start as others of the group end there".into()),
-                )
-            }));
+            views.extend(self.successors((id, *group_id)).map(|(tasks, cause)| view(tasks, cause)));
             let claims = self.books.claims((id, *group_id)).count() as u32;
             views.extend(
                 (claims > 0).then(|| view(claims, (Reason::Busy, "other tasks are being stopped to make room".into()))),
             );
         }
         views
+    }
+
+    /// How many of a lane's tasks are queued on nodes that answer, and on those that do not.
+    fn successors(&self, lane: LaneId) -> impl Iterator<Item = (u32, (Reason, String))> {
+        let is_away = |node| self.books.fleet.get(node).is_none_or(|it| it.info.state == NodeState::Unreachable);
+        let (away, near): (Vec<_>, Vec<_>) = self.books.successions.of(lane).partition(|(node, _)| is_away(*node));
+        let count = |nodes: &[(NodeId, u32)]| nodes.iter().map(|(_, count)| count).sum();
+        let busy = "they are queued on nodes, to start as others of the group end there";
+        let busy = near.first().map(|_| (count(&near), (Reason::Busy, busy.into())));
+        busy.into_iter().chain(away.first().map(|(node, _)| {
+            let others = if away.len() > 1 { format!(" and {} more", away.len() - 1) } else { String::new() };
+            let nodes = self.census().describe(*node) + &others;
+            let detail = format!(
+                "they were queued on {nodes} and may have started, so they wait for its return or the end of its lease"
+            );
+            (count(&away), (Reason::Unavailable, detail))
+        }))
     }
 
     fn diagnose(&self, job: &JobEntry, lane: &Lane) -> (Reason, String) {
