@@ -456,8 +456,15 @@ impl GroupOptions {
 
     fn environment(&self, submitter: &dyn Submitter) -> Result<BTreeMap<String, String>, Failure> {
         let mut env = if self.env_all { submitter.environment()? } else { BTreeMap::new() };
-        // These describe the submitter's access and devices, not the task's.
-        env.retain(|key, _| !key.starts_with("ALLOT_") && !key.ends_with("_VISIBLE_DEVICES"));
+        // These describe the submitter's access, devices, gang and cores, not the task's.
+        let threads =
+            env.get("ALLOT_CPUS").and_then(|cpus| cpus.parse::<f64>().ok()).map(|cpus| cpus.ceil().to_string());
+        let of_gang = ["PET_", "HYDRA_", "OMPI_MCA_", "PRTE_MCA_", "GLOO_SOCKET_IFNAME"];
+        let prefixes = [&["ALLOT_"][..], if env.contains_key("ALLOT_RANK") { &of_gang } else { &[] }].concat();
+        env.retain(|key, value| {
+            let is_given_count = key.ends_with("_NUM_THREADS") && Some(&*value) == threads.as_ref();
+            !(is_given_count || key.ends_with("_VISIBLE_DEVICES") || prefixes.iter().any(|it| key.starts_with(it)))
+        });
         for entry in &self.env {
             env.extend([variable(entry, |name| Ok(submitter.environment()?.remove(name)))?]);
         }

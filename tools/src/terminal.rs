@@ -16,9 +16,11 @@ use crate::output::print;
 const USUAL_SIZE: TerminalSize = TerminalSize { rows: 24, columns: 80 };
 /// What switches to the screen of full-screen programs, with an `h` after it, and back, with an `l`.
 const OTHER_SCREEN: &[u8] = b"\x1b[?1049";
-/// Leaves that screen, and undoes what such programs set: the hidden cursor, colours, the mouse, keys and pasting.
-const PLAIN_SCREEN: &str =
-    "\x1b[?1049l\x1b[?25h\x1b[0m\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?1l\x1b>\x1b[?2004l";
+/// What shows the cursor, with an `h` after it, and hides it, with an `l`.
+const CURSOR: &[u8] = b"\x1b[?25";
+const USUAL_SCREEN: &str = "\x1b[?1049l";
+/// Undoes what such programs set: the hidden cursor, colours, the mouse, keys and pasting.
+const PLAIN_MODES: &str = "\x1b[?25h\x1b[0m\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?1l\x1b>\x1b[?2004l";
 
 /// What the remote terminal is to be like.
 pub(crate) fn describe() -> Terminal {
@@ -55,15 +57,18 @@ pub(crate) struct Screen {
     /// The last bytes, in which a sequence may have begun.
     last: Vec<u8>,
     is_other: bool,
+    hides_cursor: bool,
 }
 
 impl Screen {
     /// Takes note of what is being printed.
     pub(crate) fn observe(&mut self, bytes: &[u8]) {
-        let Self { last, is_other } = self;
+        let Self { last, is_other, hides_cursor } = self;
         last.extend(bytes);
-        if let Some(switch) = last.windows(OTHER_SCREEN.len() + 1).rfind(|found| found.starts_with(OTHER_SCREEN)) {
-            *is_other = switch.ends_with(b"h");
+        for (mode, unusual, is_so) in [(OTHER_SCREEN, b"h", is_other), (CURSOR, b"l", hides_cursor)] {
+            if let Some(switch) = last.windows(mode.len() + 1).rfind(|found| found.starts_with(mode)) {
+                *is_so = switch.ends_with(unusual);
+            }
         }
         last.drain(..last.len().saturating_sub(OTHER_SCREEN.len()));
     }
@@ -71,8 +76,22 @@ impl Screen {
 
 impl Drop for Screen {
     fn drop(&mut self) {
-        if self.is_other && io::stdout().is_terminal() {
-            print(PLAIN_SCREEN).ok();
+        if (self.is_other || self.hides_cursor) && io::stdout().is_terminal() {
+            print([if self.is_other { USUAL_SCREEN } else { "" }, PLAIN_MODES].concat()).ok();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hidden_cursor_is_noticed_without_the_other_screen_and_across_pieces() {
+        let mut screen = Screen::default();
+        [&b"\x1b[?2"[..], b"5l", b"top"].into_iter().for_each(|piece| screen.observe(piece));
+        assert!(screen.hides_cursor && !screen.is_other);
+        screen.observe(b"\x1b[?25h");
+        assert!(!screen.hides_cursor);
     }
 }

@@ -9,7 +9,6 @@ use allot_common::{
     plan::Plan,
     refuse,
     states::TaskState,
-    text::excerpt,
     wire::exec::{Call, Exec},
 };
 use allot_core::root::Command;
@@ -73,8 +72,13 @@ impl Service {
         let action = match &exec.program {
             Some(program) => {
                 let command = program.command.join(" ");
-                let command = if command.len() > 1000 { excerpt(&command).into() } else { command };
-                format!("exec {task} --rank {} -- {command}", exec.rank)
+                let folder = program.cwd.iter().map(|cwd| format!(" --cwd {cwd}"));
+                let options = String::from_iter(folder.chain(program.env.keys().map(|name| format!(" --env {name}"))));
+                let [options, command] = [options, command].map(|text| match text.char_indices().nth(1000) {
+                    Some((end, _)) => format!("{}...", &text[..end]),
+                    None => text,
+                });
+                format!("exec {task} --rank {}{options} -- {command}", exec.rank)
             }
             None => format!("give input to {task}"),
         };

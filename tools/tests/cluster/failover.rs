@@ -51,7 +51,8 @@ impl Pair {
         self.cluster.worker("a", "--cpus 2");
         self.cluster.worker("b", "--cpus 2 --dir second");
         let task = logged(&format!("[ {{task}} -le {UNGATED} ] || {}; echo {{task}}", gate("go")));
-        let job = self.cluster.submit(&format!("--array 1-{TASKS} {task}"));
+        // A group at its cap has no successors, so its tasks start in order, and only on a master's word.
+        let job = self.cluster.submit(&format!("--array 1-{TASKS} --max-parallel {CORES} {task}"));
         self.cluster.wait_for_starts(UNGATED + CORES);
         job
     }

@@ -134,3 +134,12 @@ fn run_prints_every_line_of_every_member_past_max_output() {
         [0, 1].map(|rank| printed.lines().filter(|line| line.len() == 999 && line.ends_with(['0', '1'][rank])).count());
     assert_eq!((counts, printed.len()), ([20_000; 2], 40_000_000));
 }
+
+#[test]
+fn env_all_leaves_out_what_a_gang_was_told_of_itself() {
+    let cluster = Cluster::with_cores(3);
+    let line = format!("run --env-all --cpus 3 {}", sh("printf %s $PET_NNODES-$OMP_NUM_THREADS-$OWN"));
+    let inside =
+        [("ALLOT_RANK", "0"), ("ALLOT_CPUS", "0.1"), ("PET_NNODES", "2"), ("OMP_NUM_THREADS", "1"), ("OWN", "x")];
+    assert_eq!(cluster.launch(cluster.program(ALLOT, &line).envs(inside)).finish().exits(0).text(), "-3-x");
+}

@@ -1,18 +1,15 @@
 //! The access file of a task with `--with-access`.
 
-use std::io::Write;
-
 use allot_common::net::access::Access;
 use tempfile::TempPath;
 
-use super::site::Site;
+use super::{site::Site, task_files};
 
 /// Writes the worker's own way to the master with the task's token, for the caller's user alone. Dropping the path
 /// removes the file.
 pub(super) fn write(site: &Site, token: &str) -> Result<TempPath, String> {
     let access = site.access.borrow().clone().ok_or("the worker has no access file")?;
     let text = Access { token: token.into(), ..access }.to_json();
-    let made = tempfile::Builder::new().prefix("allot-").suffix(".access").tempfile();
-    made.and_then(|mut file| file.write_all(text.as_bytes()).map(|()| file.into_temp_path()))
+    task_files::write(site.identity, ".access", &text)
         .map_err(|error| format!("cannot write the task's access file: {error}; check the worker's TMPDIR"))
 }

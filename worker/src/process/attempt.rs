@@ -59,7 +59,8 @@ impl<'a> Attempt<'a> {
         let access_file =
             task.token.as_ref().map(|token| with_rights_of(user.as_ref(), || access_file::write(site, token)));
         let access_file = access_file.transpose()?;
-        let member = task.seat.as_ref().map(|seat| with_rights_of(user.as_ref(), || Member::new(seat))).transpose()?;
+        let member =
+            task.seat.as_ref().map(|seat| with_rights_of(user.as_ref(), || Member::new(site, seat))).transpose()?;
         let workspace = with_rights_of(user.as_ref(), || Workspace::prepare(task))?;
         let setting = Setting {
             site,

@@ -3,7 +3,7 @@
 use std::{
     env,
     ffi::OsString,
-    io::{self, Write},
+    io,
     net::{Ipv4Addr, TcpListener, ToSocketAddrs},
     path::PathBuf,
     time::Duration,
@@ -14,7 +14,7 @@ use allot_worker_core::executor::Progress;
 use nix::{ifaddrs::getifaddrs, sys::socket::SockaddrStorage};
 use tempfile::TempPath;
 
-use super::{handle::Handle, output::Pump, site::Site};
+use super::{handle::Handle, output::Pump, site::Site, task_files};
 
 /// What a member runs that only holds its room. While it is stopped, only the end of the attempt reaches it.
 pub(super) const PLACEHOLDER: [&str; 4] = ["/bin/sh", "-c", "while :; do kill -STOP $$; done", "allot-held-for-rank-0"];
@@ -29,15 +29,14 @@ pub(super) struct Member<'a> {
 
 impl<'a> Member<'a> {
     /// Writes the host file for the caller's user. It names a member once for each core, which every MPI reads alike.
-    pub(super) fn new(seat: &'a Seat) -> Result<Self, String> {
+    pub(super) fn new(site: &Site, seat: &'a Seat) -> Result<Self, String> {
         let lines =
             seat.peers.iter().map(|peer| format!("{}\n", peer.address).repeat(peer.cpus.0.div_ceil(1000) as usize));
         let allot = env::current_exe()
             .map_err(|error| format!("cannot find the worker's program: {error}"))?
             .with_file_name("allot");
         let interface = seat.peers.get(seat.rank as usize).and_then(|own| interface_of(&own.address));
-        let made = tempfile::Builder::new().prefix("allot-").suffix(".hosts").tempfile();
-        made.and_then(|mut file| file.write_all(String::from_iter(lines).as_bytes()).map(|()| file.into_temp_path()))
+        task_files::write(site.identity, ".hosts", &String::from_iter(lines))
             .map(|hostfile| Self { seat, hostfile, allot, interface })
             .map_err(|error| format!("cannot write the gang's host file: {error}; check the worker's TMPDIR"))
     }

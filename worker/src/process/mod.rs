@@ -20,6 +20,7 @@ mod relay;
 mod shared_file;
 mod site;
 mod spawn;
+mod task_files;
 mod user;
 mod watch;
 mod workspace;
@@ -56,6 +57,7 @@ pub(crate) struct Processes {
 
 impl Processes {
     pub(crate) fn new(site: Site) -> Self {
+        task_files::remove_stale(site.identity);
         Self { pool: Pool::new(site), running: FxHashMap::default(), relays: Relays::default() }
     }
 }

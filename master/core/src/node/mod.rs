@@ -10,6 +10,7 @@ mod lease;
 mod output;
 mod pace;
 mod session;
+mod succession;
 mod successors;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -28,7 +29,7 @@ use allot_common::{
 };
 use rustc_hash::FxHashMap;
 
-use self::{backoff::Backoff, leader::Leader, pace::Pace, successors::Succession};
+use self::{backoff::Backoff, leader::Leader, pace::Pace, succession::Succession};
 pub use crate::messages::{Dispatch, GangMessage, NodeInfo, NodeMessage};
 use crate::{
     effects::{Alarm, Effects, Machine, Outgoing},

@@ -13,9 +13,8 @@ use allot_common::{
     wire::worker::{Ending, Heir, Reading, ToWorker},
 };
 use rangemap::RangeMap;
-use rustc_hash::FxHashMap;
 
-use super::{Node, attempts::STARTS_PER_FRAME};
+use super::{Node, attempts::STARTS_PER_FRAME, succession::Succession};
 use crate::{
     effects::Effects,
     messages::{Dispatch, Ended, JobMessage, Message},
@@ -24,39 +23,6 @@ use crate::{
 
 /// Successors of which none has started for this long are behind tasks that turned out long.
 const PATIENCE_MS: u64 = 1000;
-
-/// A node's successors, all of one group.
-pub(super) struct Succession {
-    job: JobId,
-    group_id: u32,
-    group: Arc<Group>,
-    tasks: RangeMap<u32, Prospect>,
-    /// When to take them back, unless one starts. None once the worker has been told to, or has lost its connection.
-    recall_ms: Option<u64>,
-    /// Those that are cancelled if they turn out to have started.
-    doomed: Positions,
-    /// Readings that have overtaken the news of a start.
-    early: FxHashMap<AttemptId, Reading>,
-}
-
-impl Succession {
-    fn new(job: JobId, group_id: u32, group: Arc<Group>) -> Self {
-        let (tasks, doomed, early) = Default::default();
-        Self { job, group_id, group, tasks, recall_ms: None, doomed, early }
-    }
-
-    fn id(&self, position: u32, prospect: &Prospect) -> AttemptId {
-        AttemptId { job: self.job, group: self.group_id, position, number: prospect.number }
-    }
-
-    fn ids(&self) -> impl Iterator<Item = AttemptId> {
-        self.tasks.iter().flat_map(move |(range, prospect)| range.clone().map(move |at| self.id(at, prospect)))
-    }
-
-    fn find(&self, id: AttemptId) -> Option<Prospect> {
-        self.tasks.get(&id.position).copied().filter(|prospect| self.id(id.position, prospect) == id)
-    }
-}
 
 impl Node {
     /// Takes up successors from before a restart.

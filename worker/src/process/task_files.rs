@@ -1,0 +1,26 @@
+//! The small files that a task is given, such as its access file. They lie where any user can be let at them.
+
+use std::{
+    env, fs,
+    io::{self, Write},
+};
+
+use tempfile::TempPath;
+
+fn prefix(identity: u64) -> String {
+    format!("allot-worker-{identity}-")
+}
+
+/// Writes one for the caller's user alone. Dropping the path removes it.
+pub(super) fn write(identity: u64, suffix: &str, text: &str) -> io::Result<TempPath> {
+    let mut file = tempfile::Builder::new().prefix(&prefix(identity)).suffix(suffix).tempfile()?;
+    file.write_all(text.as_bytes()).map(|()| file.into_temp_path())
+}
+
+/// Removes those that this worker left when it was killed.
+pub(super) fn remove_stale(identity: u64) {
+    let (files, prefix) = (fs::read_dir(env::temp_dir()).into_iter().flatten().flatten(), prefix(identity));
+    for file in files.filter(|file| file.file_name().to_string_lossy().starts_with(&prefix)) {
+        fs::remove_file(file.path()).ok();
+    }
+}
