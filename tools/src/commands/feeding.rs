@@ -7,7 +7,7 @@ use allot_common::{
     ids::{AttemptId, JobId},
     net::interrupts::Interrupts,
     spec::Input,
-    states::{Outcome, TaskState},
+    states::{Outcome, Phase, TaskState},
     view::TaskView,
     wire::{
         client::{Request, Response, TaskFilter},
@@ -15,7 +15,10 @@ use allot_common::{
     },
 };
 use anyhow::{anyhow, bail};
-use tokio::{sync::oneshot, time::sleep};
+use tokio::{
+    sync::oneshot,
+    time::{sleep, timeout},
+};
 
 use super::exec::pass_signals;
 use crate::{
@@ -26,6 +29,8 @@ use crate::{
 
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// A worker that takes longer to hear of a cancel is out of reach.
+const STOP_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Gives a job's one task its input.
 pub(super) struct Feeder {
@@ -67,7 +72,11 @@ impl Feeder {
             // If the way to the task is lost for good, so is its attempt, or its worker stops it.
             let is_lost = |failure: &Failure| matches!(failure.kind, FailureKind::NotFound | FailureKind::Unavailable);
             match (attended, remote.started_in()) {
-                (None, _) => return Ok((&mut self.cancelled).await.map(|()| self.remote = None)?),
+                (None, _) => {
+                    (&mut self.cancelled).await?;
+                    self.hang_up(job).await;
+                    return Ok(());
+                }
                 (Some(Err(error)), _) if !error.downcast_ref().is_some_and(is_lost) => return Err(error),
                 (_, Some(attempt)) => {
                     self.remote = None;
@@ -78,6 +87,22 @@ impl Feeder {
             }
         }
         Ok(())
+    }
+
+    /// Lets go of a cancelled task once its worker is stopping it. A hang-up takes another way there than the cancel,
+    /// and one that came first would make the task fail.
+    pub(super) async fn hang_up(&mut self, job: JobId) {
+        let Some(_remote) = self.remote.take() else { return };
+        let request = Request::Tasks(job, TaskFilter::default());
+        let is_unaware = |task: &TaskView| {
+            task.attempts.last().is_some_and(|it| it.outcome.is_none() && it.phase != Some(Phase::Stopping))
+        };
+        let heard = async {
+            while self.client.list(&request, pick!(Tasks)).await.is_ok_and(|tasks| tasks.iter().any(is_unaware)) {
+                sleep(FIRST_PAUSE).await;
+            }
+        };
+        timeout(STOP_PATIENCE, heard).await.ok();
     }
 }
 

@@ -85,6 +85,9 @@ async fn attend(
             // A local program that could not print would end here too.
             if is_unfed || is_unprintable(&error) {
                 cancel(&mut client, job).await?;
+                if let Some(feeder) = &mut feeder {
+                    feeder.hang_up(job).await;
+                }
             }
             return Err(error);
         }
