@@ -55,7 +55,6 @@ pub struct GroupView {
     pub needs: Needs,
     /// Which members of a gang run the program.
     #[serde(default)]
-    #[cfg_attr(feature = "openapi", schema(inline))]
     pub launch: Launchers,
     /// Its `--signal`, such as `USR1@1m`.
     #[serde(default)]
