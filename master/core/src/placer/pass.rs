@@ -24,9 +24,9 @@ use super::{
 use crate::{effects::Effects, messages::Wish};
 
 /// A pass stops after booking some number of tasks and goes to the back of the mailbox, so that queries get through.
-const BOOKINGS_PER_PASS: RangeInclusive<u32> = 1024..=32_768;
+const BOOKINGS_PER_PASS: RangeInclusive<u32> = 1024..=8192;
 /// Within those bounds it books this many for each node, so that a node's tasks share their messages.
-const BOOKINGS_PER_NODE: u32 = 32;
+const BOOKINGS_PER_NODE: u32 = 8;
 /// How long tasks that a freed node is warm for may go ahead of one that needs a setup.
 const PASS_OVER_MS: u64 = 60_000;
 /// How many heads are searched for such a task.
