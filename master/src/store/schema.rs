@@ -9,6 +9,7 @@ const MIGRATIONS: &[Migration] = &[
     Migration { sqlite: include_str!("migrations/1.sql"), postgres: include_str!("migrations/1.postgres.sql") },
     Migration { sqlite: include_str!("migrations/2.sql"), postgres: include_str!("migrations/2.postgres.sql") },
     Migration { sqlite: include_str!("migrations/3.sql"), postgres: include_str!("migrations/3.postgres.sql") },
+    Migration { sqlite: include_str!("migrations/4.sql"), postgres: include_str!("migrations/4.postgres.sql") },
 ];
 
 /// The row of `meta` that a leader leaves for its standbys. It holds tokens, so it stays out of backups.

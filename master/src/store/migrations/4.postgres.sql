@@ -1,0 +1,8 @@
+-- Files.
+
+
+-- Pools.
+
+
+-- Open jobs and their calls.
+
