@@ -69,6 +69,7 @@ pub(crate) fn note(groups: &mut [(GroupSpec, Layout)]) {
         }
         group.needs.capabilities = capabilities;
         group.needs.capabilities.extend(group.needs.nodes.map(|_| Capability::Gangs));
+        group.needs.capabilities.extend(group.launch.image.as_deref().map(crate::image::capability));
     }
 }
 

@@ -11,6 +11,7 @@ pub mod failure;
 pub mod grid;
 pub mod hooks;
 pub mod ids;
+pub mod image;
 pub mod job_file;
 #[cfg(feature = "openapi")]
 pub mod job_file_schema;

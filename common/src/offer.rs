@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{selector::Labels, states::named, units::Milli};
+use crate::{image::Runtime, selector::Labels, states::named, units::Milli};
 
 named! {
     /// Something that not every release's workers can do.
@@ -27,12 +27,28 @@ named! {
         Gangs = "gangs",
         /// Start a queued task in the booking of one that has just succeeded
         Successors = "successors",
+        /// Run an image that either container runtime takes
+        Containers = "containers",
+        /// Run an image with Apptainer
+        Apptainer = "apptainer",
+        /// Run an image with Podman
+        Podman = "podman",
         /// Send the signals that users ask for, and keep to a job's own grace
         Signals = "signals",
     }
 }
 
 impl Capability {
+    /// What a node must have installed for it, beside a worker.
+    pub fn software(self) -> Option<&'static str> {
+        match self {
+            Self::Containers => Some("a container runtime"),
+            Self::Apptainer => Some("Apptainer"),
+            Self::Podman => Some("Podman"),
+            _ => None,
+        }
+    }
+
     /// What a job needs it for.
     pub fn purpose(self) -> &'static str {
         match self {
@@ -44,6 +60,7 @@ impl Capability {
             Self::Exec => "exec, --stdin, --pty or --with-access",
             Self::Gangs => "--nodes",
             Self::Successors => "queueing ahead",
+            Self::Containers | Self::Apptainer | Self::Podman => "--image",
             Self::Signals => "--signal or --grace",
         }
     }
@@ -63,6 +80,14 @@ impl Capabilities {
     /// Takes one out.
     pub fn remove(&mut self, capability: Capability) {
         self.0.remove(capability.name());
+    }
+
+    /// Takes out those that need other container runtimes than these.
+    pub fn keep_runtimes(&mut self, runtimes: &[Runtime]) {
+        Runtime::ALL.iter().filter(|it| !runtimes.contains(it)).for_each(|it| self.remove(it.capability()));
+        if runtimes.is_empty() {
+            self.remove(Capability::Containers);
+        }
     }
 
     /// The first of some that is not among them.

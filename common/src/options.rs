@@ -248,6 +248,9 @@ pub struct GroupOptions {
     /// Run in a fresh folder, removed afterwards
     #[arg(long, help_heading = "Folder, environment and output")]
     pub scratch: bool,
+    /// Run in a container of this image, such as python:3.12 or ./tool.sif, with Podman or Apptainer
+    #[arg(long, value_name = "REF", help_heading = "Folder, environment and output")]
+    pub image: Option<String>,
     /// Set a variable; a name alone copies its value from here
     #[arg(long, value_name = "K[=V]", help_heading = "Folder, environment and output")]
     #[serde(deserialize_with = "pairs")]
@@ -390,6 +393,7 @@ impl GroupOptions {
                 refuse!("there is nothing to run: give a program after `--` (`command` in a job file), or --sleep")
             }
             (false, Some(_)) => refuse!("give a program or --sleep, not both"),
+            (true, _) if self.image.is_some() => refuse!("--image needs a program to run in it"),
             (true, _) if self.with_access => refuse!("--with-access needs a program that could use it"),
             _ => {}
         }
@@ -425,6 +429,7 @@ impl GroupOptions {
             stderr,
             no_expand: self.no_expand,
             literal_folder: here.ok().flatten().filter(|here| placeholders::find(here, None).next().is_some()),
+            image: self.image.clone(),
             setup: self.setup.clone(),
             with_access: self.with_access || (self.nodes.is_some() && !self.command.is_empty()),
             forewarning: self.signal,

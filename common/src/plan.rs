@@ -333,6 +333,7 @@ pub(crate) fn check_launch(launch: &Launch) -> Result<(), Failure> {
     if texts().any(|text| text.contains('\0')) {
         refuse!("the command or environment holds a NUL byte, which no program can take");
     }
+    launch.image.as_deref().map_or(Ok(()), crate::image::check)?;
     if launch.command.first().is_some_and(String::is_empty) {
         refuse!("the program's name is empty");
     }

@@ -204,6 +204,9 @@ pub struct Launch {
     pub sleep_ms: u64,
     /// The working folder; a fresh one, removed afterwards, if there is none.
     pub cwd: Option<String>,
+    /// The image whose containers its programs run in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
     /// Added to the worker's environment.
     pub env: BTreeMap<String, String>,
     /// Where standard output goes.

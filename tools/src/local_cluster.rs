@@ -79,7 +79,8 @@ impl LocalCluster {
         let mut client = self.first_client().await?;
         for worker in workers {
             let name = format!("worker-{}", worker.worker_id);
-            self.workers.push(Daemon::start(name, &worker_arguments(worker), &self.location, self.folder.path())?);
+            let arguments = [worker_arguments(worker), vec!["--runtimes=none".into()]].concat();
+            self.workers.push(Daemon::start(name, &arguments, &self.location, self.folder.path())?);
         }
         loop {
             let nodes = client.list(&Request::Nodes, pick!(Nodes)).await?;

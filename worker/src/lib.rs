@@ -4,6 +4,7 @@
 //! that gives the session of `allot-worker-core` its events, and carries out what that decides.
 
 mod clock;
+mod container;
 mod driver;
 mod guardian;
 mod host;

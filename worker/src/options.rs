@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use allot_common::{
     config::{check_node_name, parse_address},
     failure::Failure,
+    image::Runtime,
     limits::MAX_GPUS,
     refuse,
     selector::parse_label,
@@ -41,6 +42,9 @@ pub struct WorkerOptions {
     /// A cgroup v2 folder to keep tasks in [default: its own, if systemd delegated that]
     #[arg(long, value_name = "DIR")]
     pub(crate) cgroup: Option<PathBuf>,
+    /// The container runtimes for --image, in order: podman, apptainer, or none [default: those that work]
+    #[arg(long, value_name = "LIST", env = "ALLOT_RUNTIMES", value_parser = parse_runtimes)]
+    pub(crate) runtimes: Option<Box<[Runtime]>>,
     /// Stop cleanly when standard input ends
     #[arg(long, hide = true)]
     pub(crate) stop_on_stdin_eof: bool,
@@ -63,6 +67,14 @@ impl WorkerOptions {
 
 pub(crate) fn hostname() -> String {
     sysinfo::System::host_name().unwrap_or_else(|_| "localhost".into())
+}
+
+fn parse_runtimes(text: &str) -> Result<Box<[Runtime]>, Failure> {
+    let parse = |name| match Runtime::from_name(name) {
+        Some(runtime) => Ok(runtime),
+        None => refuse!("`{name}` is no container runtime; give podman, apptainer, both with a comma, or none"),
+    };
+    text.split(',').filter(|_| text != "none").map(parse).collect()
 }
 
 fn parse_cores(text: &str) -> Result<Milli, Failure> {

@@ -15,6 +15,7 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use crate::{
     clock,
+    container::remove_leftovers,
     driver::{Driver, Surroundings},
     guardian::channel::{Briefing, ToGuardian},
     host::{
@@ -44,7 +45,11 @@ pub(crate) async fn serve(options: &WorkerOptions, location: &Location) -> anyho
     let (sender, events) = unbounded_channel();
     let stops = sender.clone();
     let (guardian, briefing) = ToGuardian::open(move |cause| drop(stops.send(Event::Stop(cause)))).await?;
-    assemble(options, location, briefing, Some(guardian), sender)?.run(events).await
+    let home = briefing.folder.clone();
+    let ended = assemble(options, location, briefing, Some(guardian), sender)?.run(events).await;
+    // The guardian may be dead.
+    remove_leftovers(&home);
+    ended
 }
 
 /// Delivers the spool and says goodbye for a worker that died. Its tasks must be dead already.
@@ -60,14 +65,14 @@ fn assemble(
     guardian: Option<ToGuardian>,
     events: UnboundedSender<Event>,
 ) -> anyhow::Result<Driver<SpoolFile, ThisMachine>> {
-    let Briefing { name, identity, folder, access, cgroup, strangers, .. } = briefing;
+    let Briefing { name, identity, folder, access, cgroup, strangers, runtimes, .. } = briefing;
     let (now, gpus, budget) = (clock::now(), Gpus::detect(options.gpus), Arc::new(Budget::default()));
     let mut meter = Meter::new(now).context("cannot measure this machine")?;
     let profile = Profile {
         name: name.clone(),
         identity,
         session: unique_number(),
-        offer: describe(options, &gpus, &mut meter),
+        offer: describe(options, &gpus, &runtimes, &mut meter),
         idle_timeout: options.idle_timeout.map(|span| span.duration()),
         max_lifetime: options.max_lifetime.map(|span| span.duration()),
         farewell: guardian.is_none(),
@@ -82,6 +87,8 @@ fn assemble(
         identity,
         gpus,
         cgroup,
+        runtimes,
+        home: folder,
         inheritance: Inheritance::gather().context("cannot open /dev/null or /proc")?,
         orphanage: Orphanage::open().context("cannot become a subreaper")?,
         budget: budget.clone(),

@@ -51,6 +51,9 @@ pub struct GroupView {
     pub name: String,
     /// Its program and arguments; empty if it sleeps.
     pub command: Vec<String>,
+    /// The image that it runs in.
+    #[serde(default)]
+    pub image: Option<String>,
     /// What each task needs.
     pub needs: Needs,
     /// Which members of a gang run the program.

@@ -105,6 +105,7 @@ impl Service {
                 launch: spec.launchers,
                 signal: spec.launch.forewarning.map(String::from),
                 grace_ms: spec.launch.grace_ms,
+                image: spec.launch.image.clone(),
                 after: plan.names(&spec.after),
                 after_each: plan.names(&spec.after_each),
                 after_any: plan.names(&spec.after_any),

@@ -33,6 +33,7 @@ struct GroupPreview<'a> {
     signal: Option<String>,
     grace_ms: Option<u64>,
     cwd: Option<&'a str>,
+    image: Option<&'a str>,
     after: Vec<String>,
     after_each: Vec<String>,
     after_any: Vec<String>,
@@ -99,6 +100,7 @@ fn preview<'a>(group: &'a Group, plan: &Plan) -> GroupPreview<'a> {
         signal: group.spec.launch.forewarning.map(String::from),
         grace_ms: group.spec.launch.grace_ms,
         cwd: group.spec.launch.cwd.as_deref(),
+        image: group.spec.launch.image.as_deref(),
         after: plan.names(&group.spec.after),
         after_each: plan.names(&group.spec.after_each),
         after_any: plan.names(&group.spec.after_any),
@@ -132,6 +134,7 @@ fn group_text(group: &GroupPreview) -> String {
     text += &facts([
         ("  Needs", Some(describe::needs(group.needs, group.launch))),
         ("  Folder", Some(group.cwd.unwrap_or("a fresh one for each task").into())),
+        ("  Image", group.image.map(Into::into)),
         ("  Stopping", describe::stopping(group.signal.as_deref(), group.grace_ms)),
         ("  After", describe::dependencies([&group.after, &group.after_each, &group.after_any, &group.after_failure])),
     ]);

@@ -52,7 +52,7 @@ fn ignored_directives(launch: &Launch) -> Option<String> {
 }
 
 fn left_environment(launch: &Launch) -> Option<String> {
-    if launch.env.contains_key("PATH") {
+    if launch.env.contains_key("PATH") || launch.image.is_some() {
         return None;
     }
     let mut program = launch.command.first()?.clone();

@@ -126,6 +126,7 @@ fn group_text(group: &GroupView) -> String {
     let facts = facts([
         ("  Tasks", Some(counts(group.tasks))),
         ("  Command", Some(command)),
+        ("  Image", group.image.clone()),
         ("  Needs", Some(describe::needs(&group.needs, group.launch))),
         ("  Used", group.used.as_ref().map(|used| describe::used(used, &group.needs))),
         ("  Advice", group.used.as_ref().and_then(|used| used.advice.clone())),

@@ -8,6 +8,7 @@ mod bytes;
 mod chaos;
 mod clock_jumps;
 mod connections;
+mod containers;
 mod daemons;
 mod describing;
 mod examples;

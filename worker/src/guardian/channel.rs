@@ -9,7 +9,10 @@ use std::{
     path::PathBuf,
 };
 
-use allot_common::net::{access::Access, interrupts::Interrupts};
+use allot_common::{
+    image::Runtime,
+    net::{access::Access, interrupts::Interrupts},
+};
 use allot_worker_core::{
     effects::StopCause,
     time::{Uptime, millis},
@@ -36,6 +39,7 @@ pub(crate) struct Briefing {
     /// The access file, if it came on standard input.
     pub(crate) access: Option<Access>,
     pub(crate) cgroup: Option<Subtree>,
+    pub(crate) runtimes: Vec<Runtime>,
 }
 
 fn lines(socket: net::UnixStream) -> io::Result<Lines<BufReader<UnixStream>>> {

@@ -25,6 +25,7 @@ use tokio::{
 use self::channel::{Briefing, ToChild};
 use crate::{
     clock,
+    container::{remove_leftovers, working_runtimes},
     host::{
         cgroup::Subtree,
         home::{Home, SPOOL, open_private},
@@ -47,17 +48,29 @@ pub(crate) async fn guard(
     let access = access_from_stdin(location, options.stop_on_stdin_eof)?;
     let signals = Interrupts::catch()?;
     let home = Home::claim(location, &name)?;
+    // Rootless Podman leaves a process that all its containers need. It must not become ours, or a task's.
+    let runtimes = working_runtimes(options.runtimes.as_deref(), &home.folder, home.identity)?;
     set_child_subreaper(Some(getpid())).context("cannot become a subreaper")?;
     wait_for_predecessor(&home).await;
     let strangers = Strangers::find();
     sweep(home.identity, &strangers, || None);
+    remove_leftovers(&home.folder);
     let cgroup = Subtree::open(options.cgroup.as_deref(), home.identity)?;
     let guardian = getpid().as_raw_pid();
-    let briefing =
-        Briefing { guardian, strangers, name, identity: home.identity, folder: home.folder.clone(), access, cgroup };
+    let briefing = Briefing {
+        guardian,
+        strangers,
+        name,
+        identity: home.identity,
+        folder: home.folder.clone(),
+        access,
+        cgroup,
+        runtimes,
+    };
 
     let ended = watch(&briefing, signals, options.stop_on_stdin_eof).await;
     sweep(home.identity, &briefing.strangers, || None);
+    remove_leftovers(&home.folder);
     briefing.cgroup.iter().for_each(Subtree::remove);
     reap(getpid());
     match ended {

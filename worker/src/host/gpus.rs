@@ -29,6 +29,13 @@ enum Runtime {
     Rocm,
 }
 
+/// Whose drivers and devices a container needs.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Vendor {
+    Nvidia,
+    Amd,
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Gpus {
     /// What the runtime calls each offered GPU.
@@ -81,6 +88,15 @@ impl Gpus {
 
     pub(crate) fn count(&self) -> u32 {
         self.ids.len() as u32
+    }
+
+    /// It is none for GPUs that are declared and were not found.
+    pub(crate) fn vendor(&self) -> Option<Vendor> {
+        match self.runtime {
+            Runtime::Cuda { by_bus: true } => Some(Vendor::Nvidia),
+            Runtime::Rocm => Some(Vendor::Amd),
+            Runtime::Cuda { by_bus: false } | Runtime::None => None,
+        }
     }
 
     /// The variables of a task with these places in the offered list. One without a value is unset.

@@ -2,7 +2,7 @@
 
 use std::{env::consts, thread::available_parallelism};
 
-use allot_common::{offer::Offer, selector::Labels, units::Milli, wire::worker::Load};
+use allot_common::{image::Runtime, offer::Offer, selector::Labels, units::Milli, wire::worker::Load};
 use allot_worker_core::time::Uptime;
 use sysinfo::{MINIMUM_CPU_UPDATE_INTERVAL, MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, System};
 
@@ -10,19 +10,21 @@ use super::gpus::Gpus;
 use crate::options::{WorkerOptions, hostname};
 
 /// What the flags declare, and for the rest what this process may really use.
-pub(crate) fn describe(options: &WorkerOptions, gpus: &Gpus, meter: &mut Meter) -> Offer {
+pub(crate) fn describe(options: &WorkerOptions, gpus: &Gpus, runtimes: &[Runtime], meter: &mut Meter) -> Offer {
     let detected = [("hostname", hostname()), ("os", consts::OS.into()), ("arch", consts::ARCH.into())];
     let detected = detected.into_iter().chain(gpus.model.clone().map(|model| ("gpu_type", model)));
     let mut labels: Labels = detected.map(|(key, value)| (key.into(), value)).collect();
     labels.extend(options.labels.iter().cloned());
-    Offer {
+    let mut offer = Offer {
         cpus: options.cpus.unwrap_or_else(|| Milli::whole(available_parallelism().map_or(1, usize::from) as u64)),
         mem: options.mem.map_or_else(|| usable_memory(&mut meter.system), |size| size.bytes),
         gpus: gpus.count(),
         labels,
         address: options.address.clone(),
         ..Offer::default()
-    }
+    };
+    offer.capabilities.keep_runtimes(runtimes);
+    offer
 }
 
 fn usable_memory(system: &mut System) -> u64 {

@@ -12,6 +12,7 @@ use nix::sys::signal::Signal;
 use super::{
     access_file,
     command::Setting,
+    contained,
     gauge::Gauge,
     guests::ending_of,
     handle::Handle,
@@ -23,7 +24,10 @@ use super::{
     watch::Watch,
     workspace::{Workspace, expanded},
 };
-use crate::host::cgroup::{Cgroup, Starvation};
+use crate::{
+    container::Containers,
+    host::cgroup::{Cgroup, Starvation},
+};
 
 /// Messages quote users' text, which may be far longer.
 const MAX_MESSAGE_BYTES: usize = 8 << 10;
@@ -62,19 +66,24 @@ impl<'a> Attempt<'a> {
         let member =
             task.seat.as_ref().map(|seat| with_rights_of(user.as_ref(), || Member::new(site, seat))).transpose()?;
         let workspace = with_rights_of(user.as_ref(), || Workspace::prepare(task))?;
+        let files = access_file.iter().chain(member.as_ref().map(|member| &member.hostfile)).map(|file| &**file);
+        let containers = contained::open(site, task, user.as_ref(), &workspace.folder, files);
+        let containers = containers.inspect_err(|_| workspace.remove())?;
         let setting = Setting {
             site,
             task,
             handle,
             workspace: &workspace,
             user: user.as_ref(),
-            cgroup: cgroup.as_ref(),
+            cgroup: cgroup.as_ref().filter(|_| !containers.as_ref().is_some_and(Containers::leave_their_cgroup)),
+            containers: containers.as_ref(),
             access_file: access_file.as_deref(),
             exec: None,
             member: member.as_ref(),
             deadline: self.start.deadline,
         };
         let ending = self.run_steps(&setting, &words);
+        drop(containers);
         drop(cgroup);
         if workspace.is_scratch {
             let reading = Reading { attempt: task.attempt, phase: Phase::Fetching, used: Some(self.gauge.used) };
@@ -91,7 +100,8 @@ impl<'a> Attempt<'a> {
     fn run_steps(&mut self, setting: &Setting, words: &[Cow<str>]) -> Result<Ending, String> {
         let task = setting.task;
         if let Some(setup) = task.launch.setup.as_deref().filter(|_| self.start.setup) {
-            let ending = self.run_process(setting, &["/bin/sh", "-c", setup].map(Cow::from), Phase::SettingUp)?;
+            let on_the_node = Setting { containers: None, ..*setting };
+            let ending = self.run_process(&on_the_node, &["/bin/sh", "-c", setup].map(Cow::from), Phase::SettingUp)?;
             match ending.outcome {
                 _ if self.handle.was_signalled() => return Ok(ending),
                 Outcome::Succeeded => (self.site.tell)(Progress::SetUp(task.attempt)),
@@ -142,6 +152,11 @@ impl<'a> Attempt<'a> {
             tell.send(ending_of(exit.status)).ok();
         }
         let mut ending = self.judge(setting, exit.map(|exit| exit.status));
+        if let Some(containers) = setting.containers {
+            let code = ending.exit_code.filter(|_| !handle.was_signalled());
+            let failure = code.and_then(|code| containers.false_start(code, &workspace.folder));
+            return Ok(failure.map_or(ending, |why| Ending::explained(Outcome::NotStarted, why)));
+        }
         if ending.exit_code == Some(127) && ending.message.is_none() {
             ending.message = with_rights_of(user, || Ok(setting.examine(program, |suspect| suspect.explain_127())))?;
         }

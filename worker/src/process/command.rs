@@ -33,6 +33,7 @@ use super::{
 };
 use crate::{
     clock,
+    container::{Containers, Invocation, Place},
     host::{cgroup::Cgroup, sweep::MARKER},
 };
 
@@ -44,6 +45,8 @@ pub(super) struct Setting<'a> {
     pub(super) workspace: &'a Workspace,
     pub(super) user: Option<&'a User>,
     pub(super) cgroup: Option<&'a Cgroup>,
+    /// What its programs run in, with `--image`.
+    pub(super) containers: Option<&'a Containers>,
     pub(super) access_file: Option<&'a Path>,
     /// What the client has asked for that the process is connected to.
     pub(super) exec: Option<&'a Exec>,
@@ -55,7 +58,7 @@ impl Setting<'_> {
     /// Starts a process in a session of its own. A stream that is not given is `/dev/null`.
     pub(super) fn spawn(&self, words: &[Cow<str>], streams: Three) -> io::Result<Pid> {
         let Inheritance { variables, null, open_files, .. } = &self.site.inheritance;
-        let own = self.variables();
+        let (files, Invocation { words, variables: own }) = self.invocation(words);
         let entries = own.iter().filter_map(|(name, value)| Some(entry(name, value.as_ref()?)));
         let entries = entries.collect::<io::Result<Vec<_>>>()?;
         let inherited =
@@ -63,18 +66,35 @@ impl Setting<'_> {
         let streams = streams.each_ref().map(|stream| stream.as_ref().map_or(null.as_fd(), AsFd::as_fd));
         let entrance = self.cgroup.map(Cgroup::entrance).transpose()?;
         let process = Process {
-            files: &self.candidates(&words[0]).iter().map(c_string).collect::<io::Result<Vec<_>>>()?,
-            arguments: &words.iter().map(|word| c_string(&**word)).collect::<io::Result<Vec<_>>>()?,
+            files: &files.iter().map(c_string).collect::<io::Result<Vec<_>>>()?,
+            arguments: &words.iter().map(c_string).collect::<io::Result<Vec<_>>>()?,
             environment: inherited.chain(&entries).map(CString::as_c_str).collect(),
             folder: &c_string(&*self.folder())?,
             streams,
-            has_terminal: self.exec.is_some_and(|exec| exec.terminal.is_some()),
+            has_terminal: self.has_terminal(),
             cgroup: entrance.as_ref(),
             user: self.user,
             open_files: *open_files,
         };
         let spawn = |pid: &_| process.spawn(pid);
         if self.program().is_some() { self.handle.adopt_guest(spawn) } else { self.handle.adopt(spawn) }
+    }
+
+    /// The files to try for a command, and what to give them. In an image, those are the runtime's.
+    fn invocation(&self, words: &[Cow<str>]) -> (Vec<PathBuf>, Invocation) {
+        let inner =
+            Invocation { words: words.iter().map(|word| (**word).into()).collect(), variables: self.variables() };
+        let only_holds_room = self.task.is_held() && self.program().is_none();
+        let Some(containers) = self.containers.filter(|_| !only_holds_room) else {
+            return (self.candidates(&words[0]), inner);
+        };
+        let mut outer = containers.wrap(inner, &Place { folder: &self.folder(), has_terminal: self.has_terminal() });
+        outer.variables.extend(self.marks().map(|(name, value)| (name.into(), Some(value.into()))));
+        (env::split_paths(&self.site.inheritance.path).map(|folder| folder.join(&outer.words[0])).collect(), outer)
+    }
+
+    fn has_terminal(&self) -> bool {
+        self.exec.is_some_and(|exec| exec.terminal.is_some())
     }
 
     /// What a guest runs. It is none for the attempt's own processes.
@@ -99,7 +119,10 @@ impl Setting<'_> {
 
     /// Says why a program could not be started.
     pub(super) fn explain(&self, program: &str, error: &io::Error) -> String {
-        check_folder(&self.folder()).err().unwrap_or_else(|| self.examine(program, |suspect| suspect.explain(error)))
+        check_folder(&self.folder()).err().unwrap_or_else(|| match self.containers {
+            Some(_) => format!("cannot start the container runtime: {error}"),
+            None => self.examine(program, |suspect| suspect.explain(error)),
+        })
     }
 
     /// The files that a program may mean. A bare name is looked up in the task's own `PATH`, if it has one.

@@ -8,7 +8,7 @@ use rustix::{
     process::{Pid, Signal, kill_process, kill_process_group},
 };
 
-use super::{command::Setting, handle::Urgency, orphans::RunId, reception::admit_guests, spawn};
+use super::{command::Setting, contained, handle::Urgency, orphans::RunId, reception::admit_guests, spawn};
 use crate::host::{
     cgroup::Cgroup,
     processes::{self, Birth, birth, has_exited},
@@ -58,7 +58,13 @@ impl<'a> Family<'a> {
 
     pub(super) fn signal(&mut self, urgency: Urgency) {
         // The look comes first: once a parent has died, its children are harder to recognise.
-        signal(self.leader, &self.members(), urgency.signals());
+        let members = self.members();
+        let inside = self.setting.containers.filter(|_| urgency < Urgency::Kill);
+        if inside.is_none_or(|_| !contained::signal(&members, urgency.signals(), false)) {
+            signal(self.leader, &members, urgency.signals());
+        } else if self.setting.task.is_held() {
+            signal(self.leader, &[], urgency.signals());
+        }
     }
 
     /// Starts the guests that wait.
@@ -96,6 +102,12 @@ impl<'a> Family<'a> {
     pub(super) fn pass_on(&mut self, wanted: signals::Signal) {
         let Some(chosen) = Signal::from_named_raw(wanted.number()) else { return };
         match (wanted.main_only, self.setting.task.is_held()) {
+            (main_only, false) if self.setting.containers.is_some() => {
+                _ = contained::signal(&self.members(), &[chosen], main_only)
+            }
+            (false, true) if self.setting.containers.is_some() => {
+                _ = contained::signal(&self.members(), &[chosen], false)
+            }
             (true, false) => _ = kill_process(self.leader, chosen),
             (false, false) => signal(self.leader, &self.members(), &[chosen]),
             // The first process of a held member only keeps its place, and would die of it.
@@ -147,6 +159,9 @@ impl<'a> Family<'a> {
 
     fn recognises(&mut self, orphan: &Stat, enclosed: Option<&[i32]>) -> bool {
         if self.known.contains(&birth(orphan)) || enclosed.is_some_and(|pids| pids.contains(&orphan.pid)) {
+            return true;
+        }
+        if self.setting.containers.is_some_and(|containers| containers.are_kept_by(orphan.pid)) {
             return true;
         }
         if self.unmarked.contains(&birth(orphan)) {

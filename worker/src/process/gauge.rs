@@ -11,6 +11,7 @@ use rustix::time::{ClockId, clock_gettime};
 use super::{command::Setting, family::Family, spawn::Exit};
 use crate::{
     clock,
+    container::is_inside,
     host::{cgroup::Cgroup, processes},
 };
 
@@ -52,9 +53,10 @@ impl Gauge {
         let ticks: u64 = members.iter().map(|it| it.utime + it.stime + (it.cutime + it.cstime).max(0) as u64).sum();
         let cpu_us = self.earlier_us + family.reaped.cpu_us + ticks * 1_000_000 / procfs::ticks_per_second();
 
-        let enforced = setting.site.cgroup.as_ref().is_some_and(|subtree| subtree.limits_memory);
+        let enforced = setting.cgroup.and(setting.site.cgroup.as_ref()).is_some_and(|subtree| subtree.limits_memory);
         let limit = Some(setting.task.mem).filter(|mem| *mem > 0 && !enforced);
-        let holders = holders(&members);
+        let mut holders = holders(&members);
+        holders.retain(|holder| setting.containers.is_none() || is_inside(holder.pid));
         let (mut sum, mut largest) = (0, 0);
         for (holder, cached) in holders.iter().filter_map(|it| Some((it, processes::cached_bytes(it.pid)?))) {
             let resident = (holder.rss * procfs::page_size()).saturating_sub(cached);
@@ -76,7 +78,9 @@ impl Gauge {
         // Of a process that was over before the first look, only the pages that it touched are known.
         let least = if self.used.peak_mem == 0 { exit.touched } else { 0 };
         let highest = exit.used.peak_mem.max(orphans.peak_mem).saturating_sub(self.most_cached);
-        self.record(setting, Consumption { cpu_us, peak_mem: highest.max(least) });
+        // The largest process may be a container runtime's.
+        let peak_mem = if setting.containers.is_some() { 0 } else { highest.max(least) };
+        self.record(setting, Consumption { cpu_us, peak_mem });
     }
 
     /// Whether the kernel has killed any process on the machine for want of memory while the attempt ran.

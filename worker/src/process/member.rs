@@ -21,7 +21,7 @@ pub(super) const PLACEHOLDER: [&str; 4] = ["/bin/sh", "-c", "while :; do kill -S
 
 pub(super) struct Member<'a> {
     seat: &'a Seat,
-    hostfile: TempPath,
+    pub(super) hostfile: TempPath,
     /// The `allot` program beside the worker's own.
     allot: PathBuf,
     interface: Option<String>,

@@ -5,6 +5,7 @@ mod access_file;
 mod attempt;
 mod budget;
 mod command;
+mod contained;
 mod diagnosis;
 mod ends;
 mod family;

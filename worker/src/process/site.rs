@@ -6,10 +6,11 @@ use std::{
     fs::File,
     io,
     os::unix::ffi::OsStrExt,
+    path::PathBuf,
     sync::Arc,
 };
 
-use allot_common::net::access::Access;
+use allot_common::{image::Runtime, net::access::Access};
 use allot_worker_core::{effects::Event, executor::Progress};
 use rustix::process::{Resource, Rlimit, getrlimit};
 use tokio::sync::{mpsc::UnboundedSender, watch};
@@ -36,6 +37,9 @@ pub(crate) struct Site {
     pub(crate) identity: u64,
     pub(crate) gpus: Gpus,
     pub(crate) cgroup: Option<Subtree>,
+    pub(crate) runtimes: Vec<Runtime>,
+    /// The worker's own folder.
+    pub(crate) home: PathBuf,
     pub(crate) inheritance: Inheritance,
     pub(crate) orphanage: Orphanage,
     pub(crate) budget: Arc<Budget>,

@@ -8,6 +8,8 @@ use rustix::{
     thread::{set_thread_gid, set_thread_groups, set_thread_uid},
 };
 
+use crate::container::Owner;
+
 #[derive(Debug, Clone)]
 pub(super) struct User {
     pub(super) name: String,
@@ -34,6 +36,10 @@ impl User {
         let groups = getgrouplist(&c_name, user.gid).map_err(|error| failed(&error))?;
         let groups = groups.into_iter().map(|group| Gid::from_raw(group.as_raw())).collect();
         Ok(Some(Self { name: user.name, home: user.dir, uid: user.uid, gid: user.gid, groups }))
+    }
+
+    pub(super) fn as_owner(&self) -> Owner {
+        Owner { name: self.name.clone(), home: self.home.clone(), uid: self.uid.as_raw(), gid: self.gid.as_raw() }
     }
 
     /// Turns a new process into this user for good. It only makes system calls.

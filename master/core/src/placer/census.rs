@@ -39,7 +39,11 @@ impl Census<'_> {
     }
 
     pub(super) fn why_never(&self, needs: &Needs) -> (Reason, String) {
-        let matching = || self.present().filter(|(_, host)| unmatched(needs, &host.info.labels).is_none());
+        let is_equipped = |host: &Host| {
+            needs.capabilities.iter().all(|it| it.software().is_none() || host.info.capabilities.has(*it))
+        };
+        let matching =
+            || self.present().filter(|(_, host)| unmatched(needs, &host.info.labels).is_none() && is_equipped(host));
         let any_match = matching().next().is_some();
         let fitting = matching().filter(|(_, host)| host.info.capacity.fits(needs, &host.info.capacity));
         if !quorums(needs, &self.books.fleet, &fitting.map(|(node, _)| node).collect()).is_empty() {
@@ -59,7 +63,11 @@ impl Census<'_> {
             let obstacle =
                 obstacle.or_else(|| Some(forms("has", "have", &shortage(needs, &info.capacity, &info.capacity)?)));
             let obstacle = obstacle.or_else(|| {
-                let purpose = info.capabilities.lacks(&needs.capabilities)?.purpose();
+                let lacked = info.capabilities.lacks(&needs.capabilities)?;
+                if let Some(software) = lacked.software() {
+                    return Some(forms("lacks", "lack", &format!("{software} for --image")));
+                }
+                let purpose = lacked.purpose();
                 Some(forms("needs", "need", &format!("a newer worker than {} for {purpose}", info.version)))
             });
             let obstacle = obstacle.or_else(|| {

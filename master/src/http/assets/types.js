@@ -79,6 +79,7 @@
  * @typedef {object} Group
  * @property {string} name
  * @property {string[]} command
+ * @property {string | null} image
  * @property {Needs} needs
  * @property {"all" | "first"} launch
  * @property {string | null} signal

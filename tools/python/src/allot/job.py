@@ -62,6 +62,7 @@ class GroupOptions(TypedDict, total=False):
     grace: Duration
     max_failures: int
     cwd: Path
+    image: Path
     env: Mapping[str, str]
     stdout: Path
     stderr: Path

@@ -130,6 +130,7 @@ impl Cluster {
             command.env_remove(name);
         }
         command.env("ALLOT_DIR", self.path("state")).env("TMPDIR", self.root.path().join("tmp"));
+        command.env("ALLOT_RUNTIMES", "none");
         command.env(MARKER, self.root.path()).env_remove("RUST_BACKTRACE");
         command
     }

@@ -20,7 +20,7 @@ const PAGE = 10;
 const quoted = (word) => (/^[\w@%+=:,./{}-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
 
 /** @param {Group} group */
-function needChips({ needs: { nodes, same, ...each }, launch, signal, grace_ms: grace }) {
+function needChips({ needs: { nodes, same, ...each }, launch, image, signal, grace_ms: grace }) {
   const { cpus, mem, max_mem: most, gpus, required, preferred, limits, provision, time_limit_ms: limit } = each;
   const texts = [
     typeof cpus === "object" ? plural(cpus.cores, "core") : { all: "a whole node", per_gpu: "cores per GPU" }[cpus],
@@ -30,6 +30,7 @@ function needChips({ needs: { nodes, same, ...each }, launch, signal, grace_ms: 
     same && `same ${same}`,
     launch === "first" && "only rank 0 runs it",
     limit !== null && `at most ${duration(limit)}`,
+    image && `image ${image}`,
     signal && `signal ${signal}`,
     grace !== null && `grace ${duration(grace)}`,
     ...required.map((selector) => `where ${selector}`),

@@ -1,0 +1,206 @@
+//! `--image`, with each real runtime. `.ci/containers` builds the images, and names them in `ALLOT_TEST_PODMAN` and
+//! `ALLOT_TEST_APPTAINER`.
+
+use std::env;
+
+use serde_json::json;
+
+use crate::harness::{
+    ALLOT, Cluster, Process, Signal, children_of, column, gate, is_alive, logged, logged_script, or_skip, sh, signal,
+    wait_until,
+};
+
+struct Bench {
+    cluster: Cluster,
+    runtime: &'static str,
+    /// The flag that names the image.
+    image: String,
+    worker: Process,
+}
+
+/// Runs a test with each runtime that has an image.
+fn with_each_runtime(config: &str, test: impl Fn(&mut Bench)) {
+    for runtime in ["podman", "apptainer"] {
+        let variable = format!("ALLOT_TEST_{}", runtime.to_uppercase());
+        let Some(image) = or_skip(env::var(&variable).ok(), &format!("{variable} names no image")) else { continue };
+        println!("with {runtime}");
+        let cluster = Cluster::with_config(config);
+        let worker = cluster.worker("a", &format!("--cpus 4 --gpus 2 --runtimes {runtime}"));
+        test(&mut Bench { cluster, runtime, image: format!("--image {image}"), worker });
+    }
+}
+
+impl Bench {
+    /// Starts a task that only SIGKILL ends, and gives its job and its two processes.
+    fn start_stubborn_task(&self) -> (u64, [i32; 2]) {
+        let starts = self.cluster.ledger().starts().len();
+        let script =
+            format!("trap '' TERM; setsid env -i /bin/sleep 600 & echo $! >helper; {}", logged_script("sleep 600"));
+        let job = self.cluster.submit(&format!("{} {}", self.image, sh(&script)));
+        let first = self.cluster.wait_for_starts(starts + 1)[starts].pid;
+        assert_eq!(self.containers(), usize::from(self.runtime == "podman"));
+        (job, [first, self.cluster.read("helper").trim().parse().unwrap()])
+    }
+
+    /// How many containers Podman has on record for this cluster's folder.
+    fn containers(&self) -> usize {
+        if self.runtime != "podman" {
+            return 0;
+        }
+        let mut list = self.cluster.program("podman", "ps --all --no-trunc --format {{.Mounts}}");
+        let listed = self.cluster.launch(&mut list).finish().exits(0).text();
+        listed
+            .lines()
+            .filter(|line| line.contains(self.cluster.path("").to_str().unwrap().trim_end_matches('/')))
+            .count()
+    }
+
+    #[track_caller]
+    fn wait_until_gone(&self, pids: [i32; 2]) {
+        wait_until("the container is gone", || !pids.into_iter().any(is_alive) && self.containers() == 0);
+    }
+}
+
+#[test]
+fn a_task_in_an_image_has_its_folder_variables_streams_and_exit_code() {
+    with_each_runtime("{}", |Bench { cluster, image, .. }| {
+        cluster.write("a \"b\",c:d/given", "from outside\n");
+        let script = r#"cat /etc/image given -; echo "$ODD|$HOME|$ALLOT_TASK|$CUDA_VISIBLE_DEVICES|$OMP_NUM_THREADS|$1"
+            echo made >made; echo complaint >&2; exit 125"#;
+        let flags =
+            "--cwd 'a \"b\",c:d' --cpus 2 --gpus 1 --stdin --env HOME=/h --env 'ODD=$(id) \"x\"\n`y`' --env a%b=1";
+        let ran = cluster.pipe("input\n", &format!("run {image} {flags} {} - '$(id) `z`'", sh(script))).exits(125);
+        assert_eq!(ran.says("complaint").text(), "inside\nfrom outside\ninput\n$(id) \"x\"\n`y`|/h|0|0|2|$(id) `z`\n");
+        assert_eq!(cluster.read("a \"b\",c:d/made"), "made\n");
+        assert_eq!(cluster.json("job last")["groups"][0]["image"], image["--image ".len()..]);
+
+        let script = r#"[ "$TMPDIR" = "$PWD" ] && grep -c token "$ALLOT_ACCESS" && exit 255"#;
+        assert_eq!(
+            cluster.allot(&format!("run {image} --scratch --with-access {}", sh(script))).exits(255).text(),
+            "1\n"
+        );
+        assert_eq!(cluster.temporary_files(), [] as [std::path::PathBuf; 0]);
+    });
+}
+
+#[test]
+fn signals_reach_the_program_once_and_it_has_its_grace() {
+    with_each_runtime("{}", |Bench { cluster, image, .. }| {
+        let traps = format!("trap 'echo usr1 >>heard' USR1; trap '{}; cat /etc/image >>heard; exit' TERM", gate("end"));
+        let script = format!("{traps}; {}", logged_script("while :; do sleep 0.05; done"));
+        let job = cluster.submit(&format!("{image} --grace 5m {}", sh(&script)));
+        cluster.wait_for_starts(1);
+        for (times, name) in [(1, "main:USR1"), (2, "USR1")] {
+            cluster.ok(&format!("signal {job} {name}"));
+            wait_until("it has heard the signal", || cluster.read("heard").lines().count() >= times);
+        }
+        cluster.ok(&format!("cancel {job}"));
+        wait_until("it is stopping", || cluster.attempts(job)[0]["phase"] == "stopping");
+        cluster.open("end");
+        cluster.ends_as(job, "cancelled");
+        assert_eq!(cluster.read("heard"), "usr1\nusr1\ninside\n");
+    });
+}
+
+#[test]
+fn limits_hold_for_the_program_and_not_its_runtime() {
+    with_each_runtime("{}", |Bench { cluster, image, .. }| {
+        // Another task runs, so that only the runtime's marks can tell whose a container is.
+        cluster.submit(&logged(&gate("never")));
+        cluster.wait_for_starts(1);
+        cluster.ok(&format!("run {image} --mem 8M -- sleep 1"));
+        for (flags, program, outcome) in [
+            ("--mem 20M", sh("x=$(head -c 60000000 /dev/zero | tr '\\0' a); sleep 600; echo $x"), "out-of-memory"),
+            ("--time-limit 2s", "-- sleep 600".into(), "timed-out"),
+        ] {
+            let job = cluster.submit(&format!("{image} {flags} {program}"));
+            cluster.ends_as(job, "failed");
+            assert_eq!(column(&cluster.attempts(job), "outcome"), json!([outcome]));
+        }
+    });
+}
+
+#[test]
+fn exec_and_gangs_run_in_the_image() {
+    with_each_runtime("{}", |bench| {
+        let Bench { cluster, image, runtime, .. } = &*bench;
+        cluster.worker("b", &format!("--cpus 1 --runtimes {runtime}"));
+        let script = format!("wc -l <$ALLOT_HOSTFILE >hosts; {}", logged_script(&gate("end")));
+        let job = cluster.submit(&format!("{image} --nodes 2 --launch first {}", sh(&script)));
+        cluster.wait_for_starts(1);
+        for rank in 0..2 {
+            let line = format!("exec {job} --rank {rank} {}", sh("cat /etc/image - hosts; echo $ALLOT_RANK; exit 3"));
+            assert_eq!(cluster.pipe("input\n", &line).exits(3).text(), format!("inside\ninput\n2\n{rank}\n"));
+        }
+        let typed = format!("{ALLOT} exec {job} --pty {}", sh("[ -t 0 ] && cat /etc/image"));
+        let mut terminal = cluster.program("script", &format!("-qec {} /dev/null", shell_words::quote(&typed)));
+        assert!(
+            cluster.launch(terminal.stdin(std::process::Stdio::piped())).finish().exits(0).text().contains("inside")
+        );
+        cluster.open("end");
+        cluster.ends_as(job, "succeeded");
+        assert_eq!(bench.containers(), 0);
+    });
+}
+
+#[test]
+fn nothing_is_left_after_a_cancel_a_killed_worker_or_a_lost_lease() {
+    with_each_runtime(r#"{"grace": "100ms", "lease": "8s"}"#, |bench| {
+        let (job, pids) = bench.start_stubborn_task();
+        bench.cluster.ok(&format!("cancel {job}"));
+        bench.cluster.ends_as(job, "cancelled");
+        assert_eq!((pids.map(is_alive), bench.containers()), ([false; 2], 0));
+
+        let flags = format!("--cpus 4 --runtimes {}", bench.runtime);
+        for (kills_guardian, kills_child) in [(true, false), (false, true), (true, true)] {
+            let (job, pids) = bench.start_stubborn_task();
+            bench.cluster.ok(&format!("pause {job}"));
+            let both = [(bench.worker.pid(), kills_guardian), (children_of(bench.worker.pid())[0], kills_child)];
+            for which in [Signal::SIGSTOP, Signal::SIGKILL] {
+                both.iter().filter(|(_, kills)| *kills).for_each(|(pid, _)| signal(*pid, which));
+            }
+            bench.worker.finish();
+            if !(kills_guardian && kills_child) {
+                bench.wait_until_gone(pids);
+            }
+            wait_until("the node is down", || bench.cluster.node("a")["state"] != "up");
+            bench.worker = bench.cluster.worker("a", &flags);
+            bench.wait_until_gone(pids);
+        }
+
+        let (_, pids) = bench.start_stubborn_task();
+        bench.cluster.kill_master();
+        bench.wait_until_gone(pids);
+    });
+}
+
+#[test]
+fn an_image_that_cannot_be_had_is_a_false_start() {
+    with_each_runtime("{}", |Bench { cluster, runtime, .. }| {
+        let job = cluster.submit("--image oci-archive:/no/such.tar -- true");
+        cluster.ends_as(job, "failed");
+        let attempt = &cluster.attempts(job)[0];
+        assert_eq!(attempt["outcome"], "not-started");
+        assert!(attempt["message"].as_str().unwrap().starts_with(&format!("{runtime} could not start the image")));
+    });
+}
+
+#[test]
+fn an_image_waits_for_a_worker_whose_runtime_works() {
+    let cluster = Cluster::with_config("{}");
+    cluster.write("bin/podman", "#!/bin/sh\n[ $1 != run ] || { echo 'Error: no user namespaces' >&2; exit 125; }");
+    cluster.launch(&mut cluster.program("chmod", "+x bin/podman")).finish().exits(0);
+    let worker = |flags: &str| {
+        let mut worker = cluster.program(ALLOT, &format!("worker --name a {flags}"));
+        cluster.launch(worker.env_remove("ALLOT_RUNTIMES").env("PATH", cluster.path("bin")))
+    };
+    worker("--runtimes podman").finish().exits(2).says("podman cannot run a container here: Error: no user namespaces");
+    worker("").wait_for_stderr("not using podman");
+    cluster.wait_for_node("a", "up");
+    for (image, lack) in [("tool:1", "a container runtime"), ("tool.sif", "Apptainer"), ("localhost/tool", "Podman")] {
+        cluster.allot(&format!("submit --image {image} -- true")).exits(0).says(&format!("1 lacks {lack} for --image"));
+    }
+    cluster.wait_for_reason(1, "no-node-matches");
+    cluster.allot("submit --image=--privileged -- true").exits(2).says("names no image");
+    cluster.allot("submit --image tool --sleep 1").exits(2).says("needs a program");
+}

@@ -1,0 +1,112 @@
+//! Podman's command lines, and removing its containers, which it keeps on record even when they are dead.
+
+use std::{
+    ffi::OsString,
+    fs, io,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    thread::sleep,
+    time::Duration,
+};
+
+use allot_common::image::Runtime;
+use procfs::process::Process;
+
+use super::{Blueprint, Invocation, Owner, Place, quiet};
+use crate::host::gpus::Vendor;
+
+pub(super) const OWN_EXIT_CODE: i32 = 125;
+/// The folder of notes, in the worker's own.
+const NOTES: &str = "containers";
+/// How the names of the variables begin that Podman itself would act on.
+const STEERING: [&str; 12] =
+    ["PATH", "HOME", "TMPDIR", "USER", "LD_", "XDG_", "DBUS_", "CONTAINER", "PODMAN", "STORAGE_", "REGISTR", "NOTIFY_"];
+
+/// Everything up to the program, for the container with this number.
+pub(super) fn begin(
+    outer: &mut Invocation,
+    plan: &Blueprint,
+    place: &Place,
+    variables: impl Iterator<Item = (OsString, OsString)>,
+    number: u32,
+) {
+    outer.push(["podman", "run", "--quiet", "--interactive", "--entrypoint=", "--security-opt=label=disable"]);
+    // Root in a container has the rights of whoever runs Podman.
+    outer.push(["--network=host", "--pid=host", "--ipc=host", "--uts=host", "--user=0:0", "--pids-limit=-1"]);
+    outer.push([format!("--name={}", container_name(plan, number)), format!("--label=allot={}", plan.name)]);
+    // With `passthrough` the program gets the very files that Podman was given.
+    outer.push(if place.has_terminal {
+        &["--tty", "--log-driver=none", "--detach-keys="][..]
+    } else {
+        &["--log-driver=passthrough"]
+    });
+    outer.push(["--workdir".as_ref(), place.folder.as_os_str()]);
+    outer.mount(&plan.mounts);
+    outer.push(match plan.gpus {
+        Some(Vendor::Nvidia) => &["--device=nvidia.com/gpu=all"][..],
+        Some(Vendor::Amd) => &["--device=/dev/kfd", "--device=/dev/dri"],
+        None => &[],
+    });
+    for (name, value) in variables {
+        // Values stay off the command line where they can, since every user of the node can read that.
+        if STEERING.iter().any(|it| name.as_bytes().starts_with(it.as_bytes())) || name.as_bytes().ends_with(b"*") {
+            outer.push([OsString::from_iter(["--env=".into(), name, "=".into(), value])]);
+        } else {
+            outer.push([OsString::from_iter(["--env=".as_ref(), name.as_os_str()])]);
+            outer.variables.insert(name, Some(value));
+        }
+    }
+    // Only the probe's image is a folder.
+    outer.push(plan.image.starts_with('/').then_some("--rootfs"));
+    outer.push([&plan.image]);
+}
+
+fn container_name(plan: &Blueprint, number: u32) -> String {
+    format!("{}_{number}", plan.name)
+}
+
+/// The arguments that ask whether the first container was made.
+pub(super) fn has_first(plan: &Blueprint) -> Vec<String> {
+    vec!["container".into(), "exists".into(), container_name(plan, 0)]
+}
+
+/// Whether a process is the `conmon` of one of these containers.
+pub(super) fn is_keeper(plan: &Blueprint, pid: i32) -> bool {
+    let words = Process::new(pid).and_then(|process| process.cmdline()).unwrap_or_default();
+    words.windows(2).any(|pair| pair[0] == "-n" && pair[1].rsplit_once('_').is_some_and(|(name, _)| name == plan.name))
+}
+
+/// A file that says whose containers of one name may exist. Dropping it removes them, and then the file.
+pub(super) struct Note(PathBuf);
+
+impl Note {
+    pub(super) fn write(home: &Path, plan: &Blueprint) -> io::Result<Self> {
+        fs::create_dir_all(home.join(NOTES))?;
+        let file = home.join(NOTES).join(&plan.name);
+        fs::write(&file, serde_json::to_vec(&plan.owner)?).map(|()| Self(file))
+    }
+}
+
+impl Drop for Note {
+    fn drop(&mut self) {
+        let name = self.0.file_name().unwrap_or_default().to_string_lossy();
+        let owner: Option<Owner> = fs::read(&self.0).ok().and_then(|text| serde_json::from_slice(&text).ok()).flatten();
+        let mut remove = quiet(Runtime::Podman, owner.as_ref());
+        remove.args(["rm", "--force", "--time=0", "--volumes", &format!("--filter=label=allot={name}")]);
+        // The sweep at a lease's end kills it too, for as long as that finds anything.
+        let is_removed = |pause_ms| {
+            sleep(Duration::from_millis(pause_ms));
+            remove.status().is_ok_and(|status| status.success())
+        };
+        if [0, 100, 400, 2000].into_iter().any(is_removed) {
+            fs::remove_file(&self.0).ok();
+        } else {
+            tracing::warn!("`podman rm` could not remove the containers {name}_*; the next start tries again");
+        }
+    }
+}
+
+/// Removes the containers that the worker with this folder left, once its tasks are dead.
+pub(crate) fn remove_leftovers(home: &Path) {
+    fs::read_dir(home.join(NOTES)).into_iter().flatten().flatten().for_each(|note| drop(Note(note.path())));
+}
