@@ -49,6 +49,7 @@ impl Tally {
             .chain(&launch.command)
             .chain(&launch.setup)
             .chain(&launch.literal_folder)
+            .chain(launch.files.iter().flat_map(|files| files.send.iter().chain(&files.fetch)))
             .chain(&needs.limits)
             .chain([&group.name]);
         let texts = texts.map(String::as_str).chain(launch.paths().map(|(_, path)| path));

@@ -121,6 +121,8 @@ pub struct Config {
     pub max_grace: Span,
     /// How much of each output stream of an attempt is kept.
     pub max_output: Size,
+    /// Where sent and fetched files are kept, if not in the state folder: another folder, or `s3://BUCKET/PREFIX`.
+    pub files: Option<String>,
     /// How long finished jobs are kept.
     pub retention: Span,
 }
@@ -143,6 +145,7 @@ impl Default for Config {
             grace: Span::seconds(10),
             max_grace: Span::seconds(300),
             max_output: Size { bytes: 64 << 20 },
+            files: None,
             retention: Span::seconds(30 * 86_400),
         }
     }
@@ -251,6 +254,14 @@ impl Config {
         }
         for (name, account) in &config.accounts {
             account.check(name).map_err(|failure| failure.at(format!("accounts.{name}")))?;
+        }
+        let is_place = |files: &String| {
+            files
+                .strip_prefix("s3://")
+                .map_or(files.starts_with('/'), |rest| !rest.is_empty() && !rest.starts_with('/'))
+        };
+        if !config.files.iter().all(is_place) {
+            refuse!("files must be the absolute path of a folder, or like s3://BUCKET/PREFIX");
         }
         for (name, hook) in &config.notify {
             if name.is_empty() || name.contains(char::is_control) {

@@ -101,6 +101,7 @@ fn of_group(
         (Capability::Placeholders, pads || moves),
         (Capability::Append, appends),
         (Capability::Values, has_values),
+        (Capability::Files, launch.files.is_some()),
         (Capability::Exec, launch.with_access || launch.input.is_some()),
         (Capability::Signals, signals),
     ];

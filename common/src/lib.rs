@@ -8,6 +8,7 @@ pub mod config;
 mod demands;
 pub mod document;
 pub mod failure;
+pub mod files;
 pub mod grid;
 pub mod hooks;
 pub mod ids;

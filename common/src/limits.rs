@@ -42,6 +42,18 @@ pub const MAX_ARGUMENT_BYTES: usize = (128 << 10) - 1;
 pub const MAX_PATH_BYTES: usize = (4 << 10) - 1;
 /// Bytes in one input line, or in a task's named values with their names, which must fit into a variable.
 pub const MAX_LINE_BYTES: usize = 127 << 10;
+/// Files that a group sends, that an attempt leaves, or that a task takes.
+pub const MAX_LISTED_FILES: u64 = 1_000_000;
+/// Their bytes together.
+pub const MAX_LISTED_BYTES: u64 = 1 << 40;
+/// Bytes in their listing.
+pub const MAX_LISTING_BYTES: u64 = 256 << 20;
+/// Paths that a group sends.
+pub const MAX_SENT_PATHS: usize = 10_000;
+/// Globs that it fetches.
+pub const MAX_FETCH_GLOBS: usize = 100;
+/// Tasks whose files are downloaded, or taken, at once.
+pub const MAX_RESULTS: usize = 500_000;
 /// Frames in one task.
 pub const MAX_CHUNK: u32 = 100_000;
 /// GPUs on one node.

@@ -23,6 +23,8 @@ named! {
         Values = "values",
         /// Start further processes in an attempt, pass input on, and give a task its access file
         Exec = "exec",
+        /// Put files into a task's folder, and keep those that it writes
+        Files = "files",
         /// Be a member of a gang
         Gangs = "gangs",
         /// Start a queued task in the booking of one that has just succeeded
@@ -58,6 +60,7 @@ impl Capability {
             Self::Readings => "measuring tasks",
             Self::Values => "the values of --each-row or --grid",
             Self::Exec => "exec, --stdin, --pty or --with-access",
+            Self::Files => "--send, --fetch or --take",
             Self::Gangs => "--nodes",
             Self::Successors => "queueing ahead",
             Self::Containers | Self::Apptainer | Self::Podman => "--image",

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use crate::{
     document::{command, optional_scalar, optional_whole, pairs, scalars, tables},
     failure::Failure,
+    files::{Files, Sent},
     grid::{Axis, Grid, axes},
     ids::JobId,
     lines::Lines,
@@ -242,6 +243,23 @@ pub struct GroupOptions {
     #[serde(deserialize_with = "optional_whole")]
     pub max_failures: Option<u32>,
 
+    /// Put this file or folder into each task's scratch folder; it may hold placeholders
+    #[arg(long, value_name = "PATH", help_heading = "Files")]
+    #[serde(deserialize_with = "scalars")]
+    #[cfg_attr(feature = "openapi", schema(value_type = crate::openapi::Scalars))]
+    pub send: Vec<String>,
+    /// What a program has uploaded for those, in a job file
+    #[arg(skip)]
+    pub sent: Option<Sent>,
+    /// Keep what a task wrote there under these names, such as 'out/*.png', for `allot fetch`
+    #[arg(long, value_name = "GLOB", help_heading = "Files")]
+    #[serde(deserialize_with = "scalars")]
+    #[cfg_attr(feature = "openapi", schema(value_type = crate::openapi::Scalars))]
+    pub fetch: Vec<String>,
+    /// Give each task the fetched files of what it waits for with --after or --after-each
+    #[arg(long, help_heading = "Files")]
+    pub take: bool,
+
     /// Run in this folder, which may hold placeholders [default: the current one]
     #[arg(long, value_name = "DIR", help_heading = "Folder, environment and output")]
     pub cwd: Option<String>,
@@ -395,10 +413,15 @@ impl GroupOptions {
             (false, Some(_)) => refuse!("give a program or --sleep, not both"),
             (true, _) if self.image.is_some() => refuse!("--image needs a program to run in it"),
             (true, _) if self.with_access => refuse!("--with-access needs a program that could use it"),
+            (true, _) if self.files().is_some() => refuse!("--send, --fetch and --take need a program"),
             _ => {}
         }
         let here = submitter.cwd();
-        let cwd = match (&self.cwd, self.scratch) {
+        let files = self.files();
+        let cwd = match (&self.cwd, self.scratch || files.is_some()) {
+            (Some(_), _) if files.is_some() => {
+                refuse!("--send, --fetch and --take use a scratch folder; leave out --cwd")
+            }
             (Some(_), true) => refuse!("give --cwd or --scratch, not both"),
             (None, true) => None,
             (None, false) => here.clone()?,
@@ -424,6 +447,7 @@ impl GroupOptions {
             command: self.command.clone(),
             sleep_ms: self.sleep.map_or(0, |sleep| sleep.ms),
             cwd,
+            files,
             env: self.environment(submitter)?,
             stdout,
             stderr,
@@ -436,6 +460,13 @@ impl GroupOptions {
             grace_ms: self.grace.map(|grace| grace.ms),
             ..Launch::default()
         })
+    }
+
+    fn files(&self) -> Option<Box<Files>> {
+        let (send, sent, fetch) = (self.send.clone(), self.sent.clone().unwrap_or_default(), self.fetch.clone());
+        Some(Files { send, sent, fetch, take: self.take, landmark: None })
+            .filter(|files| !files.is_empty())
+            .map(Box::new)
     }
 
     /// Whether a path is absolute for each task, which its line or one of its values may decide.

@@ -115,12 +115,26 @@ pub(crate) fn applying<'a>(text: &'a str, lengths: &Lengths) -> impl Iterator<It
 ///
 /// The result can be far longer than the text: [`expanded_len`] says how long.
 pub fn expand<'a>(text: &'a str, task: Values) -> Cow<'a, str> {
+    expand_quoted(text, task, |value| value)
+}
+
+/// The same in a glob, where a value stands only for itself.
+pub fn expand_glob<'a>(glob: &'a str, task: Values) -> Cow<'a, str> {
+    expand_quoted(glob, task, |value| globset::escape(&value))
+}
+
+/// Whether a text may differ from task to task.
+pub fn varies(text: &str, launch: &Launch) -> bool {
+    !launch.no_expand && find(text, None).next().is_some()
+}
+
+fn expand_quoted<'a>(text: &'a str, task: Values, quote: fn(String) -> String) -> Cow<'a, str> {
     if task.launch.no_expand || !text.contains('{') {
         return text.into();
     }
     let (mut expanded, mut copied) = (String::new(), 0);
     for placeholder in find(text, task.launch.literal_folder.as_deref()) {
-        if let Some(value) = value_of(&placeholder, task) {
+        if let Some(value) = value_of(&placeholder, task).map(quote) {
             expanded.extend([&text[copied..placeholder.at.start], &value]);
             copied = placeholder.at.end;
         }

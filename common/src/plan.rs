@@ -14,6 +14,7 @@ use crate::{
     ids::JobId,
     layout::{Layout, Positions},
     limits::{MAX_FRAMES, MAX_GPUS, MAX_GROUPS, MAX_HOOKS, MAX_LAUNCH_BYTES, MAX_NAME_BYTES, MAX_TASKS},
+    placeholders::Values,
     ranges::Allowance,
     refuse,
     selector::check_label,
@@ -225,6 +226,15 @@ impl Group {
         Ok(Self { spec, layout: self.layout.clone() })
     }
 
+    /// Shows what the placeholders of a task stand for before its job is submitted.
+    pub fn with_values<T>(&self, position: u32, look: impl FnOnce(Values) -> T) -> T {
+        let (launch, tasks, index) = (&self.spec.launch, &self.spec.tasks, self.layout.index(position));
+        let line = if let TaskSet::Lines(lines) = tasks { lines.get(position) } else { None };
+        let frames =
+            if let TaskSet::Frames { .. } = tasks { self.layout.frames(position).collect() } else { Vec::new() };
+        look(Values { launch, job: None, index, attempt: 1, line, frames: &frames, named: &tasks.values(position) })
+    }
+
     fn references(&self) -> impl Iterator<Item = Upstream> {
         let spec = &self.spec;
         spec.awaited().chain(&spec.near).chain(&spec.near_each).copied()
@@ -257,10 +267,22 @@ fn check_group(group: &GroupSpec) -> Result<(), Failure> {
     if group.launch.setup.is_some() && group.needs.provision.is_empty() {
         refuse!("setup runs to install a provisioned value, so it needs --provision NAME=VALUE");
     }
+    check_files(group)?;
     check_gang(group)?;
     check_stopping(group)?;
     check_needs(&group.needs)?;
     check_launch(&group.launch)
+}
+
+fn check_files(group: &GroupSpec) -> Result<(), Failure> {
+    let Some(files) = &group.launch.files else { return Ok(()) };
+    if group.launch.cwd.is_some() {
+        refuse!("files need a scratch folder");
+    }
+    if files.take && group.after.is_empty() && group.after_each.is_empty() {
+        refuse!("--take needs --after or --after-each, to say whose files");
+    }
+    files.check()
 }
 
 fn check_gang(group: &GroupSpec) -> Result<(), Failure> {

@@ -8,8 +8,8 @@ use std::{collections::BTreeMap, fmt, str::FromStr, sync::Arc};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{
-    failure::Failure, grid::Grid, ids::JobId, lines::Lines, offer::Capability, rows::Rows, selector::Selector,
-    signals::Forewarning, states::named, units::Milli, when::When,
+    failure::Failure, files::Files, grid::Grid, ids::JobId, lines::Lines, offer::Capability, rows::Rows,
+    selector::Selector, signals::Forewarning, states::named, units::Milli, when::When,
 };
 
 /// The account that always exists.
@@ -207,6 +207,9 @@ pub struct Launch {
     /// The image whose containers its programs run in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
+    /// What is put into a fresh folder, and kept of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub files: Option<Box<Files>>,
     /// Added to the worker's environment.
     pub env: BTreeMap<String, String>,
     /// Where standard output goes.

@@ -58,7 +58,7 @@ impl LeadersNote {
 pub(crate) struct Credentials {
     pub(crate) acceptor: Acceptor,
     pub(crate) cookies: Cookies,
-    certificate: String,
+    pub(crate) certificate: String,
     /// What access files give as the master's addresses.
     masters: Vec<String>,
     /// And as its URL.

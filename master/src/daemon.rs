@@ -176,6 +176,7 @@ async fn serve(service: &Arc<Service>) {
         http::serve(service),
         notify::deliver(service),
         retention::enforce(service),
+        service.depot.keep_tidy(),
         shelving::keep_up(&service.ring)
     );
 }

@@ -6,10 +6,12 @@ mod clock;
 mod cookies;
 mod credentials;
 mod daemon;
+mod depot;
 mod endpoint;
 mod http;
 mod listener;
 mod notify;
+mod objects;
 mod options;
 mod retention;
 mod ring;
@@ -24,6 +26,7 @@ mod yacs;
 
 pub use self::{
     daemon::run,
+    depot::backup::chunks_of_backup,
     options::MasterOptions,
     store::{
         copy::copy_store,

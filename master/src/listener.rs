@@ -24,6 +24,7 @@ use tokio::{
 
 use crate::{
     credentials::Principal,
+    depot,
     service::{Service, Sink},
     switchboard, worker_link,
 };
@@ -126,6 +127,10 @@ async fn serve_client(service: &Arc<Service>, who: &Principal, connection: Conne
         let request = match next {
             Ok(Growing(Request::Exec(job, exec))) => {
                 return serve_exec(service, who, job, *exec, Connection { reader, writer }).await;
+            }
+            Ok(Growing(Request::Files)) => {
+                writer.send(&Growing(Response::Done)).await?;
+                return depot::link::serve(&service.depot, who.token.role.clone(), Connection { reader, writer }).await;
             }
             Ok(Growing(request)) => request,
             Err(failure) => return writer.send(&Growing(Response::Failed(failure.clone()))).await.and(Err(failure)),

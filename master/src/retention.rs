@@ -44,6 +44,7 @@ async fn sweep(service: &Service, retention_ms: u64) -> Result<(), Failure> {
             async move { ring.ask(Command::Forget(job)).await.ok() }
         };
         batch.iter().copied().map(forget).collect::<JoinSet<_>>().join_all().await;
+        service.depot.forgotten.notify_one();
     }
     Ok(())
 }

@@ -13,6 +13,7 @@ use crate::{
     clock::Clock,
     credentials::Credentials,
     endpoint::Endpoint,
+    objects::Objects,
     options::MasterOptions,
     store::{database::Database, place::Place, postgres::url::StoreUrl},
 };
@@ -24,6 +25,7 @@ pub(crate) struct Setup {
     pub(crate) options: MasterOptions,
     pub(crate) dir: PathBuf,
     pub(crate) place: Place,
+    pub(crate) objects: Objects,
     pub(crate) clock: Clock,
     /// The last config that was accepted.
     pub(crate) config: watch::Sender<Config>,
@@ -40,6 +42,7 @@ impl Setup {
         }
         let server = options.store.as_ref().map(StoreUrl::server).transpose()?;
         let place = server.map_or_else(|| Place::from(&dir), Place::Server);
+        let objects = Objects::open(config.files.as_deref(), &dir)?;
         let listener = bind(&options.listen, "--listen").await?;
         let yacs = match options.yacs {
             Some(address) => Some(bind(&address.to_string(), "--yacs").await?),
@@ -59,6 +62,7 @@ impl Setup {
             options,
             dir,
             place,
+            objects,
             clock: Clock::start(),
             config: watch::Sender::new(config),
             listener,

@@ -7,6 +7,7 @@ use allot_common::{
     ids::NodeId,
     net::connection::{Connection, Reader, Writer},
     refuse,
+    view::Role,
     wire::{
         HELLO_SECONDS,
         frames::{Frame, Packer},
@@ -22,6 +23,7 @@ use allot_core::{
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::{
+    depot,
     ring::{Ring, ToLink},
     service::Service,
 };
@@ -64,6 +66,9 @@ pub(crate) async fn serve(service: &Service, connection: Connection, version: u3
             FromWorker::Pickup(pickup) => {
                 service.switchboard.put_through(*pickup, Connection { reader, writer });
                 return Ok(());
+            }
+            FromWorker::Files => {
+                return depot::link::serve(&service.depot, Role::Worker, Connection { reader, writer }).await;
             }
             _ => refuse!("a worker must join first"),
         };

@@ -12,6 +12,7 @@ use crate::{
         node, nodes, run, simulate, start_workers, status, steer, store, submit, tasks, tokens, usage, wait,
     },
     context::{Context, Exit, OneJob},
+    freight::fetching,
     output::note,
 };
 
@@ -33,6 +34,7 @@ Examples:
   allot submit --grid lr=0.1,0.01 --grid seed=1,2,3 -- python train.py --lr {lr} --seed {seed}
   allot submit --each-row samples.csv --begin 18:00 --notify chat -- ./align {reads} {genome}
   allot submit --after last --gpus 1 --where 'gpu_type in (a100, h100)' -- python train.py
+  allot submit --send . --fetch 'out/*.png' --array 1-100 -- ./render {task}
   allot submit --file shot.toml --dry-run";
 
 #[derive(Parser)]
@@ -98,6 +100,11 @@ enum Command {
         after_help = "Examples:\n  allot logs last\n  allot logs 7 12 --stderr\n  allot logs 7 --tail 20 --follow --prefix"
     )]
     Logs(logs::Args),
+    /// Download the files that a job's tasks have left under --fetch
+    #[command(
+        after_help = "Examples:\n  allot fetch last\n  allot fetch 7 --tasks 1-10 --out frames\n  allot fetch 7 --list"
+    )]
+    Fetch(fetching::Args),
     /// Say why a job's tasks are not running
     #[command(after_help = "Example:\n  allot why last")]
     Why(OneJob),
@@ -128,7 +135,7 @@ enum Command {
     /// Change resources, selectors and caps for attempts not yet started
     #[command(after_help = "Example:\n  allot edit 7 --group render --mem 32G --max-parallel none")]
     Edit(edit::Args),
-    /// Delete finished jobs and their output
+    /// Delete finished jobs, with their output and files
     Forget(steer::Jobs),
 
     /// Show the master, and totals over the cluster
@@ -160,7 +167,7 @@ enum Command {
     Audit(audit::Args),
     /// Make the master read its config file again
     Reload,
-    /// Copy the store of a running master to a new file
+    /// Copy the store of a running master to a new file, and its jobs' files to a folder beside that
     #[command(after_help = "Example:\n  allot backup monday.db")]
     Backup(backup::Args),
     /// Move a SQLite store to PostgreSQL, or go on with one that has lost commits
@@ -237,6 +244,7 @@ impl Cli {
             Command::Job(OneJob { job }) => block_on(jobs::show(job, cx)),
             Command::Tasks(args) => block_on(tasks::run(args, cx)),
             Command::Logs(args) => block_on(logs::run(args, cx)),
+            Command::Fetch(args) => block_on(fetching::run(args, cx)),
             Command::Why(OneJob { job }) => block_on(jobs::why(job, cx)),
             Command::Cancel(args) => block_on(steer::several(args.jobs, Some(Steer::Cancel(args.selection)), cx)),
             Command::Retry(args) => block_on(steer::retry(args, cx)),

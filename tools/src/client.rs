@@ -102,11 +102,13 @@ impl Client {
         answer.next().await?.zip(answer.connection).ok_or_else(incomplete)
     }
 
+    /// A restarted master may have another port. An access file that came down a pipe cannot be read twice.
+    pub(crate) fn latest_access(&self) -> Access {
+        self.location.access(ADMIN_ACCESS).unwrap_or_else(|_| self.access.clone())
+    }
+
     async fn redial(&mut self) -> Result<Connection, Failure> {
-        // A restarted master may have another port. An access file that came down a pipe cannot be read twice.
-        if let Ok(access) = self.location.access(ADMIN_ACCESS) {
-            self.access = access;
-        }
+        self.access = self.latest_access();
         Connection::dial(&self.access, false).await
     }
 

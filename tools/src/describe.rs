@@ -108,6 +108,13 @@ pub(crate) fn used(used: &GroupUse, needs: &Needs) -> String {
     )
 }
 
+/// What a group sends, takes and fetches, if anything.
+pub(crate) fn files(send: &[String], fetch: &[String], take: bool) -> Option<String> {
+    let listed = |verb, names: &[String]| (!names.is_empty()).then(|| format!("{verb} {}", shell_words::join(names)));
+    let parts = [listed("sends", send), take.then(|| "takes results".into()), listed("fetches", fetch)];
+    Some(Vec::from_iter(parts.into_iter().flatten()).join("; ")).filter(|text| !text.is_empty())
+}
+
 /// What a group waits for, if anything: its `after`, `after_each`, `after_any` and `after_failure`.
 pub(crate) fn dependencies(lists: [&Vec<String>; 4]) -> Option<String> {
     let ways = ["", "each of ", "any end of ", "failure of "].into_iter().zip(lists);

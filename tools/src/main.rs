@@ -8,6 +8,7 @@ mod client;
 mod commands;
 mod context;
 mod describe;
+mod freight;
 mod local_cluster;
 mod new_file;
 mod output;

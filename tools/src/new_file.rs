@@ -27,6 +27,11 @@ impl<'a> NewFile<'a> {
         self.temporary.as_file_mut().write_all(bytes).map_err(|error| cannot_write(self.path, &error))
     }
 
+    /// Where it is until it is kept.
+    pub(crate) fn draft(&self) -> &Path {
+        self.temporary.path()
+    }
+
     /// Gives the file its name.
     pub(crate) fn keep(self) -> Result<(), Failure> {
         let kept =

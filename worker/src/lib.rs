@@ -6,6 +6,7 @@
 mod clock;
 mod container;
 mod driver;
+mod files;
 mod guardian;
 mod host;
 mod master;

@@ -33,6 +33,9 @@ pub struct WorkerOptions {
     /// Where the other members of a gang reach it [default: the address that it dials the master from]
     #[arg(long, value_name = "HOST", value_parser = parse_address)]
     pub(crate) address: Option<String>,
+    /// The most disk to keep tasks' files in for later tasks
+    #[arg(long, value_name = "SIZE", default_value = "10GiB")]
+    pub(crate) cache: Size,
     /// Stop after this long without a task
     #[arg(long, value_name = "DURATION")]
     pub(crate) idle_timeout: Option<Span>,

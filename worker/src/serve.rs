@@ -17,6 +17,7 @@ use crate::{
     clock,
     container::remove_leftovers,
     driver::{Driver, Surroundings},
+    files::Depot,
     guardian::channel::{Briefing, ToGuardian},
     host::{
         gpus::Gpus,
@@ -84,6 +85,7 @@ fn assemble(
     let dialler = Dialler::new(location, access);
     let site = Site {
         node: name,
+        depot: Depot::new(folder.join("cache"), options.cache.bytes, dialler.access()),
         identity,
         gpus,
         cgroup,

@@ -65,6 +65,15 @@ pub struct GroupView {
     /// Its own `--grace`.
     #[serde(default)]
     pub grace_ms: Option<u64>,
+    /// The paths that it sends.
+    #[serde(default)]
+    pub send: Vec<String>,
+    /// The globs that it fetches.
+    #[serde(default)]
+    pub fetch: Vec<String>,
+    /// Whether it takes the files of what it waits for.
+    #[serde(default)]
+    pub take: bool,
     /// The groups, by name, and jobs, by id, that it waits for as a whole.
     pub after: Vec<String>,
     /// Those that it waits for task by task.

@@ -90,6 +90,8 @@ pub enum Request {
     Grid(JobId, GridFilter),
     /// Names those of some tasks that are in some states, or in any. Answered by `Ranges`.
     Ranges(JobId, Selection, Vec<TaskState>),
+    /// Answered by `Done`, after which the connection carries only [files](super::files).
+    Files,
     /// Answered by `SignIn`.
     SignIn,
     /// Like `Logs`, but what comes before the last so many bytes may be left out.

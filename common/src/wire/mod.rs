@@ -4,6 +4,7 @@
 
 pub mod client;
 pub mod exec;
+pub mod files;
 pub mod frames;
 pub mod v1;
 pub mod worker;

@@ -50,6 +50,8 @@ pub enum FromWorker {
     Staged(AttemptId, u16),
     /// These successors have not started, and never will. It is not sent again: the next `Join` says as much.
     Returned(Vec<AttemptId>),
+    /// In place of `Join`, on a further connection, which then carries only [files](super::files).
+    Files,
 }
 
 /// To the worker.

@@ -111,6 +111,8 @@ pub struct Submission {
     pub key: Option<String>,
     /// The name of the token that sent it.
     pub by: String,
+    /// The chunks of the files that it sends.
+    pub chunks: Vec<allot_common::files::Hash>,
 }
 
 /// A job's standing, for listings.

@@ -24,6 +24,7 @@ const FILES: &[(&str, &str)] = embed![
     "pace.js",
     "pages/accounts.js",
     "pages/job/actions.js",
+    "pages/job/files.js",
     "pages/job/graph.js",
     "pages/job/grid.js",
     "pages/job/group.js",

@@ -80,8 +80,13 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Object<T> {
     }
 }
 
-/// A body that announces more than the limit is refused unread.
 pub(super) async fn text(body: Body, limit: usize) -> Result<String> {
+    let text = String::from_utf8(bytes(body, limit).await?);
+    Ok(text.map_err(|error| Failure::bad_input(format!("the body is not UTF-8: {error}")))?)
+}
+
+/// A body that announces more than the limit is refused unread.
+pub(super) async fn bytes(body: Body, limit: usize) -> Result<Vec<u8>> {
     let too_large = || {
         let message = format!("the body is past the limit of {}", Size { bytes: limit as u64 });
         Error::new(StatusCode::PAYLOAD_TOO_LARGE, message)
@@ -97,7 +102,7 @@ pub(super) async fn text(body: Body, limit: usize) -> Result<String> {
             return Err(too_large());
         }
     }
-    Ok(String::from_utf8(bytes).map_err(|error| Failure::bad_input(format!("the body is not UTF-8: {error}")))?)
+    Ok(bytes)
 }
 
 /// Reads states with commas between them.

@@ -5,6 +5,7 @@ mod caller;
 mod cluster;
 mod error;
 mod exec;
+mod files;
 mod gateway;
 mod guard;
 mod input;

@@ -19,7 +19,7 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 use super::{
     assets, cluster,
     error::{self, ErrorBody},
-    exec,
+    exec, files,
     gateway::Gateway,
     guard, jobs, logs, metrics, several, sign_in, steering, tasks, timeline,
 };
@@ -58,6 +58,12 @@ fn api() -> OpenApiRouter<Gateway> {
         .routes(routes!(tasks::show_grid))
         .routes(routes!(tasks::list_ranges))
         .routes(routes!(logs::read_logs))
+        .routes(routes!(files::missing_chunks))
+        .routes(routes!(files::upload_chunk))
+        .routes(routes!(files::attach_content))
+        .routes(routes!(files::download_chunk))
+        .routes(routes!(files::list_files))
+        .routes(routes!(files::download_file))
         .routes(routes!(exec::exec))
         .routes(routes!(steering::cancel))
         .routes(routes!(steering::retry))

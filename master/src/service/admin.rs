@@ -105,6 +105,9 @@ impl Service {
 
     pub(crate) async fn reload(&self, by: &str) -> Result<(), Failure> {
         let config = self.setup.options.read_config()?;
+        if config.files != self.setup.config.borrow().files {
+            refuse!("`files` changes only with a restart; stop the master, and move the files that it has there first");
+        }
         self.change(by, None, "reload".into(), Command::Reload(Box::new(config.clone()))).await?;
         self.setup.config.send_replace(config);
         tracing::info!("the config was reloaded");

@@ -98,6 +98,7 @@ impl Service {
         let groups = plan.groups.iter().zip(states).zip(0..).map(|((group, states), group_id)| {
             let (spec, mut tasks) = (&group.spec, Counts::default());
             states.iter().for_each(|(range, state)| *tasks.of_mut(*state) += range.len() as u32);
+            let files = spec.launch.files.clone().unwrap_or_default();
             GroupView {
                 name: spec.name.clone(),
                 command: spec.launch.command.clone(),
@@ -106,6 +107,9 @@ impl Service {
                 signal: spec.launch.forewarning.map(String::from),
                 grace_ms: spec.launch.grace_ms,
                 image: spec.launch.image.clone(),
+                send: files.send,
+                fetch: files.fetch,
+                take: files.take,
                 after: plan.names(&spec.after),
                 after_each: plan.names(&spec.after_each),
                 after_any: plan.names(&spec.after_any),
@@ -139,7 +143,9 @@ impl Service {
 
     pub(super) async fn forget(&self, by: &str, job: JobId) -> Result<(), Failure> {
         let _forgetting = self.forgetting.write().await;
-        self.change(by, Some(job), "forget".into(), Command::Forget(job)).await.map(drop)
+        self.change(by, Some(job), "forget".into(), Command::Forget(job)).await?;
+        self.depot.forgotten.notify_one();
+        Ok(())
     }
 
     /// Says how many tasks were concerned.

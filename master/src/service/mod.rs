@@ -35,6 +35,7 @@ use tokio::sync::RwLock;
 use self::{keys::Keys, sizing::Sizing};
 use crate::{
     credentials::{Credentials, Principal},
+    depot::Depot,
     ring::{Ring, health::StoreHealth},
     setup::Setup,
     store::{listings, place::cannot_write, write::Write},
@@ -55,6 +56,7 @@ pub(crate) struct Service {
     pub(crate) ring: Arc<Ring>,
     pub(crate) credentials: Credentials,
     pub(crate) switchboard: Switchboard,
+    pub(crate) depot: Arc<Depot>,
     keys: Keys,
     sizing: Sizing,
     /// Written while jobs are forgotten, and read by a submit from its check that the jobs it refers to exist
@@ -65,6 +67,7 @@ pub(crate) struct Service {
 impl Service {
     pub(crate) fn new(setup: Arc<Setup>, ring: Arc<Ring>, credentials: Credentials) -> Self {
         Self {
+            depot: Depot::new(setup.clone(), ring.clone(), &credentials.certificate),
             setup,
             ring,
             credentials,
@@ -102,6 +105,7 @@ impl Service {
             Request::Forget(job) => return self.forget(by, job).await,
             Request::SteerMany(many) => return self.steer_many(who, many, sink).await,
             Request::Exec(..) => allot_common::refuse!("an exec needs a connection of its own"),
+            Request::Files => allot_common::refuse!("files need a connection of their own"),
             Request::Why(job) => self.why(job).await?,
             Request::Nodes => Response::Nodes(self.nodes().await?),
             Request::ShowNode(name) => Response::Node(Box::new(self.show_node(who, name).await?)),

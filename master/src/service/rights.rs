@@ -41,6 +41,7 @@ impl Service {
             | Request::Usage(_)
             | Request::ShowNode(_)
             | Request::Limits
+            | Request::Files
             | Request::SignIn
             | Request::Status => Ok(()),
             Request::Node(..)

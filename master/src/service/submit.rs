@@ -21,6 +21,7 @@ use allot_core::{
 use super::{Service, unexpected};
 use crate::{
     clock::date_ms,
+    depot::{Depot, claims::Claim},
     store::{database::Database, listings},
 };
 
@@ -48,6 +49,7 @@ impl Service {
 
     async fn accept(&self, by: String, spec: JobSpec, key: Option<String>) -> Result<Response, Failure> {
         self.check_writable()?;
+        let (spec, claim) = self.depot.admit(spec).await?;
         let _no_forgetting = self.forgetting.read().await;
         let (known_key, place) = (key.clone(), self.ring.store.place.clone());
         let look = move |db: &mut dyn Database| {
@@ -60,6 +62,7 @@ impl Service {
         let (plan, advice) = match self.ring.store.read(look).await? {
             Ok(plan) => plan,
             Err(job) => {
+                claim.into_iter().for_each(Claim::settle);
                 return Ok(Response::Submitted {
                     job,
                     warnings: vec![format!("job {job} was already accepted under this key")],
@@ -67,8 +70,10 @@ impl Service {
             }
         };
         self.check_against_config(&plan)?;
-        match self.ring.ask(Command::Submit(Submission { plan, key, by })).await? {
+        let chunks = claim.as_ref().map(Claim::chunks).unwrap_or_default();
+        match self.ring.ask(Command::Submit(Submission { plan, key, by, chunks })).await? {
             Answer::Accepted { job: Some(job), warnings } => {
+                claim.into_iter().for_each(Claim::settle);
                 Ok(Response::Submitted { job, warnings: [advice, warnings].concat() })
             }
             other => Err(unexpected(&other)),
@@ -109,6 +114,7 @@ fn checked_plan(db: &mut dyn Database, spec: JobSpec) -> anyhow::Result<(Arc<Pla
     for upstream in plan.upstream_jobs() {
         listings::job(db, upstream)?.ok_or_else(|| no_such_job(upstream))?;
     }
+    Depot::check_taken(db, &plan)?;
     let mut warnings = plan.warnings();
     warnings.extend(plan.arrangements.warning(date_ms()));
     Ok((Arc::new(plan), warnings))

@@ -47,7 +47,7 @@ pub fn read_jobs(place: impl Into<Place>) -> Result<Vec<(JobId, JobSpec)>> {
     })
 }
 
-fn read<T>(place: Place, read: impl FnOnce(&mut dyn Database) -> Result<T>) -> Result<T> {
+pub(crate) fn read<T>(place: Place, read: impl FnOnce(&mut dyn Database) -> Result<T>) -> Result<T> {
     if let Place::File(path) = &place
         && !path.exists()
     {

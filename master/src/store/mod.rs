@@ -5,6 +5,7 @@ mod bulk;
 pub(crate) mod copy;
 pub(crate) mod database;
 mod disk;
+pub(crate) mod fetched;
 pub(crate) mod files;
 pub(crate) mod history;
 pub(crate) mod listings;

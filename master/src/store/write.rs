@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use allot_common::{
+    files::{Content, Hash},
     ids::{AttemptId, JobId},
     states::{Counts, JobState},
     view::AuditView,
@@ -14,6 +15,7 @@ use serde_json::to_string as json;
 use super::{
     attempts,
     database::{Database, params},
+    fetched,
     load::last_job,
     members,
     notices::{self, Notice},
@@ -38,6 +40,10 @@ pub(crate) enum Write {
     Revoke(String),
     /// A notice was tried; and whether that was the last time.
     Tried(Box<Notice>, bool),
+    /// A job comes to refer to these chunks.
+    Refer(JobId, Vec<Hash>),
+    /// The listing of what an attempt's member of this rank has left.
+    Fetched(AttemptId, u32, Content),
     /// These shelves are about to be read.
     Shelving(Vec<u64>),
     Shelved(Box<shelves::Summary>),
@@ -80,6 +86,8 @@ fn apply(db: &mut dyn Database, write: &Write) -> Result<()> {
         Write::Token(token) => tokens::insert(db, token),
         Write::Revoke(name) => db.execute("DELETE FROM tokens WHERE name = $1", params![name]),
         Write::Tried(notice, is_over) => notices::update(db, notice, *is_over),
+        Write::Refer(job, chunks) => fetched::refer(db, *job, chunks),
+        Write::Fetched(attempt, rank, listing) => fetched::insert(db, *attempt, *rank, listing),
         Write::Shelving(due) => shelves::claim(db, due),
         Write::Shelved(summary) => shelves::fill(db, summary),
         Write::Meta(name, value) => set_meta(db, name, value),
@@ -162,6 +170,7 @@ fn insert_job(db: &mut dyn Database, job: &NewJob) -> Result<()> {
         ],
     )?;
     db.execute("INSERT INTO specs VALUES ($1, $2)", params![id, &json(&plan.to_spec())?])?;
+    fetched::refer(db, job.id, &job.submission.chunks)?;
     for upstream in plan.upstream_jobs() {
         db.execute("INSERT INTO job_references VALUES ($1, $2)", params![upstream.0, id])?;
     }
@@ -217,6 +226,7 @@ fn purge(db: &mut dyn Database) -> Result<bool> {
         let sql = "DELETE FROM members WHERE (job, place, task, number, rank) IN \
                    (SELECT job, place, task, number, rank FROM members WHERE job = $1 LIMIT $2) RETURNING job";
         attempts -= db.all(sql, params![*job, attempts], |_| Ok(()))?.len() as u32;
+        attempts -= fetched::purge(db, *job, attempts)?;
         let sql = "DELETE FROM output WHERE seq IN (SELECT seq FROM output WHERE job = $1 LIMIT $2) RETURNING job";
         pieces -= db.all(sql, params![*job, pieces], |_| Ok(()))?.len() as u32;
         if attempts == 0 || pieces == 0 {

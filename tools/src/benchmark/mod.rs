@@ -12,6 +12,7 @@ mod process;
 mod python;
 mod report;
 mod sample;
+mod send;
 mod sizes;
 mod targets;
 mod testbed;
@@ -155,6 +156,8 @@ async fn take_turns(trials: &[Trial], args: &Args, notes: &mut Vec<String>) -> a
 
 async fn run_trial(trial: Trial, Args { sizes, store, .. }: &Args) -> anyhow::Result<Sample> {
     match (trial.contender, trial.workload) {
+        (Contender::Allot, Workload::Send) => send::run(trial, sizes.scale).await,
+        (Contender::Cp, _) => send::copies(trial, sizes.scale).await,
         (Contender::Allot, Workload::ManyJobs) => many_jobs::run(trial).await,
         (Contender::Allot, Workload::ManyWorkers) => many_workers::run(trial, sizes.connections, sizes.slots).await,
         (Contender::Allot | Contender::AllotShort, Workload::Placement) => placement::run(trial, sizes.nodes).await,

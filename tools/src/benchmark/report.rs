@@ -79,6 +79,7 @@ impl Report {
         let median = |metric| result.median.get(&metric).copied();
         Some(match result.trial.workload {
             Workload::FullSlots => format!("slots {:.1}% busy", median(Metric::Busy)? * 100.0),
+            Workload::Send => format!("again {}", time(median(Metric::AgainSeconds)?)),
             Workload::ManyWorkers => {
                 format!("{} of {}", plural(self.sizes.connections, "connection"), plural(self.sizes.slots, "slot"))
             }

@@ -18,6 +18,9 @@ pub(super) enum Metric {
     Busy,
     BytesPerJob,
     RestartSeconds,
+    /// The time of a second send, and the bytes that the master read and wrote for it over those of the file.
+    AgainSeconds,
+    AgainShare,
     /// How many times each of `allot jobs` and `allot why` was timed.
     Queries,
     JobsMedianSeconds,

@@ -74,6 +74,11 @@ fn targets(workload: Workload, results: &[Measured], sizes: Sizes) -> Vec<Target
         ],
         RoundTrip => vec![(Must, "rate / hq's", hq, AtLeast(8.0))],
         FullSlots => vec![(Must, "busy share", own(Busy), AtLeast(0.98))],
+        Workload::Send => vec![
+            (Must, "time / that of cp and sync", against(Cp, Seconds), AtMost(3.0)),
+            // What is left is the job's own records.
+            (Must, "bytes moved again / the file's", own(AgainShare), AtMost(0.001)),
+        ],
         Queue => vec![
             (Must, "time / hq's", against(Hq, Seconds), AtMost(0.1)),
             (Must, "peak memory / hq's", against(Hq, PeakBytes), AtMost(0.1)),

@@ -22,6 +22,8 @@ pub(super) enum Workload {
     RoundTrip,
     /// 3,200 x sleep 0.1 on 4 workers of 16 slots
     FullSlots,
+    /// --send 1 GiB to 4 workers, and then again
+    Send,
     /// Submit an array of a million, with no worker
     Queue,
     /// 200,000 x --sleep 0 on 4 workers of 256 slots
@@ -51,6 +53,7 @@ pub(super) enum Contender {
     Dask,
     PosixSpawn,
     Xargs,
+    Cp,
     Shell,
 }
 
@@ -67,6 +70,7 @@ impl Workload {
         match self {
             Self::Spawn | Self::Output => 10_000,
             Self::Chain => 200,
+            Self::Send => 4,
             Self::RoundTrip => 20,
             Self::FullSlots => 3200,
             Self::Queue | Self::Placement => 1_000_000,
@@ -81,6 +85,7 @@ impl Workload {
             Self::Spawn => &[Allot, PosixSpawn, Hq, Xargs, Ray, Dask],
             Self::Output | Self::RoundTrip | Self::FullSlots => &[Allot, Hq],
             Self::Chain => &[Allot, Shell, Hq, Ray, Dask],
+            Self::Send => &[Allot, Cp],
             Self::Queue => &[Allot, AllotShort, Hq],
             Self::Dispatch => &[Allot, AllotQueried, AllotPostgres, Ray, Dask],
             Self::ManyWorkers | Self::ManyJobs => &[Allot],
@@ -102,6 +107,7 @@ impl Workload {
         match self {
             Self::Spawn | Self::Output | Self::Chain | Self::RoundTrip => (2, 4),
             Self::FullSlots => (4, 16),
+            Self::Send => (4, 1),
             Self::Dispatch => (4, 256),
             Self::Queue | Self::ManyWorkers | Self::ManyJobs | Self::Placement => (0, 0),
         }
@@ -135,7 +141,7 @@ impl Contender {
     /// The part of a workload's tasks that it runs. Ray and Dask would take minutes over all of them.
     fn share(self, workload: Workload, scale: f64) -> f64 {
         match (self, workload) {
-            (Self::AllotShort, Workload::Placement) => 1.0 / scale,
+            (Self::AllotShort, Workload::Placement) | (_, Workload::Send) => 1.0 / scale,
             (Self::AllotShort, _) => 0.001,
             (Self::Ray | Self::Dask, Workload::Spawn) => 0.2,
             (Self::Ray | Self::Dask, Workload::Dispatch) => 0.02,

@@ -34,6 +34,9 @@ struct GroupPreview<'a> {
     grace_ms: Option<u64>,
     cwd: Option<&'a str>,
     image: Option<&'a str>,
+    send: Vec<String>,
+    fetch: Vec<String>,
+    take: bool,
     after: Vec<String>,
     after_each: Vec<String>,
     after_any: Vec<String>,
@@ -92,6 +95,7 @@ async fn vet(spec: JobSpec, plan: &Plan, cx: &Context) -> Result<Vec<String>, Fa
 }
 
 fn preview<'a>(group: &'a Group, plan: &Plan) -> GroupPreview<'a> {
+    let files = group.spec.launch.files.clone().unwrap_or_default();
     GroupPreview {
         name: &group.spec.name,
         tasks: group.layout.count(),
@@ -101,21 +105,23 @@ fn preview<'a>(group: &'a Group, plan: &Plan) -> GroupPreview<'a> {
         grace_ms: group.spec.launch.grace_ms,
         cwd: group.spec.launch.cwd.as_deref(),
         image: group.spec.launch.image.as_deref(),
+        send: files.send,
+        fetch: files.fetch,
+        take: files.take,
         after: plan.names(&group.spec.after),
         after_each: plan.names(&group.spec.after_each),
         after_any: plan.names(&group.spec.after_any),
         after_failure: plan.names(&group.spec.after_failure),
-        first_tasks: (0..group.layout.count().min(SHOWN)).map(|position| task(group, position)).collect(),
+        first_tasks: (0..group.layout.count().min(SHOWN))
+            .map(|position| group.with_values(position, |values| task(group, position, values)))
+            .collect(),
     }
 }
 
-fn task(group: &Group, position: u32) -> TaskPreview {
+fn task(group: &Group, position: u32, values: Values) -> TaskPreview {
     let (launch, tasks, index) = (&group.spec.launch, &group.spec.tasks, group.layout.index(position));
     let sleep_ms = if let TaskSet::Sleeps { ms } = tasks { ms[position as usize] } else { launch.sleep_ms };
-    let line = if let TaskSet::Lines(lines) = tasks { lines.get(position) } else { None };
-    let frames = if let TaskSet::Frames { .. } = tasks { group.layout.frames(position).collect() } else { Vec::new() };
-    let named = tasks.values(position);
-    let values = Values { launch, job: None, index, attempt: 1, line, frames: &frames, named: &named };
+    let named = values.named;
     let file =
         |to: &Destination| if let Destination::File(path) = to { Some(expand(path, values).into()) } else { None };
     TaskPreview {
@@ -135,6 +141,7 @@ fn group_text(group: &GroupPreview) -> String {
         ("  Needs", Some(describe::needs(group.needs, group.launch))),
         ("  Folder", Some(group.cwd.unwrap_or("a fresh one for each task").into())),
         ("  Image", group.image.map(Into::into)),
+        ("  Files", describe::files(&group.send, &group.fetch, group.take)),
         ("  Stopping", describe::stopping(group.signal.as_deref(), group.grace_ms)),
         ("  After", describe::dependencies([&group.after, &group.after_each, &group.after_any, &group.after_failure])),
     ]);

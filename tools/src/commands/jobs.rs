@@ -128,6 +128,7 @@ fn group_text(group: &GroupView) -> String {
         ("  Command", Some(command)),
         ("  Image", group.image.clone()),
         ("  Needs", Some(describe::needs(&group.needs, group.launch))),
+        ("  Files", describe::files(&group.send, &group.fetch, group.take)),
         ("  Used", group.used.as_ref().map(|used| describe::used(used, &group.needs))),
         ("  Advice", group.used.as_ref().and_then(|used| used.advice.clone())),
         ("  Stopping", describe::stopping(group.signal.as_deref(), group.grace_ms)),

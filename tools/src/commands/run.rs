@@ -1,6 +1,6 @@
 //! `allot run`: submits a job and stands in for it, with its output, its exit code and Ctrl-C.
 
-use std::{future::pending, process::ExitCode};
+use std::{future::pending, path::PathBuf, process::ExitCode};
 
 use allot_common::{
     ids::JobId,
@@ -25,6 +25,7 @@ use crate::{
     client::{Client, pick},
     context::{Context, Exit},
     describe,
+    freight::fetching::Wishes,
     output::{is_unprintable, note, print},
     unread_input,
 };
@@ -40,6 +41,9 @@ pub(crate) struct Args {
     /// Give the job's one task a terminal, as a shell or a full-screen program needs
     #[arg(long, conflicts_with_all = ["json", "prefix"])]
     pty: bool,
+    /// Where the files of --fetch go [default: the current folder]
+    #[arg(long, value_name = "DIR", help_heading = "Files")]
+    out: Option<PathBuf>,
     #[command(flatten)]
     submit: submit::Args,
 }
@@ -49,11 +53,14 @@ pub(crate) fn run(mut args: Args, cx: &Context) -> Exit {
     let input = if args.pty { Some(Input::Terminal) } else { args.stdin.then_some(Input::Pipe) };
     args.submit.input = input;
     args.submit.carry_out(cx, async |client, submission| {
+        if args.out.is_some() && !submission.fetches() {
+            allot_common::refuse!("--out is for the files of --fetch, and this job has none");
+        }
         let (interrupts, canceller) = (Interrupts::catch()?, client.another());
         let ((tell_job, job), (tell_cancelled, cancelled)) = (oneshot::channel(), oneshot::channel());
         let feeder = input.map(|input| Feeder::new(client.another(), input, cancelled)).transpose()?;
         tokio::select! {
-            exit = attend(client, submission, tell_job, feeder, output, cx) => exit,
+            exit = attend(client, submission, tell_job, feeder, output, args.out, cx) => exit,
             exit = cancel_on_interrupt(canceller, interrupts, job, tell_cancelled) => exit,
         }
     })
@@ -65,9 +72,10 @@ async fn attend(
     tell_job: oneshot::Sender<JobId>,
     mut feeder: Option<Feeder>,
     output: TaskOutput,
+    out: Option<PathBuf>,
     cx: &Context,
 ) -> Exit {
-    let shared = submission.has_several_writers();
+    let (shared, fetches) = (submission.has_several_writers(), submission.fetches());
     submission.pace();
     let job = submission.send(&mut client).await?;
     tell_job.send(job).ok();
@@ -98,6 +106,9 @@ async fn attend(
     }
     if cx.json {
         print(format!(",\"state\":\"{}\"}}\n", view.state))?;
+    }
+    if fetches && view.tasks.succeeded > 0 && view.state != JobState::Cancelled {
+        note(Wishes::to(out).fetch(&client, job).await?.summary());
     }
     let code = exit_code(&mut client, view).await?;
     if lost > 0 {

@@ -31,6 +31,7 @@ use crate::{
     client::{Client, block_on, random_key},
     context::{Context, Exit, JobRef},
     describe,
+    freight::sending::Cargo,
     output::{even_if_unread, note, print, print_json, warn},
     unread_input,
 };
@@ -126,16 +127,19 @@ impl Args {
         if key.is_empty() || key.len() > MAX_NAME_BYTES {
             refuse!("--key must have from 1 byte to 1 KiB");
         }
-        let spec = self.into_spec(&Here { cx, last_job: OnceCell::new() })?;
+        let mut spec = self.into_spec(&Here { cx, last_job: OnceCell::new() })?;
         let plan = Plan::new(spec.clone())?;
-        let hints = hints::about(&spec);
+        let (hints, cargo) = (hints::about(&spec), Cargo::of(&plan)?);
         block_on(async {
             if dry_run {
+                cargo.announce("it would send");
                 dry_run::show(spec, &plan, hints, cx).await
             } else {
                 warn(&hints);
                 let tasks = plan.groups.iter().map(|group| group.layout.count()).sum();
-                submit(cx.connect().await?, Submission { spec, key, tasks }).await
+                let client = cx.connect().await?;
+                cargo.upload(&client, &mut spec).await?;
+                submit(client, Submission { spec, key, tasks }).await
             }
         })
     }
@@ -173,6 +177,11 @@ impl Submission {
     pub(super) fn has_several_writers(&self) -> bool {
         let mut groups = self.spec.groups.iter();
         self.tasks > 1 || groups.any(|group| group.needs.node_count() > 1 && group.launchers == Launchers::All)
+    }
+
+    /// Whether it keeps any files.
+    pub(super) fn fetches(&self) -> bool {
+        self.spec.groups.iter().flat_map(|group| &group.launch.files).any(|files| !files.fetch.is_empty())
     }
 
     /// Makes its tasks wait for whoever reads their output.

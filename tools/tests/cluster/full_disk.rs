@@ -12,17 +12,17 @@ use crate::{
 
 const MIB: u64 = 1 << 20;
 
-/// A tmpfs on the state folder, which only this thread and its children see.
-struct SmallDisk(PathBuf);
+/// A tmpfs on a folder, which only this thread and its children see.
+pub(crate) struct SmallDisk(PathBuf);
 
 impl SmallDisk {
-    fn mount(cluster: &Cluster) -> Option<Self> {
-        let dir = cluster.path("state");
+    pub(crate) fn mount(cluster: &Cluster, folder: &str, mib: u64) -> Option<Self> {
+        let dir = cluster.path(folder);
         fs::create_dir(&dir).unwrap();
         let mount = |arguments: &str| cluster.launch(&mut cluster.program("mount", arguments)).finish().code == Some(0);
         let is_mounted = unshare(CloneFlags::CLONE_NEWNS).is_ok()
             && mount("--make-rprivate /")
-            && mount("-t tmpfs -o size=24m,mode=700 small state");
+            && mount(&format!("-t tmpfs -o size={mib}m,mode=700 small {folder}"));
         or_skip(is_mounted.then(|| Self(dir)), "no tmpfs can be mounted")
     }
 
@@ -96,14 +96,14 @@ fn check_flood(cluster: &mut Cluster, meanwhile: impl Fn(&mut Cluster)) {
 #[test]
 fn a_job_that_fills_the_disk_can_be_cancelled_and_forgotten_at_no_cost_to_others() {
     let mut cluster = Cluster::new();
-    let Some(_disk) = SmallDisk::mount(&cluster) else { return };
+    let Some(_disk) = SmallDisk::mount(&cluster, "state", 24) else { return };
     check_flood(&mut cluster, |_| {});
 }
 
 #[test]
 fn so_it_can_in_a_store_of_the_first_release_after_restarts_on_the_full_disk() {
     let mut cluster = Cluster::new();
-    let Some(disk) = SmallDisk::mount(&cluster) else { return };
+    let Some(disk) = SmallDisk::mount(&cluster, "state", 24) else { return };
     cluster.write("state/allot.db", include_bytes!("../fixtures/schema-1.db"));
     check_flood(&mut cluster, |cluster| {
         for signal in [Signal::SIGKILL, Signal::SIGTERM] {
@@ -117,7 +117,7 @@ fn so_it_can_in_a_store_of_the_first_release_after_restarts_on_the_full_disk() {
 #[test]
 fn a_disk_that_something_else_fills_starts_no_task_until_a_job_is_forgotten() {
     let mut cluster = Cluster::new();
-    let Some(disk) = SmallDisk::mount(&cluster) else { return };
+    let Some(disk) = SmallDisk::mount(&cluster, "state", 24) else { return };
     start(&mut cluster);
     let large = cluster.submit(&format!("--wait -- {}", print(8)));
     let [kept, unwanted] = [(); 2].map(|()| cluster.submit(&format!("--where later {}", logged("true"))));

@@ -16,6 +16,8 @@ mod exec;
 mod failover;
 mod false_starts;
 mod fencing;
+mod file_faults;
+mod files;
 mod finding;
 mod full_disk;
 mod gangs;

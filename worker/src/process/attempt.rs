@@ -12,7 +12,7 @@ use nix::sys::signal::Signal;
 use super::{
     access_file,
     command::Setting,
-    contained,
+    contained, freight,
     gauge::Gauge,
     guests::ending_of,
     handle::Handle,
@@ -82,12 +82,17 @@ impl<'a> Attempt<'a> {
             member: member.as_ref(),
             deadline: self.start.deadline,
         };
-        let ending = self.run_steps(&setting, &words);
+        let ended = freight::bring(&setting).and_then(|placed| Ok((placed, self.run_steps(&setting, &words)?)));
         drop(containers);
         drop(cgroup);
         if workspace.is_scratch {
             let reading = Reading { attempt: task.attempt, phase: Phase::Fetching, used: Some(self.gauge.used) };
             (site.tell)(Progress::Measured(reading, 0));
+        }
+        let ending = ended.map(|(placed, ending)| {
+            freight::keep(site, task, handle, &workspace.folder, user.as_ref(), placed, ending)
+        });
+        if workspace.is_scratch {
             let remove = || {
                 workspace.remove();
                 Ok(())

@@ -9,6 +9,7 @@ mod contained;
 mod diagnosis;
 mod ends;
 mod family;
+mod freight;
 mod gauge;
 mod guests;
 mod handle;

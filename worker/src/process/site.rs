@@ -16,7 +16,10 @@ use rustix::process::{Resource, Rlimit, getrlimit};
 use tokio::sync::{mpsc::UnboundedSender, watch};
 
 use super::{budget::Budget, orphans::Orphanage, spawn::withhold_open_files};
-use crate::host::{cgroup::Subtree, gpus::Gpus};
+use crate::{
+    files::Depot,
+    host::{cgroup::Subtree, gpus::Gpus},
+};
 
 /// The worker's own variables that lead to the master, or to a gang that it was started in.
 const WITHHELD: [&str; 8] = [
@@ -42,6 +45,7 @@ pub(crate) struct Site {
     pub(crate) home: PathBuf,
     pub(crate) inheritance: Inheritance,
     pub(crate) orphanage: Orphanage,
+    pub(crate) depot: Depot,
     pub(crate) budget: Arc<Budget>,
     /// The worker's own access file.
     pub(crate) access: watch::Receiver<Option<Access>>,

@@ -21,7 +21,7 @@ impl Node {
         let Some(link) = self.link.as_mut().filter(|link| link.id == id) else { return };
         link.heard_ms = now_ms;
         match message {
-            FromWorker::Join(_) | FromWorker::Pickup(_) => {}
+            FromWorker::Join(_) | FromWorker::Pickup(_) | FromWorker::Files => {}
             FromWorker::Heartbeat(heartbeat) => self.heartbeat(now_ms, heartbeat, effects),
             FromWorker::Reports(reports) => self.on_reports(now_ms, reports, effects),
             FromWorker::Readings(readings) => self.post(readings, effects),

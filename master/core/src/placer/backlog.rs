@@ -24,6 +24,7 @@ use super::{
     quorum::is_ever_enough,
     reviews::Reviews,
     shapes::Shapes,
+    stocks::Stocks,
 };
 use crate::{
     messages::{JobHeader, NodeInfo, Piece, Wish},
@@ -57,6 +58,7 @@ pub(super) struct Backlog {
     /// When queued lanes run out of patience, under the order `shortest`.
     ageing: BTreeSet<(u64, LaneId)>,
     reviews: Reviews,
+    stocks: Stocks,
     /// The accounts whose queue has become empty, or ceased to be, since that was last asked.
     flipped: Vec<AccountId>,
 }
@@ -71,6 +73,7 @@ impl Backlog {
             shapes: Shapes::default(),
             ageing: BTreeSet::new(),
             reviews: Reviews::default(),
+            stocks: Stocks::default(),
             flipped: Vec::new(),
         }
     }
@@ -256,6 +259,10 @@ impl Backlog {
         self.queues[account.0 as usize].keep_quiet(now_ms, until_ms);
     }
 
+    pub(super) fn stocks(&self) -> &Stocks {
+        &self.stocks
+    }
+
     /// Counts one more, or one fewer, booked attempt.
     pub(super) fn count(&mut self, now_ms: u64, attempt: &Attempt, more: bool, fleet: &Fleet) {
         let Attempt { id, node, ref grant, .. } = *attempt;
@@ -268,6 +275,7 @@ impl Backlog {
             (_, false) => _ = lane.extras_mut().other_members.remove(&(id.position, node)),
         }
         lane.count_on(node, more);
+        self.stocks.note(&lane.group.spec, node);
         if lane.group.spec.near.is_some() {
             lane.extras_mut().visited.set(node, true);
         }

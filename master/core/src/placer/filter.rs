@@ -131,5 +131,8 @@ impl Filter<'_> {
             candidates.prefer(preferred);
         }
         self.books.provisions.prefer_warm(&shape.needs, candidates);
+        if let Some(holders) = self.books.backlog.stocks().holders(&lane.group.spec) {
+            candidates.prefer(holders);
+        }
     }
 }

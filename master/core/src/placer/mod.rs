@@ -37,6 +37,7 @@ mod ranking;
 mod reviews;
 mod shapes;
 mod shares;
+mod stocks;
 mod successions;
 mod thresholds;
 mod victims;

@@ -138,7 +138,7 @@ impl Cluster {
 
     /// Submits a job, and returns its id and the warnings about it.
     pub fn submit(&mut self, plan: Arc<Plan>) -> Result<(JobId, Vec<String>), Failure> {
-        match self.ask(Command::Submit(Submission { plan, key: None, by: "simulation".into() }))? {
+        match self.ask(Command::Submit(Submission { plan, key: None, by: "simulation".into(), chunks: Vec::new() }))? {
             Answer::Accepted { job: Some(job), warnings } => Ok((job, warnings)),
             answer => unreachable!("a submit was answered with {answer:?}"),
         }

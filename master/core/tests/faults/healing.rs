@@ -68,7 +68,12 @@ impl World {
     }
 
     fn submit(&mut self, plan: Plan) -> JobId {
-        self.ask(Command::Submit(Submission { plan: Arc::new(plan), key: None, by: "admin".into() }));
+        self.ask(Command::Submit(Submission {
+            plan: Arc::new(plan),
+            key: None,
+            by: "admin".into(),
+            chunks: Vec::new(),
+        }));
         self.wait_until("a job is accepted", |world| world.users.pending.is_empty());
         *self.around.audit.known_jobs().last().expect("it was committed")
     }

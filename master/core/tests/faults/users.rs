@@ -93,7 +93,7 @@ impl World {
             _ if self.users.jobs_left > 0 && self.master.is_some() && dice.percent(35) => {
                 self.users.jobs_left -= 1;
                 let plan = Arc::new(workload::job(self.users.spice, &self.fleet, &jobs, dice));
-                Command::Submit(Submission { plan, key: None, by: "admin".into() })
+                Command::Submit(Submission { plan, key: None, by: "admin".into(), chunks: Vec::new() })
             }
             Some(job) if dice.percent(self.users.meddling) => Command::Steer(job, Box::new(workload::steer(dice))),
             Some(job) if dice.percent(15) => Command::Forget(job),

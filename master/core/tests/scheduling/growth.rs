@@ -90,7 +90,7 @@ fn a_long_command_goes_in_slices_and_counts_every_task() {
 fn a_long_command_that_a_crash_interrupts_is_finished_afterwards() {
     let plan = Plan::new(job_file::parse("sleep = 1\narray = '1-20000'", &Remote).unwrap()).unwrap();
     let (mut store, submission) =
-        (MemoryStore::default(), Submission { plan: Arc::new(plan), key: None, by: "a".into() });
+        (MemoryStore::default(), Submission { plan: Arc::new(plan), key: None, by: "a".into(), chunks: Vec::new() });
     run_master(&mut store, Some(Command::Submit(submission)), |_| false);
     let cancel = Command::Steer(JobId(1), Box::new(Steer::Cancel(tasks("1-20000:2"))));
     run_master(&mut store, Some(cancel), |record| matches!(record, Record::Checkpoint(..)));

@@ -84,6 +84,7 @@
  * @property {"all" | "first"} launch
  * @property {string | null} signal
  * @property {number | null} grace_ms
+ * @property {string[]} fetch
  * @property {string[]} after
  * @property {string[]} after_each
  * @property {string[]} after_any

@@ -41,7 +41,12 @@ pub(super) fn plan(name: &str, after: &[JobId]) -> Arc<Plan> {
 }
 
 pub(super) fn job(id: u64, after: &[JobId]) -> Record {
-    let submission = Submission { plan: plan("it's $1", after), key: Some(format!("key {id}")), by: "admin".into() };
+    let submission = Submission {
+        plan: plan("it's $1", after),
+        key: Some(format!("key {id}")),
+        by: "admin".into(),
+        chunks: Vec::new(),
+    };
     Record::Job(Box::new(NewJob { id: JobId(id), submission, submitted_ms: 1 << 41, policy: PolicyName::Pack }))
 }
 

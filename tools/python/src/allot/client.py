@@ -11,9 +11,11 @@ from urllib.parse import quote
 
 from .access import Location
 from .errors import BadInput, ConnectionLost, NotFound
+from .files import Files
 from .job import Job
 from .selectors import Selector, selector_texts
 from .submitted import SubmittedJob
+from .tables import known_values
 from .times import When, when_text
 from .transport import Transport
 from .views import Account, JobState, JobStatus, Limit, Node, NodeDetail, Steered, Usage
@@ -58,9 +60,15 @@ class Client:
     def submit(self, job: Job, *, key: str | None = None) -> SubmittedJob:
         """Returns once the job is committed. A second submit with the same `key` gets the first one's job.
 
+        The files that it sends are uploaded first, from the current folder.
         What the master warns of, such as that no node could run the job, becomes a Python warning.
         """
-        send = partial(self._transport.call, "POST", "jobs", body=job.to_dict(), key=key or uuid.uuid4().hex)
+        body, files = job.to_dict(), Files(self._transport, job.account)
+        for at, group in enumerate(body["groups"]):
+            if group.get("send") and "sent" not in group:
+                values = None if group.get("no_expand") else known_values(group)
+                body["groups"][at] = group | files.send(group["send"], values=values)
+        send = partial(self._transport.call, "POST", "jobs", body=body, key=key or uuid.uuid4().hex)
         try:
             answer = send()
         except ConnectionLost:

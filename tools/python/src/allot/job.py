@@ -61,6 +61,9 @@ class GroupOptions(TypedDict, total=False):
     signal: str | int
     grace: Duration
     max_failures: int
+    send: Path | Sequence[Path]
+    fetch: str | Sequence[str]
+    take: bool
     cwd: Path
     image: Path
     env: Mapping[str, str]
@@ -119,6 +122,8 @@ class Job:
                 if not value:
                     raise BadInput(f"{key}={value!r} is empty, so there is nothing to run")
                 return f"{value[0]}-{value[-1]}{':' if key == 'array' else 'x'}{value.step}"
+            case "send":
+                return [_plain(path) for path in (value if _is_collection(value) else [value])]
             case "lines":
                 if not _is_collection(value):
                     raise BadInput("give the lines as a list, such as text.splitlines()")

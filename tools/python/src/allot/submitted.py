@@ -6,11 +6,13 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from .errors import BadInput
+from .files import Files
 from .transport import Transport
-from .views import Completed, JobStatus, Reason, Task, TaskState
+from .views import Completed, File, JobStatus, Reason, Task, TaskState
 
 _POLL_S = 30.0
 _PROGRESS_POLL_S = 0.5
@@ -80,6 +82,28 @@ class SubmittedJob:
         query = {"group": group, "tasks": tasks, "attempt": attempt, "stream": stream, "tail": tail}
         return self._transport.read(f"jobs/{self.id}/logs", {**query, "lines": lines, "rank": rank})
 
+    def files(
+        self, *, group: str | None = None, tasks: int | str | None = None, path: str | None = None, failed: bool = False
+    ) -> Iterator[File]:
+        """The files that tasks which succeeded have left under `fetch`; with `failed`, also those that failed."""
+        query = {"group": group, "tasks": tasks, "path": path, "failed": "true" if failed else None, "limit": 10_000}
+        return map(File.from_json, self._transport.items(f"jobs/{self.id}/files", query))
+
+    def read(self, file: File) -> Iterator[bytes]:
+        """One of those, in pieces."""
+        return Files(self._transport).read(self.id, file)
+
+    def fetch(
+        self,
+        out: str | os.PathLike[str] = ".",
+        *,
+        group: str | None = None,
+        tasks: int | str | None = None,
+        failed: bool = False,
+    ) -> list[Path]:
+        """Downloads them into a folder, as `allot fetch` does, and says where each went."""
+        return Files(self._transport).save(self.id, self.files(group=group, tasks=tasks, failed=failed), Path(out))
+
     def why(self) -> list[Reason]:
         """Why its tasks are not running."""
         return [Reason.from_json(reason) for reason in self._transport.call("GET", f"jobs/{self.id}/why")]
@@ -136,7 +160,7 @@ class SubmittedJob:
         self._steer("priority", priority=priority)
 
     def forget(self) -> None:
-        """Deletes the job, which must have ended, and its output."""
+        """Deletes the job, which must have ended, with its output and files."""
         self._transport.call("DELETE", f"jobs/{self.id}")
 
     def _poll(self, seconds: float) -> JobStatus:

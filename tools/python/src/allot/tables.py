@@ -3,6 +3,7 @@
 import codecs
 import csv
 import io
+import itertools
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -23,6 +24,15 @@ def table_keys(rows: Rows) -> dict[str, object]:
     if isinstance(rows, Mapping | bytes) or not isinstance(rows, Iterable):
         raise BadInput("give the rows as a list of dicts, a csv.DictReader, or the path of a CSV or TSV file")
     return {"rows": [_cells(at, row) for at, row in enumerate(rows)]}
+
+
+def known_values(group: Mapping[str, Any]) -> list[dict[str, str]]:
+    """What the lines, rows or grid of a group in a job file give its tasks' placeholders. It is never empty."""
+    text, axes = group.get("csv", "").removeprefix(_BOM), group.get("grid", [])
+    table = csv.DictReader(io.StringIO(text), delimiter="\t" if "\t" in text.partition("\n")[0] else ",")
+    choices = [[(name, value) for value in values] for axis in axes for name, values in axis.items()]
+    lines = [{"line": line} for line in group.get("lines", ()) if line]
+    return lines or group.get("rows") or list(table) or list(map(dict, itertools.product(*choices))) or [{}]
 
 
 def _read(path: Path) -> str:

@@ -82,13 +82,13 @@ class Transport:
         self, method: str, target: str, body: object = None, key: str = "", silence: float | None = _SILENCE_S
     ) -> tuple[HTTPResponse, bytes]:
         try:
-            content = None if body is None else json.dumps(body)
+            content = body if body is None or isinstance(body, bytes | memoryview) else json.dumps(body)
         except TypeError as error:
             raise BadInput(f"an argument is of a type that cannot be sent: {error}") from error
         access = self._location.access()
         headers: dict[str, str | bytes] = {"Authorization": f"Bearer {access.token}"}
         if content:
-            headers["Content-Type"] = "application/json"
+            headers["Content-Type"] = "application/json" if isinstance(content, str) else "application/octet-stream"
         if key:
             headers["Idempotency-Key"] = key.encode()
         with closing(self._reach(access)) as connection:

@@ -218,6 +218,23 @@ class Account(_View):
     max_parallel: int | None = None
 
 
+@dataclass(frozen=True)
+class File(_View):
+    """A file that a task has left. `unique_path` is `path`, or that in a folder of the task's if another has it too."""
+
+    path: str
+    unique_path: str
+    size: int
+    executable: bool
+    link: str | None
+    group: str
+    index: int
+    attempt: int
+    rank: int | None
+    chunks: list[str] = field(repr=False)
+    offset: int = field(repr=False)
+
+
 def _read(kind: object, value: Any) -> Any:
     if kind in (datetime, datetime | None) and value is not None:
         return datetime.fromisoformat(value)

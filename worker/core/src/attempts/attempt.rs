@@ -146,7 +146,9 @@ impl Attempt {
             Some(Stopping { terminate_at: Some(due), .. }) => Some(*due),
             Some(stopping) => Some(stopping.since + if stopping.killed { KILL_PATIENCE } else { stopping.grace }),
             None => {
-                let start_ends = (self.phase == Phase::Staging && !self.is_staged)
+                // Files take as long as they take, and wait for a master that is away.
+                let awaits_files = self.task.launch.files.as_ref().is_some_and(|files| files.brings_any());
+                let start_ends = (self.phase == Phase::Staging && !self.is_staged && !awaits_files)
                     .then(|| self.phase_began + START_PATIENCE.duration());
                 earliest([self.warning_due(), self.limit_ends(), start_ends])
             }

@@ -8,6 +8,7 @@ import { badge, card, clipped, empty, facts } from "../../widgets/basics.js";
 import { menu, tabs } from "../../widgets/filters.js";
 import { nodeLink } from "../../widgets/node.js";
 import { taskActions } from "./actions.js";
+import { files } from "./files.js";
 import { output } from "./output.js";
 
 /** @import { Address } from "../../address.js" */
@@ -41,8 +42,8 @@ export function inputOf({ line, frames, values }) {
   return frames ? `frames ${frames}` : line;
 }
 
-/** @param {Address} address @param {Job} job @param {Task} task */
-async function attemptView(address, job, task) {
+/** @param {Address} address @param {Job} job @param {Group} group @param {Task} task */
+async function attemptView(address, job, group, task) {
   const latest = task.attempts.at(-1);
   if (!latest) return () => empty("It has not run", "Its attempts and their output appear here when it starts.");
   const attempt = task.attempts.find(({ number }) => number === address.count("attempt")) ?? latest;
@@ -51,7 +52,7 @@ async function attemptView(address, job, task) {
   /** @type {[string, string][]} */
   const members = attempt.nodes.map((node, rank) => [rank ? String(rank) : "", `Rank ${rank} on ${node}`]);
   const rank = Math.min(address.count("rank"), members.length - 1);
-  const streams = await output(job, task, attempt, rank);
+  const [streams, left] = await Promise.all([output(job, task, attempt, rank), files(job, group, task, attempt, rank)]);
   return () => [
     options.length > 1 && tabs(address, "attempt", "Attempt", options),
     facts([
@@ -68,6 +69,7 @@ async function attemptView(address, job, task) {
     ]),
     attempt.message && h("p.message", attempt.message),
     members.length > 1 && h("div.row", menu(address, "rank", "Member", members)),
+    left(),
     streams(),
   ];
 }
@@ -88,7 +90,7 @@ export async function taskCard(address, job, group) {
   const [task] = found instanceof ApiError ? [] : found;
   if (!task) return () => card("Task", null, empty("No such task", `The group ${group.name} has no task ${index}.`));
   const input = inputOf(task) && h("pre.program", { "aria-label": "Input" }, inputOf(task));
-  const attempt = await attemptView(address, job, task);
+  const attempt = await attemptView(address, job, group, task);
   const aside = [badge(stateOf(task)), h("span.spacer", { after: reveal(index) }), taskActions(job, task)];
   return () => card(`Task ${task.index}`, aside, input, attempt());
 }
