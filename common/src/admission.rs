@@ -56,7 +56,7 @@ impl Tally {
         self.bytes += texts.map(|text| text.len() + TEXT_OVERHEAD).sum::<usize>();
         let size = |text: &String| text.len() + TEXT_OVERHEAD;
         self.bytes += match &group.tasks {
-            TaskSet::Single => 0,
+            TaskSet::Single | TaskSet::Calls(_) => 0,
             TaskSet::Array(range) | TaskSet::Frames { range, .. } => range.len(),
             TaskSet::Lines(lines) => lines.bytes(),
             TaskSet::Rows(rows) => rows.cells.bytes() + rows.names.iter().map(size).sum::<usize>(),

@@ -100,6 +100,7 @@ fn of_group(
     let wanted = [
         (Capability::Placeholders, pads || moves),
         (Capability::Append, appends),
+        (Capability::Calls, launch.runner),
         (Capability::Values, has_values),
         (Capability::Files, launch.files.is_some()),
         (Capability::Exec, launch.with_access || launch.input.is_some()),

@@ -15,12 +15,14 @@ use crate::{
     refuse,
     spec::{Arrangements, JobSpec, Upstream},
     text::{excerpt, suggestion, without_bom},
+    units::Span,
     when::When,
     yacs,
 };
 
 /// The keys that belong to the job, when its one group's keys stand beside them.
-pub(crate) const JOB_KEYS: [&str; 6] = ["name", "account", "priority", "hold", "begin", "notify"];
+pub(crate) const JOB_KEYS: [&str; 8] =
+    ["name", "account", "priority", "hold", "begin", "notify", "detach", "abandon_after"];
 
 /// A job as people write it, in a file or with flags.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -47,6 +49,11 @@ pub struct JobOptions {
     #[serde(default, deserialize_with = "scalars")]
     #[cfg_attr(feature = "openapi", schema(value_type = crate::openapi::Scalars))]
     pub notify: Vec<String>,
+    /// Let a job of calls carry on when its client has gone, which otherwise cancels it.
+    #[serde(default)]
+    pub detach: bool,
+    /// How long that client may be silent before it counts as gone; a minute by default.
+    pub abandon_after: Option<Span>,
     /// Its groups.
     #[serde(default)]
     pub groups: Vec<GroupOptions>,
@@ -118,7 +125,13 @@ impl JobOptions {
             let group = group.resolve(name.clone(), submitter, &find).map_err(locate)?;
             tally.add(&group).map(|()| group).map_err(locate)
         });
-        let arrangements = Arrangements { hold: self.hold, begin: self.begin, notify: self.notify };
+        let arrangements = Arrangements {
+            hold: self.hold,
+            begin: self.begin,
+            notify: self.notify,
+            detach: self.detach,
+            abandon_ms: self.abandon_after.map(|span| span.ms),
+        };
         Ok(JobSpec {
             name,
             arrangements,

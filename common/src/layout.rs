@@ -58,6 +58,7 @@ impl Layout {
             TaskSet::Lines(lines) => (Sequence::counted(1, lines.count() as u32), 1),
             TaskSet::Rows(rows) => (Sequence::counted(1, rows.count()), 1),
             TaskSet::Grid(grid) => (Sequence::counted(1, grid.count()?), 1),
+            TaskSet::Calls(count) => (Sequence::counted(0, *count), 1),
             TaskSet::Sleeps { ms } => (Sequence::counted(0, ms.len() as u32), 1),
         };
         if !(1..=MAX_CHUNK).contains(&chunk) {
@@ -99,9 +100,9 @@ impl Layout {
         }
     }
 
-    /// The index that people know the task by.
+    /// The index that people know the task by. A call that came after this layout is known by its position.
     pub fn index(&self, position: u32) -> i64 {
-        self.frames(position).next().unwrap_or_default()
+        self.frames(position).next().unwrap_or(position.into())
     }
 
     /// The frames that a task covers, in order.

@@ -2,6 +2,7 @@
 
 mod admission;
 mod advice;
+pub mod calls;
 mod census;
 pub mod codec;
 pub mod config;

@@ -6,6 +6,8 @@ pub const MAX_TASKS: u64 = 10_000_000;
 pub const MAX_FRAMES: u64 = 100_000_000;
 /// Groups in one job.
 pub const MAX_GROUPS: usize = 100_000;
+/// The same in a job of calls.
+pub const MAX_CALL_GROUPS: usize = 1000;
 /// The pieces of one job's ranges, or of one selection, each of which takes memory of its own.
 pub const MAX_RANGE_PIECES: u64 = 1_000_000;
 /// Bytes in a selection's range.

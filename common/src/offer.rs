@@ -27,6 +27,8 @@ named! {
         Files = "files",
         /// Be a member of a gang
         Gangs = "gangs",
+        /// Keep runners, and give them calls
+        Calls = "calls",
         /// Start a queued task in the booking of one that has just succeeded
         Successors = "successors",
         /// Run an image that either container runtime takes
@@ -61,6 +63,7 @@ impl Capability {
             Self::Values => "the values of --each-row or --grid",
             Self::Exec => "exec, --stdin, --pty or --with-access",
             Self::Files => "--send, --fetch or --take",
+            Self::Calls => "calls of functions",
             Self::Gangs => "--nodes",
             Self::Successors => "queueing ahead",
             Self::Containers | Self::Apptainer | Self::Podman => "--image",

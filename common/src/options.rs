@@ -130,6 +130,9 @@ pub struct GroupOptions {
     /// Run no program: hold the resources for this long
     #[arg(long, value_name = "DURATION", help_heading = "Tasks")]
     pub sleep: Option<Span>,
+    /// In a job file: the tasks are calls, which are added later, and the program is their runner
+    #[arg(skip)]
+    pub calls: bool,
 
     /// Cores for each task: a number (default 1), all, or per-gpu
     #[arg(long, value_name = "N", help_heading = "Resources")]
@@ -306,7 +309,7 @@ impl GroupOptions {
         submitter: &dyn Submitter,
         find: &dyn Fn(&str) -> Result<Upstream, Failure>,
     ) -> Result<GroupSpec, Failure> {
-        if self.locality_wait.is_some() && self.near_each.is_none() {
+        if self.locality_wait.is_some() && self.near_each.is_none() && !self.calls {
             refuse!("--locality-wait needs --near-each");
         }
         let array_cap = self.array.as_deref().map(array_cap).transpose()?.flatten();
@@ -343,12 +346,15 @@ impl GroupOptions {
         let ways = [&self.array, &self.frames, &self.each_line, &self.each_row, &self.csv].map(Option::is_some);
         if ways
             .iter()
-            .chain(&[self.lines.is_some(), self.rows.is_some(), !self.grid.is_empty()])
+            .chain(&[self.lines.is_some(), self.rows.is_some(), !self.grid.is_empty(), self.calls])
             .filter(|given| **given)
             .count()
             > 1
         {
             refuse!("give only one of --array, --frames, --each-line, --each-row and --grid");
+        }
+        if self.calls {
+            return Ok(TaskSet::Calls(0));
         }
         if let Some(path) = &self.each_row {
             let name = if path == "-" { "standard input" } else { path };
@@ -451,7 +457,8 @@ impl GroupOptions {
             env: self.environment(submitter)?,
             stdout,
             stderr,
-            no_expand: self.no_expand,
+            no_expand: self.no_expand || self.calls,
+            runner: self.calls,
             literal_folder: here.ok().flatten().filter(|here| placeholders::find(here, None).next().is_some()),
             image: self.image.clone(),
             setup: self.setup.clone(),

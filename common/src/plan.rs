@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     admission::{Tally, check_expanded, check_input},
-    advice, demands,
+    advice, calls, demands,
     failure::{Failure, FailureKind},
     ids::JobId,
     layout::{Layout, Positions},
@@ -70,6 +70,7 @@ impl Plan {
         if spec.arrangements.begin.is_some_and(|begin| begin.after(0) > 2 * Span::FOREVER.ms) {
             refuse!("begin is more than 100 years away");
         }
+        calls::check(&spec.groups, &spec.arrangements)?;
         let (mut tally, mut allowance, mut frames) = (Tally::default(), Allowance::NEW, 0);
         let groups = spec.groups.len();
         Self::laid_out(spec, demands::note, |group| {
@@ -168,6 +169,11 @@ impl Plan {
         Ok((plan, ids))
     }
 
+    /// Whether its tasks are calls, which it is given after its submit.
+    pub fn takes_calls(&self) -> bool {
+        self.groups[0].spec.launch.runner
+    }
+
     /// What people call some of its groups, or other jobs.
     pub fn names(&self, upstreams: &[Upstream]) -> Vec<String> {
         let name = |upstream: &Upstream| match upstream {
@@ -233,6 +239,12 @@ impl Group {
         let frames =
             if let TaskSet::Frames { .. } = tasks { self.layout.frames(position).collect() } else { Vec::new() };
         look(Values { launch, job: None, index, attempt: 1, line, frames: &frames, named: &tasks.values(position) })
+    }
+
+    /// This group of calls, once it has so many.
+    pub fn with_calls(&self, count: u32) -> Result<Self, Failure> {
+        let spec = GroupSpec { tasks: TaskSet::Calls(count), ..self.spec.clone() };
+        Ok(Self { layout: Arc::new(Layout::new(&spec.tasks)?), spec })
     }
 
     fn references(&self) -> impl Iterator<Item = Upstream> {

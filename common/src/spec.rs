@@ -41,6 +41,12 @@ pub struct Arrangements {
     pub begin: Option<When>,
     /// Hooks in the master's config, by name.
     pub notify: Vec<String>,
+    /// Its calls carry on when their client has gone.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub detach: bool,
+    /// How long that client may be silent, if not for [`ABANDON_AFTER`](crate::calls::ABANDON_AFTER).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub abandon_ms: Option<u64>,
 }
 
 impl Arrangements {
@@ -144,6 +150,8 @@ pub enum TaskSet {
     Rows(Rows),
     /// A task per combination, numbered from 1.
     Grid(Grid),
+    /// So many calls as the job has been given yet, numbered from 0.
+    Calls(u32),
 }
 
 impl TaskSet {
@@ -227,6 +235,9 @@ pub struct Launch {
     pub shared: [bool; 2],
     /// Somebody reads its output as it comes, and none of it may be cut before they have.
     pub paced: bool,
+    /// The program is a runner, which stays to serve one call after another.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub runner: bool,
     /// Each attempt gets a token that acts for the job's account.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub with_access: bool,

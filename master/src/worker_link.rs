@@ -86,7 +86,8 @@ pub(crate) async fn serve(service: &Service, connection: Connection, version: u3
                 let written = async {
                     // An answered heartbeat extends a lease, which a master that may have been deposed must not do.
                     ring.store.assured().await;
-                    for message in batch.drain(..).filter_map(|message| link.note(message)) {
+                    let messages = batch.drain(..).filter_map(|message| link.note(message)).collect();
+                    for message in service.fill_calls(messages).await? {
                         protocol.queue(&mut writer, service.sign_tokens(message)).await?;
                     }
                     if lingering { Ok(()) } else { writer.flush().await }

@@ -8,8 +8,8 @@ use crate::{
     benchmark, brief_help,
     client::block_on,
     commands::{
-        accounts, analyze, audit, backup, chaos, dashboard, demo, edit, exec, generate, init, jobs, limits, logs, man,
-        node, nodes, run, simulate, start_workers, status, steer, store, submit, tasks, tokens, usage, wait,
+        accounts, analyze, audit, backup, chaos, dashboard, demo, edit, exec, generate, init, jobs, limits, local,
+        logs, man, node, nodes, run, simulate, start_workers, status, steer, store, submit, tasks, tokens, usage, wait,
     },
     context::{Context, Exit, OneJob},
     freight::fetching,
@@ -64,6 +64,8 @@ enum Command {
     /// Run the workers that the config file lists, and restart any that crashes
     #[command(after_help = "Examples:\n  allot start-workers\n  allot start-workers --config farm.json --ssh")]
     StartWorkers(start_workers::Args),
+    /// Run a cluster in a temporary folder until standard input ends, and print its state folder
+    LocalCluster(local::Args),
 
     /// Submit a job and print its id
     #[command(after_help = SUBMIT_EXAMPLES)]
@@ -235,6 +237,7 @@ impl Cli {
             Command::Worker(options) => allot_worker::run(options, &cx.location),
             Command::Init(args) => init::run(args, cx),
             Command::StartWorkers(args) => block_on(start_workers::run(args, cx)),
+            Command::LocalCluster(args) => block_on(local::run(args, cx)),
             Command::Submit(args) => submit::run(*args, cx),
             Command::Run(args) => run::run(*args, cx),
             Command::Rsh(args) => block_on(exec::rsh(args, cx)),

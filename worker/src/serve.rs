@@ -78,7 +78,7 @@ fn assemble(
         max_lifetime: options.max_lifetime.map(|span| span.duration()),
         farewell: guardian.is_none(),
     };
-    let spool = folder.join(SPOOL);
+    let (spool, cpus) = (folder.join(SPOOL), profile.offer.cpus);
     let session = SpoolFile::open(&spool)
         .and_then(|spool| Session::new(now, profile, spool))
         .map_err(|error| Failure::bad_input(format!("cannot use {}: {error}", spool.display())))?;
@@ -98,7 +98,7 @@ fn assemble(
         events: events.clone(),
         tell: Box::new(move |progress| drop(events.send(Event::Progress(progress)))),
     };
-    let executors = Executors(vec![Box::new(Sleeps::default()), Box::new(Processes::new(site))]);
+    let executors = Executors(vec![Box::new(Sleeps::default()), Box::new(Processes::new(site, cpus))]);
     let machine = ThisMachine { identity, guardian, strangers, meter, budget };
     Ok(Driver::new(session, dialler, executors, machine))
 }

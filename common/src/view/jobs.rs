@@ -41,6 +41,9 @@ pub struct ArrangementsView {
     pub begin_at: Option<Moment>,
     /// The hooks that are notified.
     pub notify: Vec<String>,
+    /// It takes more calls, and so does not end.
+    #[serde(default)]
+    pub open: bool,
 }
 
 /// One group of a job.

@@ -8,11 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use super::exec::Exec;
 use crate::{
+    calls::{NewCall, Results},
     failure::{Failure, FailureKind},
     ids::{AttemptId, JobId},
     plan::Selection,
     signals::Signal,
-    spec::{Edit, JobSpec},
+    spec::{Edit, GroupSpec, JobSpec},
     states::{JobState, Stream, TaskState, named},
     view::{
         AccountView, ArrangementsView, AuditView, GridView, GroupView, JobView, LimitView, NodeDetail, NodeView,
@@ -107,6 +108,11 @@ pub enum Request {
     SteerMany(SteerMany),
     /// Answered by `Connected`, after which the connection carries only [packets](super::exec::Packet).
     Exec(JobId, Box<Exec>),
+    /// Adds to an open job those of these groups whose names it lacks, and then calls. Answered by `Warnings`.
+    Calls(JobId, Vec<GroupSpec>, Vec<NewCall>),
+    /// Waits up to so many milliseconds for the end of calls other than these, which are by group. It also shows that
+    /// the job's client is there. Answered by `Results`.
+    Results(JobId, Vec<Vec<std::ops::Range<u32>>>, u64),
 }
 
 /// One change to several jobs.
@@ -249,6 +255,10 @@ pub enum Steer {
     Signal(Selection, Signal),
     /// Stops tasks that run and queues them again, using up no retry.
     Requeue(Selection),
+    /// Cancels calls, but only those that have not started.
+    Withdraw(Selection),
+    /// Takes no more calls, so that the job can end.
+    Close,
 }
 
 impl Steer {
@@ -256,8 +266,8 @@ impl Steer {
     pub fn selection(&self) -> Option<&Selection> {
         match self {
             Self::Cancel(selection) | Self::Retry { selection, .. } | Self::Waive(selection) => Some(selection),
-            Self::Signal(selection, _) | Self::Requeue(selection) => Some(selection),
-            Self::Pause | Self::Resume | Self::Priority(_) | Self::Edit(..) => None,
+            Self::Signal(selection, _) | Self::Requeue(selection) | Self::Withdraw(selection) => Some(selection),
+            Self::Pause | Self::Resume | Self::Priority(_) | Self::Edit(..) | Self::Close => None,
         }
     }
 }
@@ -356,6 +366,8 @@ pub enum Response {
     SteeredMany(Vec<(SteeredView, Option<FailureKind>)>),
     /// The connection now leads into this attempt.
     Connected(AttemptId),
+    /// Calls that have ended.
+    Results(Results),
 }
 
 /// A piece of an attempt's output. Where output was cut, the master has put a mark in the bytes.

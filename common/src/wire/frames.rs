@@ -12,6 +12,7 @@ use super::{
     worker::{Assignment, Seat, Terms, ToWorker},
 };
 use crate::{
+    calls::{Blob, CallInput, Value},
     codec::growing,
     failure::Failure,
     ids::AttemptId,
@@ -26,7 +27,7 @@ use crate::{
 /// How many templates a worker keeps for a connection.
 const SLOTS: usize = 64;
 
-/// One frame. But for `Template`, `Start`, `Queue`, `Token` and `Seat`, each is the [`ToWorker`] of its name.
+/// One frame. But for `Template`, `Start`, `Queue`, `Token`, `Seat`, `Input` and `Part`, each is the [`ToWorker`] of its name.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "`ToWorker` describes them")]
 pub enum Frame {
@@ -53,6 +54,10 @@ pub enum Frame {
     Queue(Vec<Particulars>),
     Recall,
     Signal(AttemptId, Signal),
+    /// The input of a call that a `Start` or `Queue` is about to bring.
+    Input(AttemptId, Blob),
+    /// Its next part.
+    Part(AttemptId, Option<Value>),
 }
 
 /// The part of an [`Assignment`] that is the same for a group's tasks.
@@ -132,6 +137,10 @@ impl Packer {
                 self.send_template(&task, frames)
             });
             frames.extend(task.seat.take().map(|seat| Frame::Seat(task.attempt, seat)));
+            if let Some(call) = task.call.take() {
+                frames.push(Frame::Input(task.attempt, call.input));
+                frames.extend(call.parts.into_iter().map(|part| Frame::Part(task.attempt, part)));
+            }
             frames.extend(task.token.map(|token| Frame::Token(task.attempt, token)));
             let Assignment { attempt, index, sleep_ms, line, frames, cpus, mem, devices, values, .. } = task;
             batch.push(Particulars {
@@ -174,6 +183,7 @@ pub struct Unpacker {
     templates: Vec<Template>,
     tokens: BTreeMap<AttemptId, String>,
     seats: BTreeMap<AttemptId, Box<Seat>>,
+    inputs: BTreeMap<AttemptId, Box<CallInput>>,
 }
 
 impl Unpacker {
@@ -186,6 +196,14 @@ impl Unpacker {
             }
             Frame::Seat(attempt, seat) => {
                 self.seats.insert(attempt, seat);
+                return Ok(None);
+            }
+            Frame::Input(attempt, input) => {
+                self.inputs.entry(attempt).or_default().input = input;
+                return Ok(None);
+            }
+            Frame::Part(attempt, part) => {
+                self.inputs.entry(attempt).or_default().parts.push(part);
                 return Ok(None);
             }
             Frame::Start(tasks) => {
@@ -235,6 +253,7 @@ impl Unpacker {
             run_as,
             token: self.tokens.remove(&attempt),
             seat: self.seats.remove(&attempt),
+            call: self.inputs.remove(&attempt),
         })
     }
 }

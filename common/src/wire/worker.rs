@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::exec::{Call, Pickup};
 use crate::{
+    calls::{CallInput, Value},
     codec::growing,
     ids::AttemptId,
     offer::Offer,
@@ -185,6 +186,8 @@ pub struct Assignment {
     pub token: Option<String>,
     /// Its place in its gang, if it is a member of one.
     pub seat: Option<Box<Seat>>,
+    /// What its runner is given, if it is a call. The connection reads that from the store.
+    pub call: Option<Box<CallInput>>,
 }
 
 /// A member's place in its gang.
@@ -242,6 +245,7 @@ impl Assignment {
             run_as: None,
             token: None,
             seat: None,
+            call: None,
         }
     }
 
@@ -265,13 +269,24 @@ pub enum Report {
     Ended(AttemptId, Ending),
     /// The same, and the successor that has taken its booking.
     Relieved(AttemptId, Ending, Heir),
+    /// What a call has returned or raised, ahead of its end.
+    Value(AttemptId, Value),
 }
 
 impl Report {
+    /// The bytes that the attempt gave, if this carries any.
+    pub fn bytes(&self) -> Option<&[u8]> {
+        match self {
+            Self::Output(output) => Some(&output.bytes),
+            Self::Value(_, value) => Some(value.inline()),
+            Self::Ended(..) | Self::Relieved(..) => None,
+        }
+    }
+
     /// The attempt and its end, if this is one.
     pub fn result(&self) -> Option<(AttemptId, &Ending)> {
         match self {
-            Self::Output(_) => None,
+            Self::Output(_) | Self::Value(..) => None,
             Self::Ended(attempt, ending) | Self::Relieved(attempt, ending, _) => Some((*attempt, ending)),
         }
     }

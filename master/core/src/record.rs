@@ -10,6 +10,7 @@ use std::{
 };
 
 use allot_common::{
+    calls::{CallId, NewCall, Value},
     config::PolicyName,
     ids::{AttemptId, JobId, NodeId},
     limits::LEVELS,
@@ -56,7 +57,11 @@ pub fn core_seconds(amount: i64) -> f64 {
 pub enum Record {
     /// A new job.
     Job(Box<NewJob>),
-    /// A job was edited.
+    /// An open job was given these.
+    Calls(JobId, Vec<NewCall>),
+    /// A call's attempt has returned or raised this. A repeat changes nothing.
+    Value(AttemptId, Value),
+    /// A job was edited, or given a group.
     Replan(JobId, Arc<Plan>),
     /// A job was steered, or finished.
     Checkpoint(JobId, Box<Checkpoint>, Summary),
@@ -147,6 +152,9 @@ pub struct Checkpoint {
     /// The groups whose skipped tasks do not count against it.
     #[serde(default)]
     pub unneeded: Option<BTreeSet<u32>>,
+    /// It is a job of calls that takes no more.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub closed: bool,
 }
 
 /// A cancel, a retry or a waive.
@@ -396,6 +404,8 @@ pub struct StoredJob {
     pub successors: Vec<(NodeId, Successors)>,
     /// The numbers that are spent, in order. Only a start reads them: a finished job has them in its checkpoint.
     pub spent: Vec<Spent>,
+    /// Its calls that take the results of others, in order, with those.
+    pub links: Vec<(CallId, Vec<CallId>)>,
 }
 
 /// All that a master starts from.

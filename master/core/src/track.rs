@@ -74,6 +74,15 @@ impl Track {
         Self { layout, states, counts: Counts { blocked: count, ..Counts::default() }, ran_on: Vec::new() }
     }
 
+    /// Takes on a longer layout, and gives the tasks that are new. They are blocked.
+    pub(crate) fn grow(&mut self, layout: Arc<Layout>) -> Range<u32> {
+        let new = self.layout.count()..layout.count();
+        self.states.insert(new.clone(), TaskState::Blocked);
+        self.counts.blocked += new.len() as u32;
+        self.layout = layout;
+        new
+    }
+
     pub(crate) fn all(&self) -> Positions {
         Some(0..self.layout.count()).filter(|range| !range.is_empty()).into_iter().collect()
     }

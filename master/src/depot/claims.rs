@@ -75,7 +75,7 @@ impl Claim {
         Ok(largest.map(|entry| entry.chunks[entry.chunks.len() / 2]))
     }
 
-    async fn commit(self, job: JobId, also: Option<Write>) -> Result<(), Failure> {
+    pub(crate) async fn commit(self, job: JobId, also: Option<Write>) -> Result<(), Failure> {
         let ring = &self.depot.ring;
         ring.write(Write::Refer(job, self.chunks()));
         also.into_iter().for_each(|write| ring.write(write));

@@ -41,8 +41,10 @@ impl Caller {
         let (mut sink, frames) = mpsc::channel(1);
         self.gateway.ring.spawn(async move {
             // A change runs to its end even if the caller has gone, so that it is audited.
-            let (endless, reader) =
-                (matches!(request, Request::Wait(_) | Request::Logs(..) | Request::Tail(..)), sink.clone());
+            let (endless, reader) = (
+                matches!(request, Request::Wait(_) | Request::Logs(..) | Request::Tail(..) | Request::Results(..)),
+                sink.clone(),
+            );
             let result = tokio::select! {
                 result = service.serve(&who, request, &mut sink) => result,
                 () = reader.closed(), if endless => return,

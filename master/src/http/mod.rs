@@ -2,6 +2,7 @@
 
 mod assets;
 mod caller;
+mod calls;
 mod cluster;
 mod error;
 mod exec;

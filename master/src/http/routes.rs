@@ -17,7 +17,7 @@ use utoipa::{
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
-    assets, cluster,
+    assets, calls, cluster,
     error::{self, ErrorBody},
     exec, files,
     gateway::Gateway,
@@ -65,6 +65,10 @@ fn api() -> OpenApiRouter<Gateway> {
         .routes(routes!(files::list_files))
         .routes(routes!(files::download_file))
         .routes(routes!(exec::exec))
+        .routes(routes!(calls::add_calls))
+        .routes(routes!(calls::await_results))
+        .routes(routes!(steering::withdraw))
+        .routes(routes!(steering::close))
         .routes(routes!(steering::cancel))
         .routes(routes!(steering::retry))
         .routes(routes!(steering::waive))

@@ -62,6 +62,24 @@ pub(super) async fn cancel(
     steer(caller, id, Steer::Cancel(body.0.plain()?)).await
 }
 
+/// Cancel calls that have not started
+///
+/// One that is on its way to a worker may start all the same; its state tells.
+#[utoipa::path(post, path = "/api/v1/jobs/{id}/withdraw", request_body = Option<Tasks>, responses(Steered))]
+pub(super) async fn withdraw(
+    Extension(caller): Extension<Caller>,
+    Path(id): Path<u64>,
+    body: Object<Tasks>,
+) -> SteeringReply {
+    steer(caller, id, Steer::Withdraw(body.0.plain()?)).await
+}
+
+/// Take no more calls, so that an open job can end
+#[utoipa::path(post, path = "/api/v1/jobs/{id}/close", responses(Steered))]
+pub(super) async fn close(Extension(caller): Extension<Caller>, Path(id): Path<u64>) -> SteeringReply {
+    steer(caller, id, Steer::Close).await
+}
+
 /// Run failed and cancelled tasks again, and then what was skipped because of them
 #[utoipa::path(post, path = "/api/v1/jobs/{id}/retry", request_body = Option<Tasks>, responses(Steered))]
 pub(super) async fn retry(

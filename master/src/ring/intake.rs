@@ -105,7 +105,7 @@ impl Intake {
 
 fn output_bytes(said: &FromWorker) -> usize {
     let FromWorker::Reports(reports) = said else { return 0 };
-    reports.iter().map(|report| if let Report::Output(output) = report { output.bytes.len() } else { 0 }).sum()
+    reports.iter().filter_map(Report::bytes).map(<[u8]>::len).sum()
 }
 
 #[cfg(test)]

@@ -121,7 +121,9 @@ impl Service {
         });
         sink.push(Response::Groups(groups.collect())).await?;
         let begin_at = plan.arrangements.begin.map(|begin| Moment { ms: begin.after(submitted_ms) });
-        sink.push(Response::Arrangements(ArrangementsView { begin_at, notify: plan.arrangements.notify.clone() })).await
+        let open = plan.takes_calls() && !self.is_closed(id).await?;
+        sink.push(Response::Arrangements(ArrangementsView { begin_at, notify: plan.arrangements.notify.clone(), open }))
+            .await
     }
 
     pub(super) async fn wait(&self, id: JobId, sink: &mut impl Sink) -> Result<(), Failure> {
@@ -203,6 +205,8 @@ fn describe(steer: &Steer) -> String {
         Steer::Waive(selection) => narrowed("waive", selection),
         Steer::Signal(selection, signal) => narrowed(&format!("signal {signal}"), selection),
         Steer::Requeue(selection) => narrowed("requeue", selection),
+        Steer::Withdraw(selection) => narrowed("withdraw", selection),
+        Steer::Close => "close".into(),
         Steer::Pause => "pause".into(),
         Steer::Resume => "resume".into(),
         Steer::Priority(priority) => format!("priority {priority}"),

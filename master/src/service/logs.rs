@@ -1,7 +1,7 @@
 //! Reading and following output. It always comes from the store, so a slow reader holds up nothing but the
 //! tasks of a job that it paces.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use allot_common::{
     failure::{Failure, FailureKind},
@@ -25,8 +25,8 @@ use crate::store::{
 };
 
 /// Turns stored pieces into chunks, marking where bytes are missing.
-struct Marker<'a> {
-    plan: &'a Plan,
+struct Marker {
+    plan: Arc<Plan>,
     /// Where each stream's next piece starts, if nothing was cut.
     expected: FxHashMap<(AttemptId, u32, Stream), u64>,
     /// Whether the reader has seen output before this request, so that a stream need not start at 0.
@@ -35,7 +35,7 @@ struct Marker<'a> {
     awaited_from: u64,
 }
 
-impl Marker<'_> {
+impl Marker {
     fn chunk(&mut self, (mut output, rank, cursor): StoredPiece) -> OutputChunk {
         let offsets = output.offset..output.offset + output.bytes.len() as u64;
         let expected = self.expected.insert((output.attempt, rank, output.stream), offsets.end);
@@ -74,7 +74,7 @@ impl Service {
         check_rank(&plan, &selected, filter.rank)?;
         let mut marker = self.marker(&plan, filter.follow_after > Some(0));
         if let Some(cursor) = filter.follow_after {
-            return self.follow(id, &filter, &selected, cursor, &mut marker, sink).await;
+            return self.follow(id, &filter, selected, cursor, &mut marker, sink).await;
         }
         let number = filter.attempt;
         if let Some(number) = number {
@@ -104,8 +104,8 @@ impl Service {
         Ok(())
     }
 
-    fn marker<'a>(&self, plan: &'a Plan, resumed: bool) -> Marker<'a> {
-        Marker { plan, expected: FxHashMap::default(), resumed, awaited_from: self.awaited_from() }
+    fn marker(&self, plan: &Arc<Plan>, resumed: bool) -> Marker {
+        Marker { plan: plan.clone(), expected: FxHashMap::default(), resumed, awaited_from: self.awaited_from() }
     }
 
     /// From this offset on a stream is held back, or cut.
@@ -178,12 +178,12 @@ impl Service {
         &self,
         id: JobId,
         filter: &LogFilter,
-        selected: &[(u32, Positions)],
+        mut selected: Vec<(u32, Positions)>,
         mut cursor: u64,
-        marker: &mut Marker<'_>,
+        marker: &mut Marker,
         sink: &mut impl Sink,
     ) -> Result<(), Failure> {
-        let is_wanted = |(output, rank, _): &StoredPiece| {
+        let is_wanted = |selected: &[(u32, Positions)], (output, rank, _): &StoredPiece| {
             let group = selected.binary_search_by_key(&output.attempt.group, |(group_id, _)| *group_id);
             group.is_ok_and(|at| selected[at].1.contains(&output.attempt.position))
                 && filter.streams.contains(&output.stream)
@@ -193,12 +193,21 @@ impl Service {
         let mut watcher = self.ring.board.watch(id);
         loop {
             // Output is committed before the end of its task, so one more read after the end finds it all.
-            let ended = self.have_ended(id, &filter.selection, selected).await?;
+            let ended = self.have_ended(id, &filter.selection, &selected).await?;
             let mut full = true;
             while full {
                 let page = self.ring.store.read(move |db| output::by_arrival(db, id, cursor)).await?;
                 (full, cursor) = (page.len() == PAGE as usize, page.last().map_or(cursor, |(.., cursor)| *cursor));
-                let chunks: Vec<_> = page.into_iter().filter(is_wanted).map(|piece| marker.chunk(piece)).collect();
+                if marker.plan.takes_calls() && !page.is_empty() {
+                    // It may have grown.
+                    marker.plan = self.states(id).await?.0;
+                    selected = marker.plan.select(&filter.selection)?;
+                }
+                let chunks: Vec<_> = page
+                    .into_iter()
+                    .filter(|piece| is_wanted(&selected, piece))
+                    .map(|piece| marker.chunk(piece))
+                    .collect();
                 if !chunks.is_empty() {
                     sink.push(Response::Output(chunks)).await?;
                 }

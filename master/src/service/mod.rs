@@ -1,6 +1,7 @@
 //! Answering clients' requests, whichever way they came: rights first, then the ring or the store.
 
 mod admin;
+mod calls;
 mod destinations;
 mod exec;
 mod grid;
@@ -90,7 +91,7 @@ impl Service {
         let by = who.token.name.as_str();
         let response = match request {
             Request::Submit { spec, key } => self.submit(by, spec, key).await?,
-            Request::Vet(spec) => self.vet(spec).await?,
+            Request::Vet(spec) => Response::Warnings(self.vetted(spec).await?.1),
             Request::LastJob => Response::Job(self.last_job(who).await?),
             Request::Jobs(filter) => return self.list_jobs(who, filter, sink).await,
             Request::Job(job) => return self.describe_job(who, job, sink).await,
@@ -106,6 +107,8 @@ impl Service {
             Request::SteerMany(many) => return self.steer_many(who, many, sink).await,
             Request::Exec(..) => allot_common::refuse!("an exec needs a connection of its own"),
             Request::Files => allot_common::refuse!("files need a connection of their own"),
+            Request::Calls(job, groups, calls) => Response::Warnings(self.add_calls(job, groups, calls).await?),
+            Request::Results(job, known, wait_ms) => Response::Results(self.results(job, known, wait_ms).await?),
             Request::Why(job) => self.why(job).await?,
             Request::Nodes => Response::Nodes(self.nodes().await?),
             Request::ShowNode(name) => Response::Node(Box::new(self.show_node(who, name).await?)),

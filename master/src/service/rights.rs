@@ -28,6 +28,8 @@ impl Service {
             | Request::Printed(job, _)
             | Request::Steer(job, _)
             | Request::Forget(job)
+            | Request::Calls(job, ..)
+            | Request::Results(job, ..)
             | Request::Exec(job, _)
             | Request::Why(job) => check_owner(who, &self.job(*job).await?),
             // Each of its jobs is checked in turn.

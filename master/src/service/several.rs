@@ -142,7 +142,7 @@ fn concerns(steer: Option<&Steer>, job: &JobView) -> bool {
         Some(Steer::Waive(_)) => job.tasks.failed > 0,
         Some(Steer::Signal(..) | Steer::Requeue(_)) => job.tasks.running > 0,
         Some(Steer::Resume) => job.state == JobState::Paused,
-        Some(Steer::Cancel(_) | Steer::Pause | Steer::Priority(_) | Steer::Edit(..)) => !job.state.is_finished(),
+        Some(_) => !job.state.is_finished(),
     }
 }
 

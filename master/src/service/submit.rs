@@ -96,11 +96,12 @@ impl Service {
         Ok(())
     }
 
-    pub(super) async fn vet(&self, spec: JobSpec) -> Result<Response, Failure> {
+    /// A job's plan, and what its submitter would be told.
+    pub(super) async fn vetted(&self, spec: JobSpec) -> Result<(Arc<Plan>, Vec<String>), Failure> {
         let (plan, advice) = self.ring.store.read(|db| checked_plan(db, spec)).await?;
         self.check_against_config(&plan)?;
-        match self.ring.ask(Command::Vet(plan)).await? {
-            Answer::Accepted { warnings, .. } => Ok(Response::Warnings([advice, warnings].concat())),
+        match self.ring.ask(Command::Vet(plan.clone())).await? {
+            Answer::Accepted { warnings, .. } => Ok((plan, [advice, warnings].concat())),
             other => Err(unexpected(&other)),
         }
     }

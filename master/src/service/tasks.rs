@@ -21,7 +21,7 @@ use rangemap::RangeMap;
 use super::{Service, Sink, destinations::with_files};
 use crate::{
     board::Board,
-    store::{database::Database, listings, load},
+    store::{calls, database::Database, listings, load},
 };
 
 const PAGE: u32 = 1000;
@@ -35,7 +35,11 @@ type StateRun = (u32, Range<u32>, TaskState);
 impl Service {
     /// A job's plan and task states. The store has caught up with those by the time this returns.
     pub(super) async fn states(&self, id: JobId) -> Result<(Arc<Plan>, States), Failure> {
-        let answer = self.ring.ask(Command::Inspect(id)).await?;
+        self.states_by(id, Command::Inspect(id)).await
+    }
+
+    pub(super) async fn states_by(&self, id: JobId, command: Command) -> Result<(Arc<Plan>, States), Failure> {
+        let answer = self.ring.ask(command).await?;
         self.ring.caught_up().await;
         if let Answer::States(plan, states) = answer {
             return Ok((plan, states));
@@ -95,6 +99,9 @@ impl Service {
                     listings::attempts(db, id, group_id, range.clone(), group.spec.needs.nodes.is_some(), &mut names)?
                         .into_iter()
                         .peekable();
+                let functions =
+                    if plan.takes_calls() { calls::names(db, id, group_id, range.clone())? } else { Vec::new() };
+                let mut functions = functions.into_iter().map(|name| [("function".into(), name)].into());
                 tasks.extend(range.map(|position| {
                     TaskView {
                         group: group.spec.name.clone(),
@@ -105,7 +112,9 @@ impl Service {
                         } else {
                             None
                         },
-                        values: Some(group.spec.tasks.values(position)).filter(|values| !values.is_empty()),
+                        values: functions
+                            .next()
+                            .or_else(|| Some(group.spec.tasks.values(position)).filter(|values| !values.is_empty())),
                         frames: matches!(group.spec.tasks, TaskSet::Frames { .. })
                             .then(|| group.layout.frames_text(position)),
                         attempts: std::iter::from_fn(|| attempts.next_if(|(task, _)| *task == position))

@@ -15,6 +15,7 @@ use allot_core::{
 use anyhow::{Context, Result, ensure};
 
 use super::{
+    calls,
     database::{Database, Row, Value, params},
     members,
     schema::meta,
@@ -71,7 +72,10 @@ pub(super) fn nodes(db: &mut dyn Database) -> Result<Vec<NodeRecord>> {
 pub(crate) fn plan(db: &mut dyn Database, id: JobId) -> Result<Option<Arc<Plan>>> {
     let plan = db
         .first("SELECT spec FROM specs WHERE job = $1", params![id.0], |row| Ok(Arc::new(Plan::stored(row.json(0)?)?)));
-    plan.with_context(|| format!("the specification of job {id}"))
+    match plan.with_context(|| format!("the specification of job {id}"))? {
+        Some(plan) if plan.takes_calls() => calls::counted(db, id, plan).map(Some),
+        plan => Ok(plan),
+    }
 }
 
 /// When a job was submitted, and its last checkpoint.
@@ -84,7 +88,8 @@ pub(crate) fn checkpoint(db: &mut dyn Database, id: JobId) -> Result<Option<(u64
 pub(crate) fn job(db: &mut dyn Database, id: JobId) -> Result<Option<StoredJob>> {
     let (Some(plan), Some((submitted_ms, checkpoint))) = (plan(db, id)?, checkpoint(db, id)?) else { return Ok(None) };
     let (ended, open, successors, spent) = Default::default();
-    let mut job = StoredJob { id, plan, submitted_ms, checkpoint, ended, open, successors, spent };
+    let links = if plan.takes_calls() { calls::links(db, id)? } else { Vec::new() };
+    let mut job = StoredJob { id, plan, submitted_ms, checkpoint, ended, open, successors, spent, links };
     let sql = "SELECT job, place, task, number, node, outcome, cpus, mem, gpus, level, paid, borrowed, ready_at, started_at, may_move \
                FROM attempts WHERE job = $1 ORDER BY place, task, number";
     db.query(sql, params![id.0], &mut |row| {

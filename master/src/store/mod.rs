@@ -2,6 +2,7 @@
 
 mod attempts;
 mod bulk;
+pub(crate) mod calls;
 pub(crate) mod copy;
 pub(crate) mod database;
 mod disk;

@@ -13,7 +13,7 @@ use anyhow::Result;
 use serde_json::to_string as json;
 
 use super::{
-    attempts,
+    attempts, calls,
     database::{Database, params},
     fetched,
     load::last_job,
@@ -115,14 +115,16 @@ fn apply(db: &mut dyn Database, write: &Write) -> Result<()> {
 fn apply_record(db: &mut dyn Database, record: &Record) -> Result<()> {
     match record {
         Record::Job(job) => insert_job(db, job),
+        Record::Calls(id, new) => calls::insert(db, *id, new),
+        Record::Value(attempt, value) => calls::keep_result(db, *attempt, value),
         Record::Replan(id, plan) => {
             db.execute("UPDATE specs SET spec = $2 WHERE job = $1", params![id.0, &json(&plan.to_spec())?])
         }
         Record::Checkpoint(id, saved, summary) => checkpoint(db, *id, saved, summary),
         Record::Notices(id, hooks) => notices::insert(db, *id, hooks),
         Record::Forget(id) => forget(db, *id),
-        Record::Started(attempt) => attempts::write(db, vec![attempt], Vec::new()),
-        Record::Ended(id, at_ms, ending) => attempts::write(db, Vec::new(), vec![(*id, *at_ms, ending)]),
+        // `commit` writes these in bulk.
+        Record::Started(_) | Record::Ended(..) => Ok(()),
         Record::Successors(node, queued) => successors::save(db, *node, queued.as_deref()),
         Record::Spent(job, spent) => successors::spend(db, *job, spent),
         Record::Gang(id, record) => members::apply(db, *id, record),
@@ -227,6 +229,7 @@ fn purge(db: &mut dyn Database) -> Result<bool> {
                    (SELECT job, place, task, number, rank FROM members WHERE job = $1 LIMIT $2) RETURNING job";
         attempts -= db.all(sql, params![*job, attempts], |_| Ok(()))?.len() as u32;
         attempts -= fetched::purge(db, *job, attempts)?;
+        attempts -= calls::purge(db, *job, attempts)?;
         let sql = "DELETE FROM output WHERE seq IN (SELECT seq FROM output WHERE job = $1 LIMIT $2) RETURNING job";
         pieces -= db.all(sql, params![*job, pieces], |_| Ok(()))?.len() as u32;
         if attempts == 0 || pieces == 0 {

@@ -78,8 +78,13 @@ pub(crate) fn run(args: Args, cx: &Context) -> Exit {
         many_workers::allow(args.sizes.connections)?;
     }
     let chosen = |peer: &Peer| !args.no_peers && args.peers.contains(peer);
-    let peers = Peers::enlist(trials.iter().filter_map(|trial| trial.contender.peer()).filter(chosen).collect())?;
+    let mut peers = Peers::enlist(trials.iter().filter_map(|trial| trial.contender.peer()).filter(chosen).collect())?;
     trials.retain(|trial| trial.contender.peer().is_none_or(|peer| peers.versions.contains_key(&peer)));
+    let is_python = |trial: &Trial| matches!(trial.workload, Workload::Calls | Workload::OneCall);
+    if trials.iter().any(is_python) && peers::python_version("allot").is_none() {
+        trials.retain(|trial| !is_python(trial));
+        peers.absences.push("calls and one-call are left out: python3 does not have the package allot".into());
+    }
     match &args.store {
         Some(_) if !workloads.contains(&Workload::Dispatch) => refuse!("--store is for dispatch; add that workload"),
         Some(url) => check_store(url, &peers)?,
@@ -140,7 +145,7 @@ async fn take_turns(trials: &[Trial], args: &Args, notes: &mut Vec<String>) -> a
                     note(format!("{turn}: {:.3} s", sample.seconds()));
                     samples.push(sample);
                 }
-                // No target depends on these two, so their failure does not cost the other figures.
+                // These two fail now and then, which should not cost the other figures.
                 Err(error) if matches!(trial.contender, Contender::Ray | Contender::Dask) => {
                     let cause = error.to_string();
                     notes.push(format!("{turn} failed, and is not counted: {}", cause.lines().last().unwrap_or("")));
@@ -158,6 +163,7 @@ async fn run_trial(trial: Trial, Args { sizes, store, .. }: &Args) -> anyhow::Re
     match (trial.contender, trial.workload) {
         (Contender::Allot, Workload::Send) => send::run(trial, sizes.scale).await,
         (Contender::Cp, _) => send::copies(trial, sizes.scale).await,
+        (Contender::Allot, Workload::Calls | Workload::OneCall) => python::run(python::ALLOT, trial).await,
         (Contender::Allot, Workload::ManyJobs) => many_jobs::run(trial).await,
         (Contender::Allot, Workload::ManyWorkers) => many_workers::run(trial, sizes.connections, sizes.slots).await,
         (Contender::Allot | Contender::AllotShort, Workload::Placement) => placement::run(trial, sizes.nodes).await,

@@ -56,16 +56,18 @@ impl Peers {
 
 impl Peer {
     fn version(self) -> Result<String, &'static str> {
-        let python = |package: &str| {
-            let script = format!("from importlib.metadata import version; print(version('{package}'))");
-            last_word(Command::new("python3").args(["-c", &script]))
-        };
         match self {
             Self::Hq => last_word(Command::new("hq").arg("--version")).ok_or("it is not on PATH"),
-            Self::Ray => python("ray").ok_or("python3 does not have the package ray"),
-            Self::Dask => python("distributed").ok_or("python3 does not have the package distributed"),
+            Self::Ray => python_version("ray").ok_or("python3 does not have the package ray"),
+            Self::Dask => python_version("distributed").ok_or("python3 does not have the package distributed"),
         }
     }
+}
+
+/// That of a package, if `python3` has it.
+pub(super) fn python_version(package: &str) -> Option<String> {
+    let script = format!("from importlib.metadata import version; print(version('{package}'))");
+    last_word(Command::new("python3").args(["-c", &script]))
 }
 
 /// Of what a command prints, if it succeeds.

@@ -1,6 +1,6 @@
-//! The turns of Ray and Dask, which are libraries: a script starts each, and times only its tasks.
+//! The turns of Ray, Dask and Allot's `Executor`, which are libraries: a script starts each, and times only its tasks.
 
-use std::{fs, process::Command, time::Duration};
+use std::{env, fs, process::Command, time::Duration};
 
 use tempfile::TempDir;
 use tokio::time::sleep;
@@ -12,6 +12,7 @@ use super::{
     trial::{Trial, Workload},
 };
 
+pub(super) const ALLOT: &str = include_str!("scripts/time_allot.py");
 pub(super) const RAY: &str = include_str!("scripts/time_ray.py");
 pub(super) const DASK: &str = include_str!("scripts/time_dask.py");
 
@@ -22,7 +23,12 @@ pub(super) async fn run(script: &str, trial: Trial) -> anyhow::Result<Sample> {
     // A slot is a process or a thread here, so Dispatch too gets only those of Spawn.
     let arguments = [name(trial.workload), trial.tasks.to_string(), Workload::Spawn.slots().to_string()];
     let mut command = Command::new("python3");
-    command.current_dir(&folder).env("TMPDIR", folder.path()).arg("turn.py").args(arguments);
+    command
+        .current_dir(&folder)
+        .env("TMPDIR", folder.path())
+        .env("ALLOT_PROGRAM", env::current_exe()?)
+        .arg("turn.py")
+        .args(arguments);
     let python = Daemon::start(command, &folder.path().join("turn.log"))?;
     while python.is_running() {
         sleep(25 * POLL).await;

@@ -91,6 +91,8 @@ fn targets(workload: Workload, results: &[Measured], sizes: Sizes) -> Vec<Target
             (Must, "slowest `allot jobs`, ms", query_ms(JobsWorstSeconds), AtMost(200.0)),
             (Must, "slowest `allot why`, ms", query_ms(WhyWorstSeconds), AtMost(200.0)),
         ],
+        Calls => vec![(Must, "rate / Ray's", against(Ray, TasksPerSecond), AtLeast(10.0))],
+        OneCall => vec![(Must, "time / Ray's", against(Ray, SecondsPerTask), AtMost(1.0))],
         ManyWorkers => {
             let if_many = |value: Option<f64>| value.filter(|_| sizes.connections >= 1000);
             let least_rate = if sizes.slots == 1 { 0.3 } else { 0.5 };

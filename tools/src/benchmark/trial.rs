@@ -28,6 +28,10 @@ pub(super) enum Workload {
     Queue,
     /// 200,000 x --sleep 0 on 4 workers of 256 slots
     Dispatch,
+    /// 100,000 empty Python functions, one call each, on 2 workers of 4 slots
+    Calls,
+    /// Submit such a call and wait for its result, 1,000 times
+    OneCall,
     /// Dispatch over many connections
     ManyWorkers,
     /// Queue 100,000 jobs of one task, and restart the master
@@ -75,7 +79,8 @@ impl Workload {
             Self::FullSlots => 3200,
             Self::Queue | Self::Placement => 1_000_000,
             Self::Dispatch | Self::ManyWorkers => 200_000,
-            Self::ManyJobs => 100_000,
+            Self::ManyJobs | Self::Calls => 100_000,
+            Self::OneCall => 1000,
         }
     }
 
@@ -87,6 +92,7 @@ impl Workload {
             Self::Chain => &[Allot, Shell, Hq, Ray, Dask],
             Self::Send => &[Allot, Cp],
             Self::Queue => &[Allot, AllotShort, Hq],
+            Self::Calls | Self::OneCall => &[Allot, Ray, Dask],
             Self::Dispatch => &[Allot, AllotQueried, AllotPostgres, Ray, Dask],
             Self::ManyWorkers | Self::ManyJobs => &[Allot],
             Self::Placement => &[Allot, AllotSmall, AllotShort],
@@ -105,7 +111,7 @@ impl Workload {
     /// How many worker processes there are, and how many slots each has.
     pub(super) fn workers(self) -> (u32, u32) {
         match self {
-            Self::Spawn | Self::Output | Self::Chain | Self::RoundTrip => (2, 4),
+            Self::Spawn | Self::Output | Self::Chain | Self::RoundTrip | Self::Calls | Self::OneCall => (2, 4),
             Self::FullSlots => (4, 16),
             Self::Send => (4, 1),
             Self::Dispatch => (4, 256),
@@ -144,6 +150,7 @@ impl Contender {
             (Self::AllotShort, Workload::Placement) | (_, Workload::Send) => 1.0 / scale,
             (Self::AllotShort, _) => 0.001,
             (Self::Ray | Self::Dask, Workload::Spawn) => 0.2,
+            (Self::Ray | Self::Dask, Workload::Calls) => 0.1,
             (Self::Ray | Self::Dask, Workload::Dispatch) => 0.02,
             _ => 1.0,
         }

@@ -101,6 +101,7 @@ pub(crate) async fn show(job: JobRef, cx: &Context) -> Exit {
     }
     let detail = Detail { job: job.ok_or_else(incomplete)?, groups, arrangements };
     let arranged = describe::arrangements(detail.arrangements.begin_at, &detail.arrangements.notify);
+    let arranged = arranged.into_iter().chain([("Open", detail.arrangements.open.then(|| "for more calls".into()))]);
     cx.show(&detail, || {
         facts(job_facts(&detail.job).into_iter().chain(arranged))
             + &detail.groups.iter().map(group_text).collect::<String>()

@@ -19,6 +19,7 @@ mod hints;
 pub(crate) mod init;
 pub(crate) mod jobs;
 pub(crate) mod limits;
+pub(crate) mod local;
 pub(crate) mod logs;
 pub(crate) mod man;
 pub(crate) mod node;

@@ -170,11 +170,12 @@ async fn forget(job: JobRef, cx: &Context) -> Exit {
 fn done(job: JobId, steer: Option<&Steer>, tasks: u32) -> String {
     let count = plural(tasks, "task");
     match steer {
-        Some(Steer::Cancel(_)) => format!("job {job}: cancelled {count}\n"),
+        Some(Steer::Cancel(_) | Steer::Withdraw(_)) => format!("job {job}: cancelled {count}\n"),
         Some(Steer::Retry { .. }) => format!("job {job}: retrying {count}\n"),
         Some(Steer::Waive(_)) => format!("job {job}: waived {count}\n"),
         Some(Steer::Signal(_, signal)) => format!("job {job}: sent {signal} to {}\n", plural(tasks, "running task")),
         Some(Steer::Requeue(_)) => format!("job {job}: requeued {}\n", plural(tasks, "running task")),
+        Some(Steer::Close) => format!("job {job}: closed\n"),
         Some(Steer::Pause) => format!("job {job}: paused {count} that had not started\n"),
         Some(Steer::Resume) => format!("job {job}: resumed {count}\n"),
         Some(Steer::Priority(priority)) => format!("job {job}: priority {priority}\n"),

@@ -5,6 +5,7 @@
 use std::sync::Arc;
 
 use allot_common::{
+    calls::Value,
     failure::Failure,
     ids::AttemptId,
     signals::Signal,
@@ -108,6 +109,8 @@ pub enum Progress {
 pub struct Conclusion {
     /// The last of its output.
     pub output: Vec<Output>,
+    /// What it returned or raised, if it is a call.
+    pub value: Option<Value>,
     /// Its own result. The session fills in the duration.
     pub ending: Ending,
     /// Whether a signal reached it before it had ended by itself. Then the outcome is the session's to give.
@@ -117,7 +120,7 @@ pub struct Conclusion {
 impl Conclusion {
     /// An attempt that ended by itself.
     pub fn of(ending: Ending) -> Self {
-        Self { output: Vec::new(), ending, signalled: false }
+        Self { output: Vec::new(), value: None, ending, signalled: false }
     }
 
     /// One that a signal ended, with no process status.

@@ -30,9 +30,9 @@ pub fn weight(bytes: &[u8]) -> usize {
     bytes.len() + 128
 }
 
-/// What the output among these reports counts for.
+/// What the output and values among these reports count for.
 pub(crate) fn output_weight(reports: &[Report]) -> usize {
-    reports.iter().map(|report| if let Report::Output(output) = report { weight(&output.bytes) } else { 0 }).sum()
+    reports.iter().filter_map(Report::bytes).map(weight).sum()
 }
 
 impl Outbox {
@@ -63,12 +63,9 @@ impl Outbox {
         let mut bytes = 0;
         let fitting = self.waiting.iter().take_while(|report| {
             let fits = bytes < BATCH_BYTES;
-            bytes += match report {
-                Report::Output(output) => weight(&output.bytes),
-                Report::Ended(_, ending) | Report::Relieved(_, ending, _) => {
-                    weight(ending.message.as_deref().unwrap_or_default().as_bytes())
-                }
-            };
+            bytes += weight(
+                report.bytes().or_else(|| Some(report.result()?.1.message.as_ref()?.as_bytes())).unwrap_or_default(),
+            );
             fits
         });
         let count = fitting.count();

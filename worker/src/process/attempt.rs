@@ -8,6 +8,7 @@ use allot_common::{
 };
 use allot_worker_core::executor::{Conclusion, Progress, Start};
 use nix::sys::signal::Signal;
+use tempfile::TempDir;
 
 use super::{
     access_file,
@@ -16,10 +17,13 @@ use super::{
     gauge::Gauge,
     guests::ending_of,
     handle::Handle,
+    hatch::Hatch,
     member::{Member, PLACEHOLDER},
     output::Pump,
     reception::{await_client, open_ends},
+    shift::Shift,
     site::Site,
+    task_files,
     user::{User, with_rights_of},
     watch::Watch,
     workspace::{Workspace, expanded},
@@ -40,18 +44,25 @@ pub(super) struct Attempt<'a> {
     handle: &'a Handle,
     pump: Pump<'a>,
     gauge: Gauge,
+    /// The calls that it serves, if its program is a runner.
+    shift: Option<&'a mut Shift>,
 }
 
 impl<'a> Attempt<'a> {
-    pub(super) fn run(site: &'a Site, start: &'a Start, handle: &'a Handle) -> Conclusion {
+    pub(super) fn run(
+        site: &'a Site,
+        start: &'a Start,
+        handle: &'a Handle,
+        shift: Option<&'a mut Shift>,
+    ) -> Conclusion {
         let pump = Pump::new(site, handle, start.task.attempt);
-        let mut attempt = Self { site, start, handle, pump, gauge: Gauge::default() };
+        let mut attempt = Self { site, start, handle, pump, gauge: Gauge::default(), shift };
         let ending = attempt.run_in_workspace().unwrap_or_else(|mut message| {
             message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
             Ending::explained(Outcome::NotStarted, message)
         });
-        let ending = Ending { used: Some(attempt.gauge.used), ..ending };
-        Conclusion { output: attempt.pump.into_rest(), ending, signalled: handle.was_signalled() }
+        let ending = Ending { used: Some(attempt.gauge.share()), ..ending };
+        Conclusion { output: attempt.pump.take_rest(), value: None, ending, signalled: handle.was_signalled() }
     }
 
     fn run_in_workspace(&mut self) -> Result<Ending, String> {
@@ -65,8 +76,14 @@ impl<'a> Attempt<'a> {
         let access_file = access_file.transpose()?;
         let member =
             task.seat.as_ref().map(|seat| with_rights_of(user.as_ref(), || Member::new(site, seat))).transpose()?;
+        let make_hatch = || task_files::folder(site.identity).map_err(|error| no_hatch(&error));
+        let hatch = self.shift.as_ref().map(|_| with_rights_of(user.as_ref(), make_hatch)).transpose()?;
         let workspace = with_rights_of(user.as_ref(), || Workspace::prepare(task))?;
-        let files = access_file.iter().chain(member.as_ref().map(|member| &member.hostfile)).map(|file| &**file);
+        let files = access_file
+            .iter()
+            .chain(member.as_ref().map(|member| &member.hostfile))
+            .map(|file| &**file)
+            .chain(hatch.as_ref().map(TempDir::path));
         let containers = contained::open(site, task, user.as_ref(), &workspace.folder, files);
         let containers = containers.inspect_err(|_| workspace.remove())?;
         let setting = Setting {
@@ -78,6 +95,7 @@ impl<'a> Attempt<'a> {
             cgroup: cgroup.as_ref().filter(|_| !containers.as_ref().is_some_and(Containers::leave_their_cgroup)),
             containers: containers.as_ref(),
             access_file: access_file.as_deref(),
+            hatch: hatch.as_ref().map(TempDir::path),
             exec: None,
             member: member.as_ref(),
             deadline: self.start.deadline,
@@ -114,7 +132,8 @@ impl<'a> Attempt<'a> {
                 _ => return Ok(ending),
             }
         }
-        if words.is_empty() {
+        // A runner's setup runs apart from it.
+        if words.is_empty() || task.launch.runner && self.shift.is_none() {
             return Ok(Ending::plain(Outcome::Succeeded, 0));
         }
         if let Some(member) = setting.member {
@@ -132,7 +151,13 @@ impl<'a> Attempt<'a> {
         let call = client.as_ref().map(|client| client.call.clone());
         let connected = Setting { exec: call.as_ref().map(|call| &call.exec), ..*setting };
         // A user can reopen a pipe as /dev/stdout only if it is theirs.
-        let streams = with_rights_of(user, || workspace.streams(task))?;
+        let (hatch, requests, streams) = with_rights_of(user, || match setting.hatch {
+            Some(folder) => {
+                let (hatch, requests, streams) = Hatch::open(folder, task).map_err(|error| no_hatch(&error))?;
+                Ok((Some(hatch), Some(requests), streams))
+            }
+            None => Ok((None, None, workspace.streams(task)?)),
+        })?;
         // These came before there was a program to take them.
         handle.take_signals();
         if handle.wanted_stop().is_some() {
@@ -142,10 +167,15 @@ impl<'a> Attempt<'a> {
         let (([stdin, stdout, stderr], ours), [own_stdout, own_stderr]) = (open_ends(&connected)?, streams.theirs);
         self.pump.attach(streams.ours);
         let run = site.orphanage.begin();
-        let leader = connected.spawn(words, [stdin, stdout.or(own_stdout), stderr.or(own_stderr)]);
+        let leader = connected.spawn(words, [stdin.or(requests), stdout.or(own_stdout), stderr.or(own_stderr)]);
         let tell_client = client.zip(leader.as_ref().ok()).map(|(client, leader)| client.connect(*leader, ours));
-        let exit =
-            leader.map(|leader| Watch::new(setting, run, leader, phase, &mut self.pump, &mut self.gauge).see_out());
+        let exit = leader.map(|leader| {
+            let mut watch = Watch::new(setting, run, leader, phase, &mut self.pump, &mut self.gauge);
+            if let Some((shift, hatch)) = self.shift.as_mut().zip(hatch) {
+                shift.work(setting, &mut watch, hatch);
+            }
+            watch.see_out()
+        });
         site.orphanage.end(run);
 
         let program = &*words[0];
@@ -186,6 +216,10 @@ impl<'a> Attempt<'a> {
         };
         Ending { exit_code, signal, ..ending }
     }
+}
+
+fn no_hatch(error: &io::Error) -> String {
+    format!("cannot make a folder for its runner: {error}; check the worker's TMPDIR")
 }
 
 fn signal_name(signal: i32) -> String {

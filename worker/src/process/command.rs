@@ -48,6 +48,8 @@ pub(super) struct Setting<'a> {
     /// What its programs run in, with `--image`.
     pub(super) containers: Option<&'a Containers>,
     pub(super) access_file: Option<&'a Path>,
+    /// The folder that a runner shares with the worker.
+    pub(super) hatch: Option<&'a Path>,
     /// What the client has asked for that the process is connected to.
     pub(super) exec: Option<&'a Exec>,
     pub(super) member: Option<&'a Member<'a>>,

@@ -25,6 +25,8 @@ const PAUSE_PER_COST: u32 = 20;
 #[derive(Default)]
 pub(super) struct Gauge {
     pub(super) used: Consumption,
+    /// How much of that time went to a runner's earlier calls.
+    pub(super) settled_us: u64,
     /// The processor time of the runs before this one.
     earlier_us: u64,
     /// The most page cache that one process had mapped. The kernel's peak for a process includes that.
@@ -38,6 +40,11 @@ pub(super) struct Gauge {
 impl Gauge {
     pub(super) fn begin_run(&mut self) {
         (self.earlier_us, self.pause, self.next_look) = (self.used.cpu_us, FIRST_PAUSE, clock::now() + FIRST_PAUSE);
+    }
+
+    /// What the attempt at hand has used. A call's memory is that of its runner.
+    pub(super) fn share(&self) -> Consumption {
+        Consumption { cpu_us: self.used.cpu_us - self.settled_us, ..self.used }
     }
 
     /// Measures, and gives the bytes that count against a limit which no cgroup enforces.

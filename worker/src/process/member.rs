@@ -53,7 +53,7 @@ impl<'a> Member<'a> {
         let address = listener.as_ref().map(TcpListener::local_addr).transpose()?;
         (site.tell)(Progress::Staged(attempt, address.map_or(0, |address| address.port())));
         while handle.port().is_none() && handle.wanted_stop().is_none() {
-            pump.turn(None, Duration::from_secs(60));
+            pump.turn(&[], Duration::from_secs(60));
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! The executor of programs. Each attempt has a thread, which starts its process, passes its output on, measures it,
-//! signals it and reaps it. The event loop reaches that thread through a `Handle`.
+//! signals it and reaps it. The event loop reaches that thread through a `Handle`. The calls of one group share such
+//! a thread and its process, which is their runner.
 
 mod access_file;
 mod attempt;
@@ -13,13 +14,16 @@ mod freight;
 mod gauge;
 mod guests;
 mod handle;
+mod hatch;
 mod member;
 mod orphans;
 mod output;
 mod pool;
 mod reception;
 mod relay;
+mod runners;
 mod shared_file;
+mod shift;
 mod site;
 mod spawn;
 mod task_files;
@@ -32,6 +36,7 @@ use std::sync::Arc;
 use allot_common::{
     ids::AttemptId,
     states::Outcome,
+    units::Milli,
     wire::{exec::ExecId, worker::Ending},
 };
 use allot_worker_core::{
@@ -49,18 +54,29 @@ use self::{
     handle::{Handle, Urgency},
     pool::{Pool, Thread},
     relay::Relays,
+    runners::Runners,
 };
 
 pub(crate) struct Processes {
     pool: Pool,
     running: FxHashMap<AttemptId, (Arc<Handle>, Thread)>,
     relays: Relays,
+    runners: Runners,
 }
 
 impl Processes {
-    pub(crate) fn new(site: Site) -> Self {
+    pub(crate) fn new(site: Site, cpus: Milli) -> Self {
         task_files::remove_stale(site.identity);
-        Self { pool: Pool::new(site), running: FxHashMap::default(), relays: Relays::default() }
+        Self {
+            pool: Pool::new(site),
+            running: FxHashMap::default(),
+            relays: Relays::default(),
+            runners: Runners::new(cpus),
+        }
+    }
+
+    fn handle(&self, attempt: AttemptId) -> Option<&Arc<Handle>> {
+        self.running.get(&attempt).map(|(handle, _)| handle).or_else(|| self.runners.handle(attempt))
     }
 }
 
@@ -71,22 +87,32 @@ impl Executor for Processes {
 
     fn start(&mut self, _: Uptime, start: Start, progress: &mut Vec<Progress>) {
         let attempt = start.task.attempt;
-        match self.pool.run(start) {
-            Ok(running) => drop(self.running.insert(attempt, running)),
-            Err(error) => {
-                let ending = Ending::explained(Outcome::NotStarted, format!("cannot start a thread: {error}"));
-                progress.push(Progress::Ended(attempt, Conclusion::of(ending)));
-            }
+        self.runners.make_way(&start);
+        let started = match start.task.launch.runner && !start.setup {
+            true => self.runners.run(start.task, || self.pool.lend_site()),
+            false => self.pool.run(start).map(|running| drop(self.running.insert(attempt, running))),
+        };
+        if let Err(error) = started {
+            let ending = Ending::explained(Outcome::NotStarted, format!("cannot start a thread: {error}"));
+            progress.push(Progress::Ended(attempt, Conclusion::of(ending)));
         }
     }
 
+    fn next_due(&self) -> Option<Uptime> {
+        self.runners.next_due()
+    }
+
+    fn keep_time(&mut self, now: Uptime, _: &mut Vec<Progress>) {
+        self.runners.keep_time(now);
+    }
+
     fn exec(&mut self, exec: ExecId, step: &ExecStep) {
-        let handle = self.running.get(&exec.attempt).map(|(handle, _)| handle.clone());
+        let handle = self.handle(exec.attempt).cloned();
         self.relays.take(exec, step.clone(), self.pool.lend_site(), handle);
     }
 
-    fn steer(&mut self, _: Uptime, attempt: AttemptId, control: Control, _: &mut Vec<Progress>) {
-        let Some((handle, _)) = self.running.get(&attempt) else { return };
+    fn steer(&mut self, now: Uptime, attempt: AttemptId, control: Control, _: &mut Vec<Progress>) {
+        let Some(handle) = self.handle(attempt) else { return };
         match control {
             Control::Signal(signal) => handle.signal(signal),
             Control::Doom => handle.stop(Urgency::Doom),
@@ -95,6 +121,7 @@ impl Executor for Processes {
             Control::Allow(stream, up_to) => handle.allow(stream, up_to),
             Control::Go(port) => handle.go(port),
             Control::Release => {
+                self.runners.release(now, attempt);
                 let Some((handle, thread)) = self.running.remove(&attempt) else { return };
                 if handle.is_done() {
                     self.pool.take_back(thread);

@@ -1,6 +1,6 @@
 //! Reading a process's pipes, and passing what they carry to the event loop or to a shared file.
 
-use std::{io::PipeReader, os::fd::OwnedFd, time::Duration};
+use std::{io::PipeReader, mem, os::fd::BorrowedFd, time::Duration};
 
 use allot_common::{ids::AttemptId, states::Stream, wire::worker::Output};
 use allot_worker_core::{executor::Progress, time::Uptime, weight};
@@ -32,7 +32,7 @@ pub(super) struct Tap {
 pub(super) struct Pump<'a> {
     site: &'a Site,
     handle: &'a Handle,
-    attempt: AttemptId,
+    pub(super) attempt: AttemptId,
     taps: [Option<Tap>; 2],
     /// How much of each has gone to the master, and whether that ends within a line.
     offsets: [u64; 2],
@@ -58,17 +58,23 @@ impl<'a> Pump<'a> {
     }
 
     /// The output that has not been passed on, to go with the result.
-    pub(super) fn into_rest(mut self) -> Vec<Output> {
+    pub(super) fn take_rest(&mut self) -> Vec<Output> {
         // An empty piece tells whoever waits for the rest of a line that there is none.
         for at in (0..2).filter(|at| self.within_line[*at]).collect::<Vec<_>>() {
             self.keep(at, Vec::new());
         }
-        self.lingering
+        self.linger_until = None;
+        mem::take(&mut self.lingering)
     }
 
-    /// Waits for output, for the handle's bell, for `exit` to become readable or for the timeout, and passes the
-    /// output on. Says whether `exit` is readable.
-    pub(super) fn turn(&mut self, exit: Option<&OwnedFd>, timeout: Duration) -> bool {
+    /// What comes from now on is another attempt's.
+    pub(super) fn turn_to(&mut self, attempt: AttemptId) {
+        (self.attempt, self.offsets, self.within_line) = (attempt, [0; 2], [false; 2]);
+    }
+
+    /// Waits for output, for the handle's bell, for one of `ends` to become readable or for the timeout, and passes
+    /// the output on. Says whether one is readable.
+    pub(super) fn turn(&mut self, ends: &[Option<BorrowedFd>], timeout: Duration) -> bool {
         let is_kept = |tap: &Tap| tap.file.is_none();
         let has_room = !self.taps.iter().flatten().any(is_kept) || self.site.budget.wait_for_room(BUDGET_PATIENCE);
         let linger = self.linger_until.map_or(timeout, |until| until.saturating_sub(clock::now()));
@@ -78,7 +84,7 @@ impl<'a> Pump<'a> {
         let watched = [0, 1].map(|at| self.taps[at].as_ref().filter(|tap| may_flow(at, tap)));
         let mut polled = vec![PollFd::new(&self.handle.bell, PollFlags::IN)];
         polled.extend(watched.iter().flatten().map(|tap| PollFd::new(&tap.pipe, PollFlags::IN)));
-        polled.extend(exit.map(|exit| PollFd::new(exit, PollFlags::IN)));
+        polled.extend(ends.iter().flatten().map(|end| PollFd::new(end, PollFlags::IN)));
         // An interrupted poll reports no events, and the caller comes back.
         poll(&mut polled, timeout.try_into().ok().as_ref()).ok();
 
@@ -87,7 +93,7 @@ impl<'a> Pump<'a> {
             read(&self.handle.bell, &mut [0; 8]).ok();
         }
         let ready = watched.map(|tap| tap.and_then(|_| events.next()).unwrap_or(PollFlags::empty()));
-        let exited = events.next().is_some_and(|events| !events.is_empty());
+        let exited = events.any(|events| !events.is_empty());
         for (at, events) in ready.into_iter().enumerate() {
             if events.contains(PollFlags::IN) {
                 self.read(at);
@@ -104,12 +110,17 @@ impl<'a> Pump<'a> {
     /// Reads what the pipes hold now, whatever the budget, and closes them. A process that could not be killed may
     /// keep them open for ever.
     pub(super) fn drain(&mut self) {
+        self.catch_up();
+        (0..2).for_each(|at| self.close(at));
+    }
+
+    /// Reads what they hold now, whatever the budget.
+    pub(super) fn catch_up(&mut self) {
         for at in 0..2 {
             let mut held = self.taps[at].as_ref().and_then(|tap| ioctl_fionread(&tap.pipe).ok()).unwrap_or_default();
             while held > 0 && self.taps[at].is_some() {
                 held = held.saturating_sub(self.read(at) as u64);
             }
-            self.close(at);
         }
     }
 

@@ -17,7 +17,7 @@ use rustix::{
 
 use super::{attempt::Attempt, family::kill_descendants, handle::Handle, site::Site};
 
-const STACK_BYTES: usize = 256 << 10;
+pub(super) const STACK_BYTES: usize = 256 << 10;
 const MAX_IDLE: usize = 256;
 /// More than one attempt ever has open.
 const FILES_PER_THREAD: u64 = 16;
@@ -60,21 +60,28 @@ impl Pool {
 
     fn grow(&mut self) -> io::Result<Thread> {
         let site = self.lend_site();
-        let bell = Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
+        let bell = new_bell()?;
         let (work, attempts) = mpsc::channel::<(Start, Arc<Handle>)>();
         thread::Builder::new().name("task".into()).stack_size(STACK_BYTES).spawn(move || {
             for (start, handle) in attempts {
-                let conclusion = catch_unwind(AssertUnwindSafe(|| Attempt::run(&site, &start, &handle)));
-                let conclusion = conclusion.unwrap_or_else(|_| {
-                    handle.with_leaders(kill_descendants);
-                    Conclusion::of(Ending::explained(Outcome::Failed, "the worker's thread for this task panicked"))
-                });
+                let conclusion = catch_unwind(AssertUnwindSafe(|| Attempt::run(&site, &start, &handle, None)));
+                let conclusion = conclusion.unwrap_or_else(|_| panicked(&handle));
                 handle.finish();
                 (site.tell)(Progress::Ended(start.task.attempt, conclusion));
             }
         })?;
         Ok(Thread { work, bell })
     }
+}
+
+pub(super) fn new_bell() -> io::Result<Arc<OwnedFd>> {
+    Ok(Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?))
+}
+
+/// Ends an attempt whose thread has panicked.
+pub(super) fn panicked(handle: &Handle) -> Conclusion {
+    handle.with_leaders(kill_descendants);
+    Conclusion::of(Ending::explained(Outcome::Failed, "the worker's thread for this task panicked"))
 }
 
 /// Raises the worker's own limit on open files when that is in the way.

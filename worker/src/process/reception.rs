@@ -29,7 +29,7 @@ pub(super) fn await_client(setting: &Setting, pump: &mut Pump) -> Option<Arrival
         if let Some(arrival) = next_arrival(setting, true) {
             return Some(arrival);
         }
-        pump.turn(None, Duration::from_secs(60));
+        pump.turn(&[], Duration::from_secs(60));
     }
     None
 }

@@ -1,11 +1,13 @@
 //! The small files that a task is given, such as its access file. They lie where any user can be let at them.
 
 use std::{
-    env, fs,
+    env,
+    fs::{self, Permissions},
     io::{self, Write},
+    os::unix::fs::PermissionsExt,
 };
 
-use tempfile::TempPath;
+use tempfile::{TempDir, TempPath};
 
 fn prefix(identity: u64) -> String {
     format!("allot-worker-{identity}-")
@@ -17,10 +19,15 @@ pub(super) fn write(identity: u64, suffix: &str, text: &str) -> io::Result<TempP
     file.write_all(text.as_bytes()).map(|()| file.into_temp_path())
 }
 
+/// Makes a folder for the caller's user alone, which is removed when it is dropped.
+pub(super) fn folder(identity: u64) -> io::Result<TempDir> {
+    tempfile::Builder::new().prefix(&prefix(identity)).permissions(Permissions::from_mode(0o700)).tempdir()
+}
+
 /// Removes those that this worker left when it was killed.
 pub(super) fn remove_stale(identity: u64) {
     let (files, prefix) = (fs::read_dir(env::temp_dir()).into_iter().flatten().flatten(), prefix(identity));
     for file in files.filter(|file| file.file_name().to_string_lossy().starts_with(&prefix)) {
-        fs::remove_file(file.path()).ok();
+        fs::remove_file(file.path()).or_else(|_| fs::remove_dir_all(file.path())).ok();
     }
 }

@@ -1,8 +1,16 @@
 //! Seeing a process out: passing its output on, measuring and signalling it, until nothing of it is left.
 
-use std::{io, time::Duration};
+use std::{
+    io,
+    os::fd::{AsFd, BorrowedFd, OwnedFd},
+    time::Duration,
+};
 
-use allot_common::{states::Phase, wire::worker::Reading};
+use allot_common::{
+    ids::AttemptId,
+    states::Phase,
+    wire::worker::{Consumption, Output, Reading},
+};
 use allot_worker_core::executor::Progress;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
@@ -27,6 +35,8 @@ pub(super) struct Watch<'a, 'p> {
     setting: &'a Setting<'a>,
     phase: Phase,
     leader: Pid,
+    /// Readable once that has exited, on kernels that have such a thing.
+    exit: Option<OwnedFd>,
     family: Family<'a>,
     pump: &'a mut Pump<'p>,
     gauge: &'a mut Gauge,
@@ -43,11 +53,12 @@ impl<'a, 'p> Watch<'a, 'p> {
         gauge: &'a mut Gauge,
     ) -> Self {
         gauge.begin_run();
-        Self { setting, phase, leader, family: Family::new(setting, run, leader), pump, gauge, sent: None }
+        let exit = pidfd_open(leader, PidfdFlags::empty()).ok();
+        Self { setting, phase, leader, exit, family: Family::new(setting, run, leader), pump, gauge, sent: None }
     }
 
     pub(super) fn see_out(mut self) -> io::Result<Exit> {
-        self.await_exit();
+        self.await_event(None, Duration::MAX);
         if self.phase == Phase::Running {
             self.setting.handle.guests().close();
         }
@@ -59,18 +70,46 @@ impl<'a, 'p> Watch<'a, 'p> {
         Ok(exit)
     }
 
-    fn await_exit(&mut self) {
-        let exit = pidfd_open(self.leader, PidfdFlags::empty()).ok();
-        loop {
-            let wait = self.do_what_is_due();
-            let exited = match &exit {
-                Some(exit) => self.pump.turn(Some(exit), wait),
-                None => self.pump.turn(None, wait.min(LONGEST_PAUSE)) || has_exited(self.leader),
+    /// Waits until the process has exited, `other` is readable, or patience runs out.
+    pub(super) fn await_event(&mut self, other: Option<BorrowedFd>, patience: Duration) {
+        let until = clock::now().saturating_add(patience);
+        while let Some(left) = until.checked_sub(clock::now()) {
+            let wait = self.do_what_is_due().min(left);
+            let has_come = match &self.exit {
+                Some(exit) => self.pump.turn(&[Some(exit.as_fd()), other], wait),
+                None => self.pump.turn(&[other], wait.min(LONGEST_PAUSE)) || self.has_exited(),
             };
-            if exited {
+            if has_come {
                 return;
             }
         }
+    }
+
+    pub(super) fn has_exited(&self) -> bool {
+        has_exited(self.leader)
+    }
+
+    /// Takes in what a runner says that it has used.
+    pub(super) fn note_cpu(&mut self, cpu_us: u64) {
+        if self.gauge.used.peak_mem == 0 {
+            self.gauge.look(self.setting, &mut self.family);
+        }
+        self.gauge.used.cpu_us = self.gauge.used.cpu_us.max(cpu_us);
+    }
+
+    /// The last of a call's output, and what it has used.
+    pub(super) fn settle_call(&mut self) -> (Vec<Output>, Consumption) {
+        self.pump.catch_up();
+        let used = self.gauge.share();
+        self.gauge.settled_us += used.cpu_us;
+        (self.pump.take_rest(), used)
+    }
+
+    /// Goes on with a runner's next call.
+    pub(super) fn turn_to(&mut self, attempt: AttemptId) {
+        self.pump.turn_to(attempt);
+        // These were for the last one.
+        self.setting.handle.take_signals();
     }
 
     /// What the first process leaves behind is killed, unless it is in its grace period: the session ends that.
@@ -87,7 +126,7 @@ impl<'a, 'p> Watch<'a, 'p> {
             let until = clock::now() + pause;
             while let Some(left) = until.checked_sub(clock::now()) {
                 let wait = self.do_what_is_due();
-                self.pump.turn(None, left.min(wait));
+                self.pump.turn(&[], left.min(wait));
             }
             pause = (pause * 2).min(LONGEST_PAUSE);
         }
@@ -95,7 +134,7 @@ impl<'a, 'p> Watch<'a, 'p> {
 
     /// Sends the signals that are wanted, and measures if it is time. Gives how long it is until the next look.
     fn do_what_is_due(&mut self) -> Duration {
-        let Setting { handle, site, task, .. } = self.setting;
+        let Setting { handle, site, .. } = self.setting;
         // Taken first, so that a doom that was decided before them is noted before they are sent.
         let signals = handle.take_signals();
         if let Some(urgency) = handle.wanted_stop().filter(|wanted| Some(*wanted) > self.sent) {
@@ -114,7 +153,7 @@ impl<'a, 'p> Watch<'a, 'p> {
         self.family.see_guests_off();
         if clock::now() >= self.gauge.next_look {
             let held = self.gauge.look(self.setting, &mut self.family);
-            let reading = Reading { attempt: task.attempt, phase: self.phase, used: Some(self.gauge.used) };
+            let reading = Reading { attempt: self.pump.attempt, phase: self.phase, used: Some(self.gauge.share()) };
             (site.tell)(Progress::Measured(reading, held));
         }
         self.gauge.next_look.saturating_sub(clock::now())

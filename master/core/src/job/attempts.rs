@@ -31,6 +31,7 @@ impl JobGroup {
         let AttemptId { group, position, .. } = attempt.id;
         self.shift(group, position..position + 1, self.state(attempt.id), TaskState::Running);
         self.note_own_node(group, position, attempt.node);
+        self.calls.iter_mut().for_each(|calls| calls.keep(group, position));
     }
 
     pub(super) fn on_ended(&mut self, endings: Vec<Ended>, effects: &mut Effects) {
@@ -63,8 +64,8 @@ impl JobGroup {
     }
 
     pub(super) fn on_withdrawn(&mut self, group_id: u32, positions: &Positions) {
-        let doomed: Vec<_> = positions.intersection(&self.groups[group_id as usize].doomed).collect();
-        let mut rest = positions.clone();
+        let mut rest = self.drop_unwanted(group_id, positions);
+        let doomed: Vec<_> = rest.intersection(&self.groups[group_id as usize].doomed).collect();
         for range in doomed {
             rest.remove(range.clone());
             self.groups[group_id as usize].doomed.remove(range.clone());

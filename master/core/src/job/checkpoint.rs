@@ -39,6 +39,7 @@ impl JobGroup {
             groups: groups.collect(),
             sweep,
             unneeded: Some(self.unneeded.clone()),
+            closed: self.calls.is_some() && !self.is_open(),
         }
     }
 
@@ -46,6 +47,7 @@ impl JobGroup {
     /// successors lose those that have started.
     pub(crate) fn restore(stored: &mut StoredJob, account: AccountId) -> Self {
         let mut job = Self::new(stored.id, account, stored.plan.clone(), stored.submitted_ms);
+        std::mem::take(&mut stored.links).into_iter().for_each(|(call, parents)| job.link(call, parents));
         if let Some(checkpoint) = &stored.checkpoint {
             job.adopt(checkpoint);
         }
@@ -100,6 +102,7 @@ impl JobGroup {
     fn adopt(&mut self, checkpoint: &Checkpoint) {
         (self.header.priority, self.header.paused) = (checkpoint.priority, checkpoint.paused);
         (self.revived, self.finished_ms) = (checkpoint.revived, checkpoint.finished_ms);
+        self.calls.iter_mut().for_each(|calls| calls.is_closed = checkpoint.closed);
         self.unneeded = checkpoint.unneeded.clone().unwrap_or_else(|| contingent_groups(&self.plan));
         let sweep = checkpoint.sweep.as_deref().filter(|_| checkpoint.finished_ms.is_none());
         self.sweeper = sweep.and_then(|sweep| Sweeper::new(&self.plan, sweep.clone(), None).ok()).map(Box::new);

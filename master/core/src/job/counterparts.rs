@@ -76,6 +76,9 @@ impl JobGroup {
                 verdicts.insert(found.start.max(range.start)..found.end.min(range.end), verdict.max(gate));
             }
         }
+        for (position, link) in self.linked(group_id, range) {
+            verdicts.insert(position..position + 1, link.verdict().max(gate));
+        }
         verdicts
     }
 }

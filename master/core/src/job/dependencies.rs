@@ -37,6 +37,9 @@ impl JobGroup {
         let after = self.overall_of_group(group_id);
         self.overall_moved(Upstream::Group(group_id), before, after);
         self.tasks_moved(Upstream::Group(group_id), group_id, range.clone());
+        if let Some(calls) = &mut self.calls {
+            calls.links.moved(group_id, range.clone(), Verdict::of(from), Verdict::of(to), &mut self.step.dirty);
+        }
         self.publish(TrackChange::State(group_id, range, to));
     }
 
@@ -160,7 +163,8 @@ impl JobGroup {
     /// Splits ready tasks where their attempt numbers or their wishes differ.
     fn cut_into_pieces(&self, now_ms: u64, group_id: u32, range: Range<u32>, pieces: &mut Vec<(Wish, Piece)>) {
         let (group, spec) = (&self.groups[group_id as usize], &self.plan.groups[group_id as usize].spec);
-        let free_standing = spec.awaited().next().is_none() && self.plan.arrangements.begin.is_none();
+        let free_standing =
+            spec.awaited().next().is_none() && self.plan.arrangements.begin.is_none() && self.calls.is_none();
         let tried = group
             .heard
             .overlapping(&range)
@@ -169,7 +173,7 @@ impl JobGroup {
             // Counting from the submit keeps a task's waiting time across a restart.
             let ready_ms =
                 if free_standing && number == 1 && !self.revived { self.submitted_ms.min(now_ms) } else { now_ms };
-            if spec.near_each.is_none() {
+            if spec.near_each.is_none() && self.linked(group_id, positions.clone()).next().is_none() {
                 let set_back = group.setbacks.overlapping(&positions);
                 let set_back =
                     set_back.map(|(found, _)| found.start.max(positions.start)..found.end.min(positions.end));
@@ -217,10 +221,19 @@ impl JobGroup {
             let awaited: Vec<String> = references(&group.spec).filter_map(explain).take(10).collect();
             let (reason, detail) = match self.begins_ms {
                 Some(ms) => (Reason::Begin, format!("the job begins at {}", Moment { ms })),
+                None if self.calls.is_some() => {
+                    (Reason::Dependency, "waiting for the calls whose results they take".into())
+                }
                 None => (Reason::Dependency, format!("waiting for {}", awaited.join(", "))),
             };
             WhyView { group: group.spec.name.clone(), tasks: state.track.counts.blocked, reason, detail }
         });
-        views.collect()
+        let idle = (self.is_open() && self.counts.unfinished() == 0).then(|| WhyView {
+            group: self.plan.groups[0].spec.name.clone(),
+            tasks: 0,
+            reason: Reason::Dependency,
+            detail: "the job is open, and waits for its client's next calls".into(),
+        });
+        views.chain(idle).collect()
     }
 }

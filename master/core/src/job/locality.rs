@@ -23,7 +23,7 @@ impl JobGroup {
                 Upstream::Job(job) => self.mirrors.get(&job)?.ran_on(frame),
             })
         });
-        Wish { avoid, unable, home, raises }
+        Wish { avoid, unable, home: home.or_else(|| self.home_of_call(group_id, position)), raises }
     }
 
     /// Notes where a task of this job runs.

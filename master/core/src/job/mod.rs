@@ -1,10 +1,12 @@
 //! The JobGroup machine: one job's tasks, their dependencies, retries, and where each ran.
 
 mod attempts;
+mod calls;
 mod checkpoint;
 mod counterparts;
 mod dependencies;
 mod interruptions;
+mod links;
 mod locality;
 mod mirror;
 mod references;
@@ -23,7 +25,7 @@ use std::{
 use allot_common::{
     ids::JobId,
     layout::Positions,
-    plan::Plan,
+    plan::{Group, Plan},
     spec::Upstream,
     states::{Counts, JobState},
 };
@@ -31,6 +33,7 @@ use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 
 use self::{
+    calls::Calls,
     mirror::Mirror,
     references::{Gate, Referrers},
     sweeper::Sweeper,
@@ -91,6 +94,8 @@ pub struct JobGroup {
     unneeded: BTreeSet<u32>,
     /// How many tasks of those are skipped.
     excused: u32,
+    /// What only a job of calls has.
+    calls: Option<Box<Calls>>,
     step: Step,
 }
 
@@ -104,6 +109,19 @@ struct GroupState {
     requeuing: Positions,
     setbacks: RangeMap<u32, Setbacks>,
     gate: Gate,
+}
+
+impl GroupState {
+    fn new(group: &Group) -> Self {
+        Self {
+            track: Track::new(group.layout.clone()),
+            heard: RangeMap::new(),
+            doomed: Positions::new(),
+            requeuing: Positions::new(),
+            setbacks: RangeMap::new(),
+            gate: Gate::default(),
+        }
+    }
 }
 
 /// What the message at hand has led to so far.
@@ -166,14 +184,7 @@ impl JobGroup {
         let mut counts = Counts::default();
         let groups = plan.groups.iter().map(|group| {
             counts.blocked += group.layout.count();
-            GroupState {
-                track: Track::new(group.layout.clone()),
-                heard: RangeMap::new(),
-                doomed: Positions::new(),
-                requeuing: Positions::new(),
-                setbacks: RangeMap::new(),
-                gate: Gate::default(),
-            }
+            GroupState::new(group)
         });
         Self {
             header: JobHeader { id, account, priority: plan.priority, paused: plan.arrangements.hold },
@@ -183,6 +194,7 @@ impl JobGroup {
             alarm: Alarm::default(),
             unneeded: BTreeSet::new(),
             excused: 0,
+            calls: plan.takes_calls().then(Box::default),
             plan,
             submitted_ms,
             finished_ms: None,
@@ -224,7 +236,15 @@ impl JobGroup {
                     .steer(ticket, *steer, effects)
                     .unwrap_or_else(|failure| self.refuse(ticket, failure, effects));
             }
-            Directive::Inspect(ticket) => {
+            Directive::Extend(ticket, extension) => {
+                if let Err(failure) = self.extend(ticket, *extension, effects) {
+                    effects.refuse(ticket, failure);
+                }
+            }
+            Directive::Inspect(ticket) | Directive::Attend(ticket) => {
+                if matches!(directive, Directive::Attend(_)) {
+                    self.hear_client();
+                }
                 let states = self.groups.iter().map(|group| group.track.states.clone()).collect();
                 effects.tell(ticket, Answer::States(self.plan.clone(), states));
             }
@@ -238,11 +258,13 @@ impl JobGroup {
     fn conclude(&mut self, now_ms: u64, effects: &mut Effects) {
         self.give_up();
         self.keep_time(now_ms, effects);
+        self.await_client(now_ms, effects);
         if self.is_informed() {
             self.evaluate_dirty(now_ms);
         }
         self.is_behind = !self.untied.is_empty() || self.is_informed() && !self.step.dirty.is_empty();
-        let finished = self.counts.unfinished() == 0 && (!self.is_behind || self.finished_ms.is_some());
+        let finished =
+            self.counts.unfinished() == 0 && !self.is_open() && (!self.is_behind || self.finished_ms.is_some());
         let has_just_ended = finished && self.finished_ms.is_none();
         if finished != self.finished_ms.is_some() {
             self.finished_ms = finished.then_some(now_ms);

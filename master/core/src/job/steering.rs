@@ -5,6 +5,8 @@ use std::sync::Arc;
 use allot_common::{
     failure::Failure,
     layout::Positions,
+    plan::Selection,
+    refuse,
     spec::Edit,
     states::TaskState::{self, Blocked, Cancelled, Failed, Running, Skipped, Succeeded, Waiting, Waived},
     wire::client::Steer,
@@ -30,6 +32,9 @@ impl JobGroup {
             Steer::Requeue(_) => Some(Interruption::Requeue),
             _ => None,
         };
+        if steer == Steer::Cancel(Selection::default()) {
+            self.close();
+        }
         let (selection, from, to) = match steer {
             Steer::Cancel(selection) if finished => (selection, Vec::new(), Cancelled),
             // Skipped tasks of an unfinished job are cancelled too, so that a retry upstream cannot start them.
@@ -40,6 +45,16 @@ impl JobGroup {
             Steer::Signal(selection, _) | Steer::Requeue(selection) => (selection, vec![Running], Running),
             Steer::Edit(group, edit) => {
                 self.step.echo = Some((ticket, self.edit(group, &edit, effects)?));
+                return Ok(());
+            }
+            Steer::Withdraw(_) | Steer::Close if self.calls.is_none() => refuse!("job {} has no calls", self.header.id),
+            Steer::Withdraw(selection) => {
+                self.step.echo = Some((ticket, self.withdraw(&selection)?));
+                return Ok(());
+            }
+            Steer::Close => {
+                self.close();
+                self.step.echo = Some((ticket, self.counts.unfinished()));
                 return Ok(());
             }
             Steer::Pause | Steer::Resume | Steer::Priority(_) => {

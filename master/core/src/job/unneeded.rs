@@ -46,6 +46,8 @@ impl JobGroup {
 
     pub(super) fn overall(&self) -> Overall {
         match Overall::of(Counts { skipped: self.missed(), ..self.counts }) {
+            Overall::Succeeded if self.is_open() => Overall::Open,
+            Overall::Failed if self.is_open() => Overall::Failing,
             Overall::Succeeded if self.counts.are_all_skipped() => Overall::Unneeded,
             other => other,
         }

@@ -118,6 +118,8 @@ impl JobGroup {
     }
 
     pub(super) fn on_watch(&mut self, watcher: JobId, frames: Option<Reach>, effects: &mut Effects) {
+        // Calls are nobody's counterparts, so a follower goes by the whole.
+        let frames = frames.filter(|_| self.calls.is_none());
         self.set_interest(Some(if frames.is_some() { Interest::Tasks } else { Interest::Whole }));
         let index = || {
             let (mut spans, reaches) =
@@ -145,7 +147,7 @@ impl JobGroup {
     }
 
     pub(super) fn publish(&mut self, change: TrackChange) {
-        if self.interest == Some(Interest::Tasks) {
+        if self.interest == Some(Interest::Tasks) && self.calls.is_none() {
             self.step.published.push(change);
         }
     }

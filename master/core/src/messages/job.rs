@@ -8,7 +8,11 @@ use allot_common::{
     wire::client::Steer,
 };
 
-use super::{news::News, request::Ticket, work::Ended};
+use super::{
+    news::News,
+    request::{Extension, Ticket},
+    work::Ended,
+};
 use crate::record::{Attempt, Spent};
 
 /// What a job hears.
@@ -41,6 +45,10 @@ pub enum Directive {
     Steer(Ticket, Box<Steer>),
     /// Tell the states of the tasks.
     Inspect(Ticket),
+    /// The same for the client of its calls.
+    Attend(Ticket),
+    /// Take more groups and calls.
+    Extend(Ticket, Box<Extension>),
     /// Tell why tasks wait.
     Why(Ticket),
     /// Another job follows this one, and the tasks of these frames: send it a snapshot, and publish changes from now on.

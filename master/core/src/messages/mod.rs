@@ -16,7 +16,7 @@ pub use self::{
     job::{Directive, JobMessage},
     node::{Dispatch, GangMessage, LinkId, NodeMessage},
     placer::{NodeInfo, PlacerMessage, Standing},
-    request::{Answer, Command, Holding, Ticket},
+    request::{Answer, Command, Extension, Holding, Ticket},
     root::{JobReport, RootMessage},
 };
 pub(crate) use self::{

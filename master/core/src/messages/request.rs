@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use allot_common::{
+    calls::NewCall,
     config::Config,
     failure::Failure,
     ids::{JobId, NodeId},
@@ -33,6 +34,10 @@ pub enum Command {
     Steer(JobId, Box<Steer>),
     /// Tell a job's task states.
     Inspect(JobId),
+    /// The same for the client of its calls, which is so known to be there.
+    Attend(JobId),
+    /// Give an open job more groups and calls.
+    Extend(JobId, Box<Extension>),
     /// Tell why its tasks wait.
     Why(JobId),
     /// Delete it, if it has finished and no unfinished job refers to it.
@@ -53,6 +58,15 @@ pub enum Command {
     Reload(Box<Config>),
     /// Start nothing more, and extend every lease.
     Shutdown,
+}
+
+/// What an open job is given. Groups and calls that it has already are repeats.
+#[derive(Debug)]
+pub struct Extension {
+    /// The groups, as a valid job of the same account.
+    pub groups: Option<Arc<Plan>>,
+    /// The calls, each within the limits.
+    pub calls: Vec<NewCall>,
 }
 
 /// What a request comes to.

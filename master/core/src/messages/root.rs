@@ -27,7 +27,7 @@ pub enum RootMessage {
     Fetched(JobId, Result<Option<Box<StoredJob>>, Failure>),
     /// From the store: finished jobs whose skipped tasks may be able to run now.
     Recheck(Vec<JobId>),
-    /// From a job's timer: the time that it was to begin at has come.
+    /// From a job's timer: the time has come at which it was to begin, or to look for its client.
     Due(JobId),
     /// From a job: how it stands with the root's directives.
     Report(JobId, Box<JobReport>),

@@ -127,6 +127,10 @@ impl Node {
             unbooked.extend(stray.filter(|attempt| self.is_successor(*attempt)));
             match report {
                 Report::Output(output) => self.keep(output, effects),
+                Report::Value(attempt, value) if self.attempts.contains_key(&attempt) => {
+                    effects.record(Record::Value(attempt, value))
+                }
+                Report::Value(..) => {}
                 Report::Ended(attempt, ending) => ended.extend(self.end(now_ms, attempt, ending, effects)),
                 Report::Relieved(attempt, ending, heir) => {
                     ended.extend(self.relieve(now_ms, attempt, ending, heir, effects))
@@ -256,6 +260,7 @@ impl Node {
                 TaskClaim { attempt: dispatch.attempt.id, account }.to_string()
             }),
             seat: seat(dispatch),
+            call: None,
         }
     }
 }

@@ -13,7 +13,9 @@ pub(super) fn warnings(books: &mut Books, plan: &Plan) -> Vec<String> {
     let lack = books.settings.find(&plan.account).and_then(|account| lack_of_quota(books, account));
     let (mut verdicts, mut warnings) =
         (FxHashMap::default(), Vec::from_iter(lack.map(|lack| format!("the job will wait: {lack}"))));
-    for spec in plan.groups.iter().filter(|group| group.layout.count() > 0).map(|group| &group.spec) {
+    for spec in
+        plan.groups.iter().filter(|group| group.layout.count() > 0 || plan.takes_calls()).map(|group| &group.spec)
+    {
         let lack = Census { books }.lack_of_licences(&spec.needs).filter(|_| warnings.len() < MAX_WARNINGS);
         warnings.extend(lack.map(|lack| format!("group {} will wait: {lack}", spec.name)));
         if *verdicts.entry(&spec.needs).or_insert_with(|| books.backlog.is_runnable(&spec.needs, &mut books.fleet)) {

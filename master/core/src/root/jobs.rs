@@ -8,7 +8,7 @@ use super::{Held, LiveJob, Root, followers::Followers, no_such_job};
 use crate::{
     effects::{Effect, Effects, Outgoing, Spawn},
     job::JobGroup,
-    messages::{AccountMessage, Answer, Directive, JobMessage, JobReport, Message, News, Ticket},
+    messages::{AccountMessage, Answer, Directive, Extension, JobMessage, JobReport, Message, News, Ticket},
     record::{NewJob, Record, StoredJob, Submission},
     settings::{AccountId, check_plan},
 };
@@ -32,6 +32,23 @@ impl Root {
         let account = self.account_id(now_ms, &plan.account, effects);
         self.spawn(JobGroup::new(id, account, plan.clone(), now_ms), plan, effects);
         self.direct(id, Directive::Begin(Some(ticket)), effects);
+        Ok(())
+    }
+
+    pub(super) fn extend(
+        &mut self,
+        ticket: Ticket,
+        id: JobId,
+        extension: Box<Extension>,
+        effects: &mut Effects,
+    ) -> Result<(), Failure> {
+        let Some(job) = self.live.get_mut(&id) else { refuse!("job {id} has ended, and takes no more calls") };
+        if let Some(added) = &extension.groups {
+            check_plan(&self.settings.config, added)?;
+            // So that a reload keeps their licences.
+            Arc::make_mut(&mut job.plan).groups.extend(added.groups.iter().cloned());
+        }
+        self.direct(id, Directive::Extend(ticket, extension), effects);
         Ok(())
     }
 

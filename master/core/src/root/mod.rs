@@ -28,7 +28,7 @@ use self::{
     followers::Followers,
     roster::{Found, Roster},
 };
-pub use crate::messages::{Command, JobReport, RootMessage};
+pub use crate::messages::{Command, Extension, JobReport, RootMessage};
 use crate::{
     account::Account,
     effects::{Effect, Effects, Machine, Outgoing, Spawn},
@@ -111,10 +111,12 @@ impl Root {
                 effects.send(Message::Placer(PlacerMessage::Vet(ticket, plan)));
             }
             Command::Steer(job, steer) => self.direct(job, Directive::Steer(ticket, steer), effects),
-            Command::Inspect(job) | Command::Why(job) if !self.live.contains_key(&job) => {
+            Command::Inspect(job) | Command::Attend(job) | Command::Why(job) if !self.live.contains_key(&job) => {
                 effects.tell(ticket, Answer::Finished)
             }
             Command::Inspect(job) => self.direct(job, Directive::Inspect(ticket), effects),
+            Command::Attend(job) => self.direct(job, Directive::Attend(ticket), effects),
+            Command::Extend(job, extension) => self.extend(ticket, job, extension, effects)?,
             Command::Why(job) => self.direct(job, Directive::Why(ticket), effects),
             Command::Forget(job) => self.held.push(Held::Forget(ticket, job)),
             Command::VetForget(job) => self.held.push(Held::VetForget(ticket, job)),

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use allot_common::{
+    calls::CallId,
     ids::{AttemptId, JobId, NodeId},
     plan::Plan,
     states::{JobState, Outcome},
@@ -26,6 +27,7 @@ struct Job {
     checkpoint: Option<(Checkpoint, Summary)>,
     attempts: BTreeMap<AttemptId, (Attempt, Option<(u64, Outcome)>)>,
     spent: Vec<Spent>,
+    links: BTreeMap<CallId, Vec<CallId>>,
 }
 
 impl Job {
@@ -67,8 +69,17 @@ impl MemoryStore {
                         checkpoint: None,
                         attempts: BTreeMap::new(),
                         spent: Vec::new(),
+                        links: BTreeMap::new(),
                     },
                 );
+            }
+            Record::Calls(id, calls) => {
+                let job = self.job_mut(id);
+                for call in calls {
+                    let group = &mut Arc::make_mut(&mut job.plan).groups[call.id.0 as usize];
+                    *group = Arc::new(group.with_calls(call.id.1 + 1).expect("calls can be laid out"));
+                    job.links.extend(call.parents().next().map(|_| (call.id, call.parents().collect())));
+                }
             }
             Record::Replan(id, plan) => self.job_mut(id).plan = plan,
             Record::Checkpoint(id, checkpoint, summary) => self.job_mut(id).checkpoint = Some((*checkpoint, summary)),
@@ -90,7 +101,7 @@ impl MemoryStore {
                 all.sort_by_key(|spent| (spent.group, spent.positions.start, spent.number));
             }
             Record::Gang(id, record) => self.advance(id, *record),
-            Record::Notices(..) | Record::Output(..) | Record::Cut(..) => {}
+            Record::Notices(..) | Record::Output(..) | Record::Cut(..) | Record::Value(..) => {}
             Record::Node(id, node) if id.0 as usize == self.nodes.len() => self.nodes.push(*node),
             Record::Node(id, node) => self.nodes[id.0 as usize] = *node,
             Record::Ledger(account, mut ledger, _) => {
@@ -146,6 +157,7 @@ impl MemoryStore {
                 .collect(),
             open: job.attempts.values().filter(|(_, end)| end.is_none()).map(|(attempt, _)| attempt.clone()).collect(),
             successors: Vec::new(),
+            links: job.links.clone().into_iter().collect(),
             spent: Vec::new(),
         })
     }

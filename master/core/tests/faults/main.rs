@@ -4,6 +4,7 @@
 
 mod agenda;
 mod audit;
+mod calls;
 mod cluster;
 mod dice;
 mod healing;

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, mem, sync::Arc};
 
 use allot_common::{
+    calls::CallId,
     failure::Failure,
     ids::{JobId, NodeId},
     wire::client::{NodeAction, Steer},
@@ -16,6 +17,7 @@ use allot_core::{
 use crate::{
     agenda::Event,
     audit::Mark,
+    calls,
     cluster::{self, SPARE, ZONES},
     dice::Dice,
     workload,
@@ -37,6 +39,7 @@ pub(crate) struct Users {
 pub(crate) enum Pending {
     Submit,
     Steer(JobId, Box<Steer>, Mark),
+    Extend(JobId, Vec<CallId>),
     Forget(JobId),
     ForgetNode(String),
     Reload,
@@ -65,6 +68,7 @@ impl World {
         let pending = match &command {
             Command::Submit(_) => Pending::Submit,
             Command::Steer(job, steer) => Pending::Steer(*job, steer.clone(), self.around.audit.on_steer(*job, steer)),
+            Command::Extend(job, more) => Pending::Extend(*job, more.calls.iter().map(|call| call.id).collect()),
             Command::Forget(job) => Pending::Forget(*job),
             Command::Node(name, NodeAction::Forget) => Pending::ForgetNode(name.clone()),
             Command::Reload(config) => {
@@ -89,10 +93,19 @@ impl World {
         // Commands come in bursts, so that they race with each other.
         let gap_ms = if dice.percent(40) { dice.roll(0..=5) } else { dice.roll(0..=1500) };
         self.around.agenda.after(gap_ms, Event::User);
+        let audit = &self.around.audit;
+        let open = audit.unfinished_jobs().into_iter().rfind(|job| audit.plan(*job).takes_calls());
+        if let Some(job) = open.filter(|_| dice.percent(40)) {
+            let request = calls::request(job, audit.plan(job), self.users.spice, &self.fleet, dice);
+            return self.ask(request);
+        }
         let command = match jobs.last().map(|last| JobId(dice.roll(1..=last.0))) {
             _ if self.users.jobs_left > 0 && self.master.is_some() && dice.percent(35) => {
                 self.users.jobs_left -= 1;
-                let plan = Arc::new(workload::job(self.users.spice, &self.fleet, &jobs, dice));
+                let plan = Arc::new(match dice.percent(8) {
+                    true => calls::job(0, self.users.spice, &self.fleet, dice),
+                    false => workload::job(self.users.spice, &self.fleet, &jobs, dice),
+                });
                 Command::Submit(Submission { plan, key: None, by: "admin".into(), chunks: Vec::new() })
             }
             Some(job) if dice.percent(self.users.meddling) => Command::Steer(job, Box::new(workload::steer(dice))),
@@ -148,6 +161,7 @@ impl World {
             (Pending::Steer(job, steer, mark), Ok(Answer::Steered(tasks))) => {
                 audit.on_steered(job, &steer, tasks, mark)
             }
+            (Pending::Extend(job, calls), Ok(Answer::Done)) => audit.on_extended(job, &calls),
             (Pending::Steer(..), Ok(Answer::SteeredInPart(_))) => audit.count("signals that missed a task"),
             (Pending::Forget(job), Ok(Answer::Done)) => {
                 assert!(self.around.store.job(job).is_none(), "job {job} was said to be forgotten, and is stored");

@@ -38,7 +38,7 @@ pub(crate) fn job(spice: u64, fleet: &[Offer], earlier: &[JobId], dice: &mut Dic
         .expect("the workload is valid")
 }
 
-fn group(is_swarm: bool, spice: u64, fleet: &[Offer], upstreams: &[Upstream], dice: &mut Dice) -> GroupSpec {
+pub(crate) fn group(is_swarm: bool, spice: u64, fleet: &[Offer], upstreams: &[Upstream], dice: &mut Dice) -> GroupSpec {
     let tasks = match dice.roll(0..=3) {
         _ if is_swarm => TaskSet::Array(dice.pick(&["0-29", "0-59"]).into()),
         0 => TaskSet::Single,

@@ -3,6 +3,7 @@
 #![expect(clippy::unwrap_used, reason = "a scenario that goes wrong should stop the test")]
 
 mod backfill;
+mod calls;
 mod dependencies;
 mod false_starts;
 mod farm;

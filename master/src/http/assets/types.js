@@ -73,6 +73,7 @@
  * @property {Group[] | null} [groups] Only for a token that may read the job.
  * @property {string | null} [begin_at] Likewise.
  * @property {string[]} [notify] Likewise.
+ * @property {boolean} [open] Likewise.
  */
 
 /**

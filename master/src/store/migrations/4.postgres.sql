@@ -17,5 +17,24 @@ CREATE TABLE fetched (
 -- Pools.
 
 
--- Open jobs and their calls.
+-- The tasks of open jobs. parts is a JSON list, or null if it is empty.
+CREATE TABLE calls (
+    job BIGINT NOT NULL,
+    place BIGINT NOT NULL,
+    task BIGINT NOT NULL,
+    name TEXT NOT NULL,
+    parts TEXT,
+    input BYTEA NOT NULL,
+    PRIMARY KEY (job, place, task)
+);
 
+-- What the last attempt that came so far returned or raised: bytes, or content as JSON.
+CREATE TABLE results (
+    job BIGINT NOT NULL,
+    place BIGINT NOT NULL,
+    task BIGINT NOT NULL,
+    number BIGINT NOT NULL,
+    content TEXT,
+    bytes BYTEA NOT NULL,
+    PRIMARY KEY (job, place, task)
+);

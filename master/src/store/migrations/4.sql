@@ -19,5 +19,24 @@ CREATE TABLE fetched (
 -- Pools.
 
 
--- Open jobs and their calls.
+-- The tasks of open jobs. parts is a JSON list, or null if it is empty.
+CREATE TABLE calls (
+    job INTEGER NOT NULL,
+    place INTEGER NOT NULL,
+    task INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    parts TEXT,
+    input BLOB NOT NULL,
+    PRIMARY KEY (job, place, task)
+) WITHOUT ROWID;
 
+-- What the last attempt that came so far returned or raised: bytes, or content as JSON.
+CREATE TABLE results (
+    job INTEGER NOT NULL,
+    place INTEGER NOT NULL,
+    task INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    content TEXT,
+    bytes BLOB NOT NULL,
+    PRIMARY KEY (job, place, task)
+) WITHOUT ROWID;

@@ -1,7 +1,10 @@
-"""Submit jobs to an Allot cluster, wait for them and read their results."""
+"""Run commands and Python functions on an Allot cluster."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from .client import Client
-from .errors import AllotError, BadInput, Denied, NotFound, Unavailable
+from .errors import AllotError, BadInput, CallFailed, Denied, NotFound, RemoteTraceback, Unavailable
 from .job import Group, Job
 from .selectors import DoesNotExist, Exists, Gt, In, Lt, NotIn
 from .submitted import SubmittedJob
@@ -22,16 +25,30 @@ from .views import (
     Usage,
 )
 
+if TYPE_CHECKING:
+    from .executor import Executor
+    from .local_cluster import LocalCluster
+else:
+
+    def __getattr__(name: str) -> object:
+        """Only calls need cloudpickle, so the rest works without it."""
+        if name in ("Executor", "LocalCluster"):
+            return getattr(import_module(".executor", __name__), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
 __all__ = [
     "Account",
     "AllotError",
     "Attempt",
     "BadInput",
+    "CallFailed",
     "Client",
     "Completed",
     "Counts",
     "Denied",
     "DoesNotExist",
+    "Executor",
     "Exists",
     "File",
     "Group",
@@ -40,12 +57,14 @@ __all__ = [
     "Job",
     "JobStatus",
     "Limit",
+    "LocalCluster",
     "Lt",
     "Node",
     "NodeDetail",
     "NotFound",
     "NotIn",
     "Reason",
+    "RemoteTraceback",
     "Running",
     "Steered",
     "SubmittedJob",

@@ -68,6 +68,9 @@ class Client:
             if group.get("send") and "sent" not in group:
                 values = None if group.get("no_expand") else known_values(group)
                 body["groups"][at] = group | files.send(group["send"], values=values)
+        return self._submit(body, key)
+
+    def _submit(self, body: dict[str, Any], key: str | None = None) -> SubmittedJob:
         send = partial(self._transport.call, "POST", "jobs", body=body, key=key or uuid.uuid4().hex)
         try:
             answer = send()
@@ -75,7 +78,7 @@ class Client:
             # The key makes it safe to send again a job that the master may have taken.
             answer = self._transport.persist(send)
         for warning in answer["warnings"]:
-            warnings.warn(warning, stacklevel=2)
+            warnings.warn(warning, stacklevel=3)
         return self.job(answer["job"])
 
     def job(self, id: int) -> SubmittedJob:

@@ -23,3 +23,11 @@ class Unavailable(AllotError):
 
 class ConnectionLost(Unavailable):
     """The request may or may not have been carried out."""
+
+
+class CallFailed(AllotError):
+    """A call has ended without returning or raising, as by a crash or its time limit."""
+
+
+class RemoteTraceback(Exception):
+    """The cause of an exception that a call raised: its traceback on the worker."""

@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -103,6 +104,15 @@ class SubmittedJob:
     ) -> list[Path]:
         """Downloads them into a folder, as `allot fetch` does, and says where each went."""
         return Files(self._transport).save(self.id, self.files(group=group, tasks=tasks, failed=failed), Path(out))
+
+    def futures(self) -> list[Future[Any]]:
+        """Futures for the calls that an `Executor` has given it so far, by group and then in their order.
+
+        Their results are unpickled, so take them only from a job that you trust.
+        """
+        from .futures import collect
+
+        return collect(self._transport, self.id)
 
     def why(self) -> list[Reason]:
         """Why its tasks are not running."""

@@ -6,12 +6,13 @@ import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
+from functools import partial
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from typing import Any, TypeAlias, TypeVar
 from urllib.parse import SplitResult, urlencode
 
 from .access import Access, Location
-from .errors import BadInput, ConnectionLost, Denied, NotFound, Unavailable
+from .errors import AllotError, BadInput, ConnectionLost, Denied, NotFound, Unavailable
 
 Query: TypeAlias = Mapping[str, object]
 T = TypeVar("T")
@@ -19,6 +20,8 @@ T = TypeVar("T")
 # The name in every master's certificate. Trust rests on the certificate itself, so addresses may change.
 _CERTIFICATE_NAME = "allot"
 _SILENCE_S = 120
+# Less than a master gives a silent client by default, so that one that hangs is left for its standby in time.
+_LINE_SILENCE_S = 20
 # How long each of several masters has to say that it leads.
 _GREETING_S = 3
 _RETRY_PAUSE_S = 0.25
@@ -81,33 +84,84 @@ class Transport:
     def _request(
         self, method: str, target: str, body: object = None, key: str = "", silence: float | None = _SILENCE_S
     ) -> tuple[HTTPResponse, bytes]:
-        try:
-            content = body if body is None or isinstance(body, bytes | memoryview) else json.dumps(body)
-        except TypeError as error:
-            raise BadInput(f"an argument is of a type that cannot be sent: {error}") from error
+        content = body if body is None or isinstance(body, bytes | memoryview) else _json(body)
         access = self._location.access()
-        headers: dict[str, str | bytes] = {"Authorization": f"Bearer {access.token}"}
-        if content:
-            headers["Content-Type"] = "application/json" if isinstance(content, str) else "application/octet-stream"
-        if key:
-            headers["Idempotency-Key"] = key.encode()
         with closing(self._reach(access)) as connection:
-            try:
-                # A master that refuses a request unread may close the connection before the body is sent.
-                with suppress(ConnectionError, ssl.SSLEOFError):
-                    connection.request(method, target, content, headers)
-                connection.sock.settimeout(silence)
-                response = connection.getresponse()
-                answer = response.read()
-            except (OSError, HTTPException) as error:
-                raise ConnectionLost(
-                    f"the connection to {connection.host}:{connection.port} was lost: {error}"
-                ) from error
-        if response.status >= 300:
-            kind = _ERRORS.get(response.status, Unavailable if response.status >= 500 else BadInput)
-            is_json = response.headers.get_content_type() == "application/json"
-            raise kind(json.loads(answer)["error"]["message"] if is_json else f"HTTP status {response.status}")
-        return response, answer
+            return _exchange(connection, access, method, target, content, key, silence)
+
+    def line(self) -> "Line":
+        return Line(self)
+
+
+class Line:
+    """A connection that one thread keeps, for many requests that are safe to repeat."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+        self._kept: tuple[HTTPConnection, Access] | None = None
+
+    def __enter__(self) -> "Line":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._kept:
+            self._kept[0].close()
+        self._kept = None
+
+    def post(self, path: str, body: object) -> Any:
+        """It rides out a master that is away."""
+        request = partial(self._post, f"/api/v1/{path}", _json(body))
+        # The master closes a connection that has been idle, and that is no cause to pause.
+        with suppress(Unavailable):
+            return request()
+        return self._transport.persist(request)
+
+    def _post(self, target: str, content: str) -> Any:
+        try:
+            if not self._kept or self._kept[0].sock is None:
+                access = self._transport._location.access()
+                self._kept = self._transport._reach(access), access
+            return json.loads(_exchange(*self._kept, "POST", target, content, "", _LINE_SILENCE_S)[1])
+        except AllotError:
+            self.__exit__()
+            raise
+
+
+def _json(body: object) -> str:
+    try:
+        return json.dumps(body)
+    except TypeError as error:
+        raise BadInput(f"an argument is of a type that cannot be sent: {error}") from error
+
+
+def _exchange(
+    connection: HTTPConnection,
+    access: Access,
+    method: str,
+    target: str,
+    content: str | bytes | memoryview | None,
+    key: str,
+    silence: float | None,
+) -> tuple[HTTPResponse, bytes]:
+    headers: dict[str, str | bytes] = {"Authorization": f"Bearer {access.token}"}
+    if content:
+        headers["Content-Type"] = "application/json" if isinstance(content, str) else "application/octet-stream"
+    if key:
+        headers["Idempotency-Key"] = key.encode()
+    try:
+        # A master that refuses a request unread may close the connection before the body is sent.
+        with suppress(ConnectionError, ssl.SSLEOFError):
+            connection.request(method, target, content, headers)
+        connection.sock.settimeout(silence)
+        response = connection.getresponse()
+        answer = response.read()
+    except (OSError, HTTPException) as error:
+        raise ConnectionLost(f"the connection to {connection.host}:{connection.port} was lost: {error}") from error
+    if response.status >= 300:
+        kind = _ERRORS.get(response.status, Unavailable if response.status >= 500 else BadInput)
+        is_json = response.headers.get_content_type() == "application/json"
+        raise kind(json.loads(answer)["error"]["message"] if is_json else f"HTTP status {response.status}")
+    return response, answer
 
 
 def _target(path: str, query: Query | None) -> str:

@@ -23,6 +23,8 @@ def step(done: int, spawn: bool) -> int:
 
 
 def run(client: Client, workload: str, tasks: int) -> int:
+    if workload == "one-call":
+        return sum(client.submit(step, 0, False, pure=False).result() for _ in range(tasks))
     if workload != "chain":
         steps = client.map(step, [0] * tasks, spawn=workload == "spawn", pure=False)
         return int(sum(client.gather(steps)))

@@ -34,6 +34,8 @@ def step(done: int, spawn: bool) -> int:
 
 
 def run(workload: str, tasks: int) -> int:
+    if workload == "one-call":
+        return sum(ray.get(step.remote(0, False)) for _ in range(tasks))
     if workload != "chain":
         return sum(ray.get([step.remote(0, workload == "spawn") for _ in range(tasks)]))
     last = step.remote(0, True)

@@ -57,7 +57,7 @@ pub(super) struct Attempt {
     pub(super) used: Consumption,
     /// Its setup has begun, and has not succeeded yet.
     pub(super) installing: bool,
-    /// It has no command, so what runs now is its setup alone. Its own executor comes after.
+    /// It has no command of its own, so what runs now is its setup alone. Its own executor comes after.
     pub(super) set_up_apart: bool,
     /// It is a member of a gang, and waits for the others for as long as they take.
     pub(super) is_staged: bool,

@@ -132,7 +132,8 @@ impl Attempts {
             Admission::Wait => self.queued.push(id),
             admission => {
                 attempt.installing = admission == Admission::Install;
-                attempt.set_up_apart = attempt.installing && attempt.task.launch.command.is_empty();
+                attempt.set_up_apart =
+                    attempt.installing && (attempt.task.launch.command.is_empty() || attempt.task.launch.runner);
                 attempt.enter(Phase::Staging, now);
                 let start =
                     Start { task: attempt.task.clone(), setup: attempt.installing, deadline: attempt.limit_ends() };
@@ -178,8 +179,9 @@ impl Attempts {
     }
 
     fn conclude(&mut self, id: AttemptId, conclusion: Conclusion, now: Uptime, effects: &mut Vec<Effect>) {
-        let Conclusion { output, ending, signalled } = conclusion;
+        let Conclusion { output, value, ending, signalled } = conclusion;
         self.reports.extend(output.into_iter().map(Report::Output));
+        self.reports.extend(value.map(|value| Report::Value(id, value)));
         let Some(attempt) = self.attempts.get_mut(&id) else { return };
         attempt.used = ending.used.map_or(attempt.used, |used| used.at_least(attempt.used));
         let halfway = mem::take(&mut attempt.set_up_apart) && ending.outcome == Outcome::Succeeded;

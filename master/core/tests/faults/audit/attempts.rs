@@ -61,7 +61,7 @@ impl Audit {
 
     /// An attempt's group, in each version from one on.
     pub(super) fn versions(&self, id: AttemptId, oldest: usize) -> impl Iterator<Item = &Arc<Group>> {
-        self.jobs[&id.job].plans[oldest..].iter().map(move |(_, plan)| &plan.groups[id.group as usize])
+        self.jobs[&id.job].plans[oldest..].iter().filter_map(move |(_, plan)| plan.groups.get(id.group as usize))
     }
 
     pub(super) fn on_started(&mut self, attempt: &Attempt) {
@@ -155,7 +155,10 @@ impl Audit {
 
     /// A worker is told that it may forget a report.
     pub(crate) fn on_acknowledged(&mut self, node: &str, report: &Report) {
-        let (Report::Output(Output { attempt: id, .. }) | Report::Ended(id, _) | Report::Relieved(id, ..)) = *report;
+        let (Report::Output(Output { attempt: id, .. })
+        | Report::Value(id, _)
+        | Report::Ended(id, _)
+        | Report::Relieved(id, ..)) = *report;
         // The heir of an attempt that was written off is stopped, and then spent.
         if self.spent.contains(&id) || matches!(report, Report::Output(_)) && self.successors.contains_key(&id) {
             return;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use allot_common::{
+    calls::{CallId, NewCall},
     ids::{AttemptId, JobId},
     plan::{Plan, Selection},
     states::TaskState,
@@ -26,9 +27,9 @@ pub(super) struct JobFacts {
     pub(super) forgotten: bool,
 }
 
-/// How many checkpoints and plans a job had when a request was sent.
+/// How many checkpoints, plans and tasks in each group a job had when a request was sent.
 #[derive(Debug, Default)]
-pub(crate) struct Mark(usize, usize);
+pub(crate) struct Mark(usize, usize, Vec<usize>);
 
 impl JobFacts {
     pub(super) fn plan(&self) -> &Plan {
@@ -89,7 +90,30 @@ impl Audit {
     pub(super) fn on_replan(&mut self, id: JobId, plan: &Arc<Plan>) {
         self.count("edits");
         let era = self.era;
-        self.job(id).plans.push((era, plan.clone()));
+        let job = self.job(id);
+        job.tasks.resize(plan.groups.len(), Vec::new());
+        job.plans.push((era, plan.clone()));
+    }
+
+    pub(super) fn on_calls(&mut self, id: JobId, calls: &[NewCall]) {
+        self.count_many("calls", calls.len());
+        let job = self.job(id);
+        assert!(job.checkpoints.iter().all(|it| !it.closed), "job {id} took calls after it was closed");
+        for call in calls {
+            let (CallId(group_id, index), plan) = (call.id, &mut job.plans.last_mut().expect("it has a plan").1);
+            let (group, tasks) =
+                (&mut Arc::make_mut(plan).groups[group_id as usize], &mut job.tasks[group_id as usize]);
+            assert_eq!(tasks.len(), index as usize, "call {:?} of job {id} is out of order", call.id);
+            tasks.push(TaskFacts::default());
+            tasks[index as usize].parents = call.parents().collect();
+            *group = Arc::new(group.with_calls(index + 1).expect("calls can be laid out"));
+        }
+    }
+
+    pub(crate) fn on_extended(&mut self, id: JobId, calls: &[CallId]) {
+        let tasks = &self.job(id).tasks;
+        let is_stored = |call: &CallId| tasks.get(call.0 as usize).is_some_and(|it| it.len() > call.1 as usize);
+        assert!(calls.iter().all(is_stored), "calls of job {id} were acknowledged before their commit");
     }
 
     pub(super) fn on_forget(&mut self, id: JobId) {
@@ -103,7 +127,8 @@ impl Audit {
 
     pub(super) fn on_checkpoint(&mut self, id: JobId, checkpoint: &Checkpoint, summary: &Summary) {
         let (era, finished, job) = (self.era, checkpoint.finished_ms.is_some(), self.job(id));
-        assert_eq!(finished, summary.counts.unfinished() == 0, "job {id} ends when its tasks have");
+        let is_open = job.plan().takes_calls() && !checkpoint.closed;
+        assert_eq!(finished, summary.counts.unfinished() == 0 && !is_open, "job {id} ends when its tasks have");
         let revived = job.is_finished() && !finished;
         // A pause ends with its job.
         let resumed = job.paused_era.is_some() && !checkpoint.paused && !finished;
@@ -121,7 +146,7 @@ impl Audit {
     pub(crate) fn on_steer(&mut self, id: JobId, steer: &Steer) -> Mark {
         let job = self.job(id);
         job.asked.push(steer.clone());
-        Mark(job.checkpoints.len(), job.plans.len())
+        Mark(job.checkpoints.len(), job.plans.len(), job.tasks.iter().map(Vec::len).collect())
     }
 
     pub(crate) fn on_accepted(&mut self, id: JobId) {
@@ -141,8 +166,11 @@ impl Audit {
         let job = self.job(id);
         let shows = |checkpoint: &Checkpoint| {
             let all = |selection, holds: fn(Option<TaskState>, bool) -> bool| {
-                let mut selected =
-                    job.selected(selection).into_iter().map(|(group_id, at)| read(checkpoint, group_id, at));
+                let mut selected = job
+                    .selected(selection)
+                    .into_iter()
+                    .filter(|(group_id, at)| mark.2.get(*group_id) > Some(&(*at as usize)))
+                    .map(|(group_id, at)| read(checkpoint, group_id, at));
                 selected.all(|(state, doomed, _)| holds(state, doomed))
             };
             match steer {
@@ -154,12 +182,16 @@ impl Audit {
                 Steer::Pause | Steer::Resume => checkpoint.paused == (*steer == Steer::Pause),
                 Steer::Priority(priority) => checkpoint.priority == *priority,
                 Steer::Requeue(_) => checkpoint.groups.iter().any(|group| !group.requeuing.is_empty()),
-                Steer::Signal(..) => true,
+                Steer::Close => checkpoint.closed,
+                Steer::Signal(..) | Steer::Withdraw(_) => true,
                 Steer::Edit(..) => false,
             }
         };
         let edited = matches!(steer, Steer::Edit(..)) && job.plans.len() > mark.1;
-        let committed = edited || job.checkpoints[mark.0..].iter().any(shows);
+        // Neither of these changes anything that it finds done, or under way.
+        let is_moot =
+            matches!(steer, Steer::Withdraw(_)) || *steer == Steer::Close && job.checkpoints.iter().any(shows);
+        let committed = edited || is_moot || job.checkpoints[mark.0..].iter().any(shows);
         assert!(tasks == 0 || committed, "{steer:?} of job {id} was acknowledged, and is not committed");
     }
 }

@@ -88,6 +88,8 @@ impl Audit {
         match record {
             Record::Job(new) => self.on_job(new),
             Record::Replan(job, plan) => self.on_replan(*job, plan),
+            Record::Calls(job, calls) => self.on_calls(*job, calls),
+            Record::Value(..) => panic!("no task has a value"),
             Record::Checkpoint(job, checkpoint, summary) => self.on_checkpoint(*job, checkpoint, summary),
             Record::Notices(job, _) => assert!(!self.unfinished_jobs().contains(job), "job {job} has not ended"),
             Record::Forget(job) => self.on_forget(*job),

@@ -1,6 +1,7 @@
 //! The rules on tasks: every state has a cause, and nothing stays skipped without one.
 
 use allot_common::{
+    calls::CallId,
     ids::{AttemptId, NodeId},
     spec::Upstream,
     states::{Outcome, TaskState},
@@ -21,6 +22,8 @@ pub(super) struct TaskFacts {
     pub(super) moves: Vec<(usize, NodeId)>,
     /// How many of those came before it was last retried by hand.
     pub(super) written_off: usize,
+    /// The calls whose results it takes.
+    pub(super) parents: Vec<CallId>,
     /// How it has ended, by the last checkpoint.
     state: Option<TaskState>,
     /// Since when it has ended or is being cancelled.
@@ -62,9 +65,11 @@ impl Audit {
             Some(TaskState::Failed) => task.is_spent(task.written_off, spec.retries),
             Some(TaskState::Waived) => job.was_asked(|steer| matches!(steer, Steer::Waive(_))),
             Some(TaskState::Cancelled) => {
-                job.was_asked(|steer| matches!(steer, Steer::Cancel(_))) || (spec.max_failures.is_some() && gave_up())
+                job.was_asked(|steer| matches!(steer, Steer::Cancel(_) | Steer::Withdraw(_)))
+                    || checkpoint.closed && !job.plan().arrangements.detach
+                    || (spec.max_failures.is_some() && gave_up())
             }
-            Some(_) => !spec.after.is_empty() || !spec.after_each.is_empty(),
+            Some(_) => !spec.after.is_empty() || !spec.after_each.is_empty() || !task.parents.is_empty(),
             None if doomed || task.halted_era.is_none() || task.state == Some(TaskState::Skipped) => true,
             None => job.was_asked(|steer| matches!(steer, Steer::Retry { .. })),
         };
@@ -99,22 +104,28 @@ impl Audit {
     pub(super) fn dependencies(&self, id: AttemptId) -> impl Iterator<Item = &TaskFacts> {
         let own = &self.jobs[&id.job].plan().groups[id.group as usize];
         let whole = own.spec.after.iter().map(|upstream| (upstream, true));
-        whole.chain(own.spec.after_each.iter().map(|upstream| (upstream, false))).flat_map(move |(upstream, whole)| {
-            let (job, only) = match upstream {
-                Upstream::Group(group_id) => (&self.jobs[&id.job], Some(*group_id as usize)),
-                Upstream::Job(job) => (&self.jobs[job], None),
-            };
-            let groups = job.tasks.iter().zip(&job.plan().groups).enumerate();
-            let groups = groups.filter(move |(group_id, _)| !job.forgotten && only.is_none_or(|it| it == *group_id));
-            let tasks = groups.flat_map(move |(_, (tasks, group))| {
-                let shares = move |at: u32| {
-                    group.layout.frames(at).any(|it| own.layout.frames(id.position).any(|own| own == it))
+        let own_tasks = &self.jobs[&id.job].tasks;
+        let parents = own_tasks[id.group as usize][id.position as usize].parents.iter();
+        let parents = parents.map(|parent| &own_tasks[parent.0 as usize][parent.1 as usize]);
+        parents.chain(whole.chain(own.spec.after_each.iter().map(|upstream| (upstream, false))).flat_map(
+            move |(upstream, whole)| {
+                let (job, only) = match upstream {
+                    Upstream::Group(group_id) => (&self.jobs[&id.job], Some(*group_id as usize)),
+                    Upstream::Job(job) => (&self.jobs[job], None),
                 };
-                tasks.iter().zip((0..).map(shares))
-            });
-            let whole = whole || tasks.clone().all(|(_, shares)| !shares);
-            tasks.filter(move |(_, shares)| whole || *shares).map(|(task, _)| task)
-        })
+                let groups = job.tasks.iter().zip(&job.plan().groups).enumerate();
+                let groups =
+                    groups.filter(move |(group_id, _)| !job.forgotten && only.is_none_or(|it| it == *group_id));
+                let tasks = groups.flat_map(move |(_, (tasks, group))| {
+                    let shares = move |at: u32| {
+                        group.layout.frames(at).any(|it| own.layout.frames(id.position).any(|own| own == it))
+                    };
+                    tasks.iter().zip((0..).map(shares))
+                });
+                let whole = whole || job.plan().takes_calls() || tasks.clone().all(|(_, shares)| !shares);
+                tasks.filter(move |(_, shares)| whole || *shares).map(|(task, _)| task)
+            },
+        ))
     }
 
     /// Everything has ended, and what stays skipped has a dependency that stays broken.

@@ -28,6 +28,7 @@ function summary(job, timeLeft) {
     ["Begins", job.begin_at ? time(job.begin_at) : null],
     ["Account", clipped(job.account, withQuery("#/jobs", { account: job.account }))],
     ["Priority", job.priority],
+    ["Open", job.open ? "for more calls" : null],
     ["Notifies", job.notify?.length ? clipped(job.notify.join(", ")) : null],
     ["Submitted", clipped(`${time(job.submitted_at)} by ${job.submitted_by}`)],
   ]);

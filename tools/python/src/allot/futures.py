@@ -1,0 +1,220 @@
+"""The futures of a job's calls, and the thread that resolves them."""
+
+import pickle
+import threading
+import time
+from base64 import b64decode
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from itertools import groupby
+from typing import Any, TypeAlias, TypeVar
+
+from .errors import AllotError, CallFailed
+from .files import Files
+from .packing import Packed, Packer, Remote, exception_of
+from .transport import Transport
+
+T = TypeVar("T")
+CallId: TypeAlias = tuple[int, int]
+"""A group's place in its job, and an index."""
+
+_POLL_S = 10
+# How long a cancel waits to learn whether a call had started.
+_CANCEL_PATIENCE_S = 5
+_CANCEL_PAUSE_S = 0.005
+_RANGES_PER_REQUEST = 1000
+
+
+class CallFuture(Future[T], Remote):
+    """Whether it runs, and so whether it can be cancelled, only the master knows, so those two methods ask it."""
+
+    def __init__(self, collector: "Collector", parents: Sequence["CallFuture[Any]"] = ()) -> None:
+        super().__init__()
+        self._collector, self._parents = collector, parents
+        self._id: CallId | None = None
+
+    def result(self, timeout: float | None = None) -> T:
+        value = super().result(timeout)
+        return value.get() if isinstance(value, _Download) else value
+
+    def running(self) -> bool:
+        return not self.done() and any(state == "running" for _, state in self._collector.states([self]))
+
+    def cancel(self) -> bool:
+        self._collector.withdraw([self])
+        return self.cancelled()
+
+    def _packed(self, job: int) -> Packed | None:
+        return Packed((self._id, ()), {self._id: self}) if self._id and job == self._collector.job else None
+
+    def _fetch(self) -> T:
+        return self.result()
+
+
+class _Download:
+    """A large result, which stays on the cluster until it is asked for."""
+
+    def __init__(self, load: Callable[[], Any]) -> None:
+        self._load: Callable[[], Any] | None = load
+        self._lock = threading.Lock()
+
+    def get(self) -> Any:
+        with self._lock:
+            if self._load:
+                self._value, self._load = self._load(), None
+            return self._value
+
+
+class _Ranges:
+    """A set of indices."""
+
+    def __init__(self) -> None:
+        self.ends: dict[int, int] = {}
+        self._starts: dict[int, int] = {}
+
+    def add(self, index: int) -> None:
+        start, end = self._starts.pop(index, index), self.ends.pop(index + 1, index + 1)
+        self.ends[start], self._starts[end] = end, start
+
+
+class Collector:
+    """Whoever takes a future out of `pending` resolves it."""
+
+    def __init__(self, transport: Transport, job: int, account: str | None = None) -> None:
+        self.transport, self.job, self.packer = transport, job, Packer(Files(transport, account), job)
+        self.groups: list[str] = []
+        self.pending: dict[CallId, CallFuture[Any]] = {}
+        self.flush: Callable[[float], bool] = lambda _: True
+        """Waits up to so many seconds until the master has all calls, and says whether it has."""
+        self.error: BaseException | None = None
+        self._known: defaultdict[int, _Ranges] = defaultdict(_Ranges)
+        self._skipped: list[CallFuture[Any]] = []
+        self._expects_more = True
+        self.done = threading.Event()
+        self.thread = threading.Thread(target=self._collect, name=f"allot-results-{job}", daemon=True)
+
+    def watch(self, future: CallFuture[Any], id: CallId) -> None:
+        future._id, self.pending[id] = id, future
+
+    def expect_no_more(self) -> None:
+        self._expects_more = False
+
+    def fail(self, ids: Iterable[CallId], error: BaseException) -> None:
+        for id in list(ids):
+            if future := self.pending.pop(id, None):
+                future.set_exception(error)
+
+    def _collect(self) -> None:
+        try:
+            with self.transport.line() as line:
+                while self._expects_more or self.pending:
+                    known = [list(self._known[place].ends.items()) for place in range(max(self._known, default=-1) + 1)]
+                    page = line.post(f"jobs/{self.job}/results", {"known": known, "timeout": _POLL_S})
+                    for call in page["calls"]:
+                        self._take(call)
+                    self._skipped = [future for future in self._skipped if not self._skip(future)]
+                    if page["complete"]:
+                        raise CallFailed(f"job {self.job} has ended, and takes no more calls")
+        except BaseException as error:
+            self.error = error
+            self.fail(self.pending, error)
+        self.done.set()
+
+    def _take(self, call: dict[str, Any]) -> None:
+        id, state = tuple(call["id"]), call["state"]
+        self._known[id[0]].add(id[1])
+        if state == "skipped":
+            self._skipped += [future] if (future := self.pending.get(id)) else []
+        elif future := self.pending.pop(id, None):
+            future._parents = ()
+            if state == "cancelled":
+                return _set_cancelled(future)
+            try:
+                outcome = self._outcome(
+                    call.get("value", {}), None if state == "succeeded" else call.get("message", state)
+                )
+            except Exception as error:
+                return future.set_exception(error)
+            future.set_result(outcome) if state == "succeeded" else future.set_exception(outcome)
+
+    def _outcome(self, value: dict[str, Any], failure: str | None) -> Any:
+        if content := value.get("content"):
+            download = _Download(lambda: self.packer.download(content))
+            return download if failure is None else exception_of(download.get(), failure)
+        if not value.get("bytes"):
+            return CallFailed(f"the call failed: {failure}")
+        loaded = pickle.loads(b64decode(value["bytes"]))
+        return loaded if failure is None else exception_of(loaded, failure)
+
+    def _skip(self, future: CallFuture[Any]) -> bool:
+        """Gives a call the fate of the one whose result it lacks. Says whether that is known yet."""
+        ended = [parent for parent in future._parents if parent.done()]
+        cause = next((parent for parent in ended if parent.cancelled() or parent.exception() is not None), None)
+        if cause is None and len(ended) < len(future._parents):
+            return False
+        if future._id and self.pending.pop(future._id, None):
+            if cause and cause.cancelled():
+                _set_cancelled(future)
+            else:
+                unknown = CallFailed("it did not run, because a call whose result it takes did not succeed")
+                future.set_exception(cause.exception() if cause else unknown)
+        return True
+
+    def states(self, futures: Iterable[CallFuture[Any]]) -> Iterator[tuple[CallId, str]]:
+        """Those of the calls that the master has, unless it is away."""
+        try:
+            if self.flush(_CANCEL_PATIENCE_S):
+                for place, selection in self._selections(futures):
+                    for task in self.transport.items(f"jobs/{self.job}/tasks", selection):
+                        yield (place, task["index"]), task["state"]
+        except AllotError:
+            return
+
+    def withdraw(self, futures: Iterable[CallFuture[Any]]) -> None:
+        """Cancels those that have not started. While the master is away none is."""
+        deadline, left = time.monotonic() + _CANCEL_PATIENCE_S, [future for future in futures if not future.done()]
+        while left and self.flush(_CANCEL_PATIENCE_S):
+            try:
+                for _, selection in self._selections(left):
+                    self.transport.call("POST", f"jobs/{self.job}/withdraw", body=selection)
+            except AllotError:
+                return
+            states = dict(self.states(left))
+            for future in left:
+                if future._id and states.get(future._id) == "cancelled":
+                    # The collecting thread may have got there first, and not have said so yet.
+                    _set_cancelled(future) if self.pending.pop(future._id, None) else Future.cancel(future)
+            left = [future for future in left if future._id and states.get(future._id) in ("waiting", "blocked")]
+            if left and time.monotonic() > deadline:
+                return
+            time.sleep(_CANCEL_PAUSE_S if left else 0)
+
+    def _selections(self, futures: Iterable[CallFuture[Any]]) -> Iterator[tuple[int, dict[str, str]]]:
+        for place, ids in groupby(sorted(future._id for future in futures if future._id), lambda id: id[0]):
+            ranges = _Ranges()
+            for _, index in ids:
+                ranges.add(index)
+            texts = [f"{start}-{end - 1}" for start, end in ranges.ends.items()]
+            for at in range(0, len(texts), _RANGES_PER_REQUEST):
+                yield place, {"group": self.groups[place], "tasks": ",".join(texts[at : at + _RANGES_PER_REQUEST])}
+
+
+def _set_cancelled(future: Future[Any]) -> None:
+    Future.cancel(future)
+    # This is what wakes `wait` and `as_completed`.
+    future.set_running_or_notify_cancel()
+
+
+def collect(transport: Transport, job: int) -> list[Future[Any]]:
+    """Futures for the calls that a job has now, group by group."""
+    collector, futures = Collector(transport, job), list[Future[Any]]()
+    transport.call("POST", f"jobs/{job}/results", body={})
+    for place, group in enumerate(transport.call("GET", f"jobs/{job}")["groups"]):
+        collector.groups.append(group["name"])
+        for index in range(sum(group["tasks"].values())):
+            futures.append(future := CallFuture[Any](collector))
+            collector.watch(future, (place, index))
+    collector.expect_no_more()
+    collector.thread.start()
+    return futures

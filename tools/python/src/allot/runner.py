@@ -1,0 +1,206 @@
+"""The program that serves calls on a worker. Its text travels with the job, so it needs only cloudpickle there.
+
+Any Python 3 must be able to start it, if only to say that it is the wrong one.
+"""
+
+import faulthandler
+import io
+import json
+import os
+import pickle
+import struct
+import sys
+import time
+import traceback
+from types import FunctionType
+from typing import Any, Callable, Dict, Iterator, Optional, Tuple
+
+INLINE_BYTES = 32 << 10
+_MESSAGE_CHARACTERS = 1000
+_PLAIN = (type(None), bool, float)
+
+
+def load(packet: Any) -> Any:
+    """In a pickle this stands for what the call is given apart. `_Parts` puts its own method in its place."""
+    raise pickle.UnpicklingError("only a runner can read this")
+
+
+class _Parts:
+    """A call's parts by their keys: bytes, or the path of a file."""
+
+    def __init__(self, parts: Dict[Any, Any]) -> None:
+        self._parts = parts
+        self._loaded: Dict[Any, Any] = {}
+
+    def load(self, packet: Any) -> Any:
+        if packet not in self._loaded:
+            body, buffers = packet
+            source = body if isinstance(body, bytes) else self._parts[body]
+            with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
+                unpickler = _Unpickler(file, buffers=[_read(self._parts[key]) for key in buffers])
+                unpickler.parts = self
+                self._loaded[packet] = unpickler.load()
+        return self._loaded[packet]
+
+
+class _Unpickler(pickle.Unpickler):
+    parts: _Parts
+
+    def find_class(self, module: str, name: str) -> Any:
+        return self.parts.load if (module, name) == ("allot.runner", "load") else super().find_class(module, name)
+
+
+def _read(path: str) -> bytearray:
+    buffer = bytearray(os.path.getsize(path))
+    with open(path, "rb") as file:
+        file.readinto(buffer)
+    return buffer
+
+
+class _Spill:
+    """Keeps what is written in memory while it is small, and then in the file `value`."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self.bytes = b""
+        self.file: Optional[io.BufferedWriter] = None
+
+    def write(self, data: Any) -> None:
+        data = data.raw() if isinstance(data, pickle.PickleBuffer) else data
+        if self.file is None and len(self.bytes) + len(data) <= INLINE_BYTES:
+            self.bytes += data
+            return
+        if self.file is None:
+            self.file = open(os.path.join(self._folder, "value"), "wb")  # noqa: SIM115
+            self.file.write(self.bytes)
+        self.file.write(data)
+
+
+class _Runner:
+    def __init__(self, folder: str) -> None:
+        import cloudpickle
+
+        self._folder, self._pickler, self._dumps = folder, cloudpickle.Pickler, cloudpickle.dumps
+        # A function keeps its globals from call to call, as in any pool of processes.
+        self._functions: Dict[Any, Callable[..., Any]] = {}
+
+    def call(self, request: bytes) -> Tuple[Optional[str], Optional[bytes]]:
+        """What it raised, in words, and the value unless that is in the file."""
+        try:
+            function, args, kwargs = self._unpack(request)
+            return None, self._pack(function(*args, **kwargs))
+        except BaseException as error:
+            frames = error.__traceback__ and error.__traceback__.tb_next
+            text = "".join(traceback.format_exception(type(error), error, frames))
+            sys.stderr.write(text)
+            message = "".join(traceback.format_exception_only(type(error), error)).strip()
+            where = "node {}, task {}".format(os.environ.get("ALLOT_NODE"), os.environ["ALLOT_TASK"])
+            return message, self._pack((where, text, self._portable(error)))
+
+    def _unpack(self, request: bytes) -> Tuple[Callable[..., Any], Any, Any]:
+        items = self._items(request)
+        keys, function_packet, arguments = pickle.loads(next(items))
+        try:
+            parts = _Parts(dict(zip(keys, items)))
+            function = self._functions.get(function_packet) or parts.load(function_packet)
+            args, kwargs = parts.load(arguments) if keys else pickle.loads(arguments[0])
+        except ImportError as error:
+            remedy = "install it there, ship it with send=, or name another interpreter with python="
+            error.msg = "{} in {} on node {}; {}".format(error, sys.executable, os.environ.get("ALLOT_NODE"), remedy)
+            error.args = (error.msg,)
+            raise
+        if isinstance(function, FunctionType) and not function.__closure__ and function_packet not in self._functions:
+            if len(self._functions) >= 100:
+                self._functions.clear()
+            self._functions[function_packet] = function
+        return function, args, kwargs
+
+    def _items(self, request: bytes) -> Iterator[Any]:
+        at = 8
+        while at < len(request):
+            is_file, length = struct.unpack_from("<?I", request, at)
+            at += 5 + length
+            item = request[at - length : at]
+            yield os.path.join(self._folder, item.decode()) if is_file else item
+
+    def _pack(self, value: Any) -> Optional[bytes]:
+        if type(value) in _PLAIN or (type(value) is int and value.bit_length() < 1000):
+            return pickle.dumps(value, 5)
+        spill = _Spill(self._folder)
+        try:
+            self._pickler(spill, 5).dump(value)
+        finally:
+            if spill.file:
+                spill.file.close()
+        return None if spill.file else spill.bytes
+
+    def _portable(self, error: BaseException) -> bytes:
+        """An exception; or, since many are not rebuilt as they were, its class, arguments and attributes."""
+        kind = type(error)
+        for form in (error, (kind, error.args, vars(error)), (kind, (_text(error),), {})):
+            try:
+                pickled: bytes = self._dumps(form)
+                if form is not error or str(pickle.loads(pickled)) == str(error):
+                    return pickled
+            except Exception:
+                continue
+        return b""
+
+
+def _text(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:
+        return ""
+
+
+def _start(folder: str, settings: Dict[str, Any]) -> Callable[[bytes], Tuple[Optional[str], Optional[bytes]]]:
+    """What answers calls. If this Python is unfit, each is told why."""
+    here = "{} on node {}".format(sys.executable, os.environ.get("ALLOT_NODE"))
+    version = "{}.{}".format(*sys.version_info)
+    if version != settings["version"]:
+        problem = "{} is Python {}, and cannot run the functions of Python {}; name another with python="
+        return lambda _: (problem.format(here, version, settings["version"]), b"")
+    folders = [os.path.abspath(path) for path in settings["path"]]
+    sys.path[:] = dict.fromkeys([*folders, *(path or os.getcwd() for path in sys.path)])
+    try:
+        return _Runner(folder).call
+    except ImportError as error:
+        problem = f"{error} in {here}; calls need cloudpickle there"
+        return lambda _: (problem, b"")
+
+
+def main() -> None:
+    # A call that reads its standard input must not get the next calls.
+    requests = open(os.dup(0), "rb")  # noqa: SIM115
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+
+    def receive() -> Optional[bytes]:
+        head = requests.read(4)
+        return requests.read(int.from_bytes(head, "little")) if head else None
+
+    folder = os.fsdecode(receive() or b"")
+    answers = open(os.path.join(folder, "answers"), "wb")  # noqa: SIM115
+    streams: Any = (sys.stdout, sys.stderr)
+    for number, name in enumerate(("stdout", "stderr"), 1):
+        if os.path.exists(os.path.join(folder, name)):
+            os.dup2(os.open(os.path.join(folder, name), os.O_WRONLY), number)
+        streams[number - 1].reconfigure(line_buffering=True)
+    faulthandler.enable()
+    call, pid = _start(folder, json.loads(sys.argv.pop())), os.getpid()
+
+    for request in iter(receive, None):
+        request = request or bytes(_read(os.path.join(folder, "request")))
+        os.environ["ALLOT_TASK"], os.environ["ALLOT_ATTEMPT"] = map(str, struct.unpack_from("<II", request))
+        error, value = call(request)
+        for stream in streams:
+            if not stream.closed:
+                stream.flush()
+        if os.getpid() != pid:
+            # The call has forked, and only one of the two may answer.
+            os._exit(0)
+        message = (error or "")[:_MESSAGE_CHARACTERS].encode(errors="replace")
+        head = struct.pack("<??QI", error is not None, value is None, time.process_time_ns() // 1000, len(message))
+        answer = head + message + (value or b"")
+        answers.write(len(answer).to_bytes(4, "little") + answer)
+        answers.flush()

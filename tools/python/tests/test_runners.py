@@ -1,0 +1,72 @@
+"""Where calls run, and what becomes of one that goes wrong."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from allot import CallFailed, Executor
+from processes import until
+from work import at_gate
+
+
+def test_a_runner_stays_warm_and_belongs_to_one_job(farm):
+    with Executor(where={"zone": "east"}) as pool, Executor(where={"zone": "east"}) as other:
+        assert len({pool.submit(os.getpid).result() for _ in range(5)}) == 1
+        assert other.submit(os.getpid).result() != pool.submit(os.getpid).result()
+        assert pool.submit(lambda: (sys.executable, os.getcwd())).result() == (sys.executable, os.getcwd())
+        os.kill(pid := pool.submit(os.getpid).result(), signal.SIGKILL)
+        until(lambda: not Path(f"/proc/{pid}").exists() or ") Z " in Path(f"/proc/{pid}/stat").read_text())
+        assert pool.submit(os.getpid).result() != pid
+
+
+@pytest.mark.parametrize(
+    ("options", "call", "words"),
+    [
+        ({}, os.abort, "SIGABRT"),
+        ({}, lambda: os._exit(0), "exited with code 0"),
+        ({"time_limit": 1}, lambda: time.sleep(600), "time limit"),
+        ({"mem": "100M"}, lambda: (os.urandom(200 << 20), time.sleep(600)), "memory"),
+    ],
+)
+def test_a_call_fails_alone(farm, options, call, words):
+    gate = farm.folder / "gate"
+    with Executor(where={"zone": "east"}) as pool:
+        neighbour = pool.submit(at_gate, gate, 1)
+        with pytest.raises(CallFailed, match=words):
+            pool.options(**options).submit(call).result()
+        gate.touch()
+        assert (neighbour.result(), pool.submit(abs, -2).result()) == (1, 2)
+
+
+def test_retries_and_setup(farm):
+    with Executor(retries=1, provision={"tool": "1"}, setup="touch installed") as pool:
+        assert pool.submit(lambda: 1 / (int(os.environ["ALLOT_ATTEMPT"]) - 1)).result() == 1
+        assert pool.submit(os.path.exists, "installed").result()
+
+
+def test_modules_are_sent_and_a_missing_one_is_named(farm, monkeypatch):
+    (farm.folder / "lib").mkdir()
+    (farm.folder / "lib/own_module.py").write_text("import os\ndef where(): return os.getcwd()\n")
+    monkeypatch.syspath_prepend(farm.folder / "lib")
+    from own_module import where
+
+    with Executor(send="lib") as pool:
+        assert pool.submit(where).result() != os.getcwd()
+    with Executor(python=sys.executable) as pool, pytest.raises(ModuleNotFoundError, match=r"own_module.*send="):
+        pool.submit(where).result()
+
+
+def test_an_unfit_interpreter_is_named(farm, monkeypatch):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", "bare"], check=True)
+    with Executor() as pool:
+        assert "calls need cloudpickle" in str(pool.options(python="bare/bin/python").submit(int).exception())
+        assert "no-such-python" in str(pool.options(python="no-such-python").submit(int).exception())
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "version_info", (3, 99))
+            newer = pool.options(cpus=2)
+        assert "cannot run the functions of Python 3.99" in str(newer.submit(int).exception())
