@@ -13,6 +13,8 @@ from allot import CallFailed, Executor
 from processes import until
 from work import at_gate
 
+IMAGES = {runtime: os.environ.get(f"ALLOT_TEST_{runtime.upper()}") for runtime in ("podman", "apptainer")}
+
 
 def test_a_runner_stays_warm_and_belongs_to_one_job(farm):
     with Executor(where={"zone": "east"}) as pool, Executor(where={"zone": "east"}) as other:
@@ -70,3 +72,32 @@ def test_an_unfit_interpreter_is_named(farm, monkeypatch):
             patch.setattr(sys, "version_info", (3, 99))
             newer = pool.options(cpus=2)
         assert "cannot run the functions of Python 3.99" in str(newer.submit(int).exception())
+
+
+@pytest.mark.parametrize("runtime", IMAGES)
+def test_calls_run_in_an_image(cluster, monkeypatch, runtime):
+    """The image has no Python of its own, so the runtime is set up to mount this one."""
+    if not (image := IMAGES[runtime]):
+        pytest.skip(f"`.ci/containers` names the image for {runtime}")
+    folders = sorted({"/usr", "/lib", "/lib64", sys.prefix, sys.base_prefix} - {"/"})
+    folders = [folder for folder in folders if os.path.exists(folder)]
+    settings = Path(os.environ["CONTAINERS_CONF"]).read_text()
+    volumes = [f"{folder}:{folder}:ro" for folder in folders]
+    (cluster.folder / "containers.conf").write_text(settings)
+    monkeypatch.setenv("CONTAINERS_CONF", str(cluster.folder / "containers.conf"))
+    monkeypatch.setenv("APPTAINER_BIND", ",".join(volumes))
+    monkeypatch.setenv("ALLOT_RUNTIMES", runtime)
+    cluster.start_worker("a")
+    # Only now, since the worker's own trial of Podman mounts some of these too.
+    (cluster.folder / "containers.conf").write_text(f"{settings}[containers]\nvolumes = {volumes}\n")
+
+    def look(data):
+        print(len(data))
+        return Path("/etc/image").read_text(), data
+
+    with Executor(image=image, python=sys.executable, scratch=True) as pool:
+        for data in (b"a", os.urandom(1 << 20), b"bb"):
+            assert pool.submit(look, data).result() == ("inside\n", data)
+        assert isinstance(pool.submit(os._exit, 1).exception(), CallFailed)
+        assert pool.submit(abs, -1).result() == 1
+    assert [pool.job.logs(tasks=task) for task in range(3)] == [b"1\n", b"1048576\n", b"2\n"]
