@@ -12,6 +12,7 @@ use crate::{
     failure::Failure,
     hooks::Hook,
     limits::{LEVELS, MAX_GPUS},
+    pools::PoolConfig,
     refuse,
     selector::{Labels, check_label, check_label_count},
     states::named,
@@ -92,6 +93,8 @@ pub struct Config {
     /// What `allot start-workers` starts.
     #[serde(alias = "Workers")]
     pub workers: Vec<WorkerConfig>,
+    /// Workers that are started on demand, by name.
+    pub pools: BTreeMap<String, PoolConfig>,
     /// Quota accounts by name.
     pub accounts: BTreeMap<String, AccountConfig>,
     /// Licences by name.
@@ -131,6 +134,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             workers: Vec::new(),
+            pools: BTreeMap::new(),
             accounts: BTreeMap::new(),
             limits: BTreeMap::new(),
             notify: BTreeMap::new(),
@@ -262,6 +266,9 @@ impl Config {
         };
         if !config.files.iter().all(is_place) {
             refuse!("files must be the absolute path of a folder, or like s3://BUCKET/PREFIX");
+        }
+        for (name, pool) in &config.pools {
+            pool.check(name).map_err(|failure| failure.at(format!("pools.{name}")))?;
         }
         for (name, hook) in &config.notify {
             if name.is_empty() || name.contains(char::is_control) {

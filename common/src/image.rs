@@ -1,6 +1,12 @@
 //! Container images, and which runtimes take which.
 
-use crate::{failure::Failure, offer::Capability, refuse, states::named, text::excerpt};
+use crate::{
+    failure::Failure,
+    offer::{Capabilities, Capability},
+    refuse,
+    states::named,
+    text::excerpt,
+};
 
 const MAX_REFERENCE_BYTES: usize = 4096;
 /// Sources of images that Podman does not know.
@@ -25,10 +31,20 @@ impl Runtime {
     }
 
     /// What a worker that has it can do, beside [`Capability::Containers`].
-    pub(crate) fn capability(self) -> Capability {
+    pub fn capability(self) -> Capability {
         match self {
             Self::Podman => Capability::Podman,
             Self::Apptainer => Capability::Apptainer,
+        }
+    }
+}
+
+impl Capabilities {
+    /// Takes out those that need other container runtimes than these.
+    pub fn keep_runtimes(&mut self, runtimes: &[Runtime]) {
+        Runtime::ALL.iter().filter(|it| !runtimes.contains(it)).for_each(|it| self.remove(it.capability()));
+        if runtimes.is_empty() {
+            self.remove(Capability::Containers);
         }
     }
 }

@@ -28,6 +28,7 @@ pub mod openapi;
 pub mod options;
 pub mod placeholders;
 pub mod plan;
+pub mod pools;
 mod ranges;
 pub mod rows;
 pub mod selector;

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{image::Runtime, selector::Labels, states::named, units::Milli};
+use crate::{selector::Labels, states::named, units::Milli};
 
 named! {
     /// Something that not every release's workers can do.
@@ -86,14 +86,6 @@ impl Capabilities {
     /// Takes one out.
     pub fn remove(&mut self, capability: Capability) {
         self.0.remove(capability.name());
-    }
-
-    /// Takes out those that need other container runtimes than these.
-    pub fn keep_runtimes(&mut self, runtimes: &[Runtime]) {
-        Runtime::ALL.iter().filter(|it| !runtimes.contains(it)).for_each(|it| self.remove(it.capability()));
-        if runtimes.is_empty() {
-            self.remove(Capability::Containers);
-        }
     }
 
     /// The first of some that is not among them.

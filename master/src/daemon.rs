@@ -175,6 +175,7 @@ async fn serve(service: &Arc<Service>) {
         yacs,
         http::serve(service),
         notify::deliver(service),
+        crate::errands::run_all(service),
         retention::enforce(service),
         service.depot.keep_tidy(),
         shelving::keep_up(&service.ring)

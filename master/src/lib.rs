@@ -8,6 +8,7 @@ mod credentials;
 mod daemon;
 mod depot;
 mod endpoint;
+mod errands;
 mod http;
 mod listener;
 mod notify;

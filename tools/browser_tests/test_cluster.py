@@ -1,5 +1,6 @@
 """The pages about the whole cluster, and losing the master."""
 
+import json
 import re
 import signal
 import subprocess
@@ -27,6 +28,17 @@ def test_load_shows_on_the_overview_and_the_accounts(cluster: Cluster, page: Pag
     page.goto(cluster.url("/accounts"))
     expect(page.get_by_role("region", name="Cores by account")).to_contain_text("lighting3")
     expect(page.get_by_role("row", name="lighting")).to_contain_text("3 cores100%")
+
+
+def test_a_pool_shows_its_workers_and_its_last_error(cluster: Cluster, page: Page) -> None:
+    fails = ["sh", "-c", "echo '<b>no credit</b>' >&2; exit 1"]
+    pool = {"cpus": 2, "min": 1, "max": 3, "start": ["true"], "stop": ["true"], "list": fails}
+    (cluster.folder / "config.json").write_text(json.dumps({"pools": {"burst": pool}}))
+    cluster.run("reload")
+    page.goto(cluster.url("/nodes"))
+    card = page.get_by_role("region", name="Pool burst")
+    expect(card).to_contain_text("1 starting")
+    expect(card).to_contain_text("`list` exited with 1: <b>no credit</b>")
 
 
 def test_a_node_is_found_drained_resumed_and_forgotten(cluster: Cluster, page: Page) -> None:

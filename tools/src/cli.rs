@@ -160,6 +160,8 @@ enum Command {
         after_help = "Examples:\n  allot usage --since 7d\n  allot usage --by user --since 2031-05-01 --until 2031-06-01 --csv"
     )]
     Usage(usage::Args),
+    /// Show the pools that start workers on demand, and their last errors
+    Pools,
     /// Show the licences, and who holds them
     Limits,
     /// Create, list and revoke access tokens
@@ -265,6 +267,7 @@ impl Cli {
             Command::Node(command) => block_on(node::run(command, cx)),
             Command::Accounts => block_on(accounts::list(cx)),
             Command::Usage(args) => block_on(usage::run(args, cx)),
+            Command::Pools => block_on(crate::commands::pools::list(cx)),
             Command::Limits => block_on(limits::list(cx)),
             Command::Token(command) => block_on(tokens::run(command, cx)),
             Command::Audit(args) => block_on(audit::run(args, cx)),

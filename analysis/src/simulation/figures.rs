@@ -1,8 +1,13 @@
 //! The figures by which simulations are compared.
 
 use allot_common::{config::PolicyName, states::Outcome};
-use allot_core::history::{History, PastAttempt};
+use allot_core::{
+    history::{History, PastAttempt},
+    sim::Rental,
+};
 use serde::Serialize;
+
+use super::costs::PoolCost;
 
 /// Slowdown counts a shorter run as this long, so that the shortest tasks do not decide the mean.
 const SLOWDOWN_BOUND_MS: u64 = 10_000;
@@ -26,10 +31,13 @@ pub struct Figures {
     pub utilization: f64,
     /// From the first submission until the last attempt ended.
     pub makespan_s: f64,
+    /// What each pool would cost.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pools: Vec<PoolCost>,
 }
 
 impl Figures {
-    pub(super) fn of(policy: PolicyName, history: &History) -> Self {
+    pub(super) fn of(policy: PolicyName, history: &History, rentals: &[&Rental], pools: Vec<PoolCost>) -> Self {
         let wait_ms = |past: &PastAttempt| past.started_ms - past.ready_ms;
         let run_ms = |past: &PastAttempt| past.end.map_or(0, |(end_ms, _)| end_ms - past.started_ms);
         let slowdown =
@@ -40,7 +48,13 @@ impl Figures {
         });
         let first_ms = history.jobs.first().map_or(0, |job| job.submitted_ms);
         let makespan_ms = attempts().map(|past| past.started_ms + run_ms(past) - first_ms).max().unwrap_or(0) as f64;
-        let offered = makespan_ms * history.nodes.iter().map(|node| node.cpus.as_f64()).sum::<f64>();
+        // A pool's worker offers its cores only while it is there.
+        let within =
+            |ms: Option<u64>| ms.map_or(makespan_ms, |ms| (ms.saturating_sub(first_ms) as f64).min(makespan_ms));
+        let absence =
+            |it: &&Rental| (makespan_ms - within(it.stopped_ms) + within(it.joined_ms)) * it.offer.cpus.as_f64();
+        let absent: f64 = rentals.iter().filter(|rental| rental.joined_ms.is_some()).map(absence).sum();
+        let offered = makespan_ms * history.nodes.iter().map(|node| node.cpus.as_f64()).sum::<f64>() - absent;
         let booked: f64 = attempts().chain(&history.members).map(|past| run_ms(past) as f64 * past.cpus.as_f64()).sum();
         let jobs = history.jobs.iter().filter(|job| job.finished_ms.is_some()).count();
         Self {
@@ -52,6 +66,7 @@ impl Figures {
             mean_bounded_slowdown: mean(completed.map(slowdown)),
             utilization: if offered > 0.0 { booked / offered } else { 0.0 },
             makespan_s: makespan_ms / 1000.0,
+            pools,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Running a workload through the real scheduler, on simulated time and on the nodes that a config lists.
 
+mod costs;
 mod figures;
 mod placement;
 mod replay;
@@ -18,6 +19,7 @@ use allot_common::{
     refuse,
     selector::Labels,
     spec::JobSpec,
+    units::Span,
     wire::client::Steer,
 };
 use allot_core::{
@@ -27,6 +29,7 @@ use allot_core::{
 };
 
 pub use self::{
+    costs::PoolCost,
     figures::Figures,
     placement::{Placement, PlacementRun},
 };
@@ -47,6 +50,8 @@ pub struct Workload {
     /// By the ids that the jobs will get. Other tasks take as long as they sleep.
     durations: Arc<HashMap<JobId, Durations>>,
     left_out: u64,
+    /// How long the workers of pools take to join.
+    pub boot_ms: u64,
 }
 
 struct Arrival {
@@ -97,8 +102,13 @@ impl Workload {
             }
         }
         cluster.run();
-        let history = cluster.store().history();
-        Ok(Simulation { figures: Figures::of(policy, &history), history, warnings })
+        // Idle workers are paid for until they are stopped. Those that stay count only until the work has ended.
+        let (end_ms, idle_ms) =
+            (cluster.now_ms(), config.pools.values().map(|pool| pool.idle.ms).filter(|ms| *ms < Span::FOREVER.ms));
+        idle_ms.max().into_iter().for_each(|idle_ms| cluster.advance_to(end_ms + idle_ms + 2000));
+        let (history, rentals) = (cluster.store().history(), Vec::from_iter(cluster.rentals()));
+        let figures = Figures::of(policy, &history, &rentals, costs::of_pools(config, &rentals, end_ms));
+        Ok(Simulation { figures, history, warnings })
     }
 
     fn add(&mut self, at_ms: u64, spec: JobSpec) -> Result<(), Failure> {
@@ -107,10 +117,14 @@ impl Workload {
     }
 
     fn cluster(&self, config: &Config, policy: PolicyName, seed: u64) -> Result<Cluster, Failure> {
-        if config.workers.is_empty() {
+        if config.workers.is_empty() && config.pools.is_empty() {
             refuse!("there are no nodes to simulate; list some under `workers`, as `allot init` does");
         }
+        if let Some((name, _)) = config.pools.iter().find(|(_, pool)| pool.join_timeout.ms <= self.boot_ms + 1000) {
+            refuse!("pools.{name}: no worker would join within its join_timeout; raise that, or lower --boot");
+        }
         let mut cluster = Cluster::new(Config { policy, ..config.clone() }, seed);
+        cluster.set_boot_ms(self.boot_ms);
         for (index, worker) in config.workers.iter().enumerate() {
             cluster.join(&worker.worker_id, offer(worker).map_err(|failure| failure.at(format!("workers[{index}]")))?);
         }

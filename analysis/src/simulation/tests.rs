@@ -26,6 +26,7 @@ fn job(text: &str) -> JobSpec {
 fn a_trace_gives_its_figures_however_it_was_saved() {
     let text = trace(&[[110, 5, 4, -1, -1], [100, 60, 1, 2, 40], [120, 0, 1, 1, 9], [120, 9, -1, -1, 9]]);
     let expected = Figures {
+        pools: Vec::new(),
         policy: PolicyName::LeastLoaded,
         jobs: 2,
         unfinished_jobs: 0,

@@ -102,6 +102,8 @@ pub enum Request {
     Printed(JobId, std::ops::Range<u64>),
     /// Answered by `Node`.
     ShowNode(String),
+    /// Answered by `Pools`.
+    Pools,
     /// Answered by `Limits`.
     Limits,
     /// Answered by pages of `SteeredMany`.
@@ -358,6 +360,8 @@ pub enum Response {
     Arrangements(ArrangementsView),
     /// One node.
     Node(#[serde(with = "crate::view::node_detail_in_parts")] Box<NodeDetail>),
+    /// The pools.
+    Pools(Vec<crate::view::PoolView>),
     /// The licences.
     Limits(Vec<LimitView>),
     /// A page of what users or jobs used.

@@ -10,7 +10,7 @@ use allot_common::{
 
 pub use crate::messages::{Answer, Holding, LinkId, Message, Ticket};
 use crate::{
-    messages::{AccountMessage, JobMessage, NodeMessage, PlacerMessage},
+    messages::{AccountMessage, Errand, JobMessage, NodeMessage, PlacerMessage, PoolsMessage},
     record::{Record, Summary},
 };
 
@@ -36,6 +36,8 @@ pub enum Spawn {
     Placer(Spawned<PlacerMessage>),
     /// A node's.
     Node(NodeId, Spawned<NodeMessage>),
+    /// That of the pools.
+    Pools(Spawned<PoolsMessage>),
 }
 
 /// One thing to do.
@@ -82,6 +84,8 @@ pub enum Outgoing {
     /// Find the finished jobs with skipped tasks that refer to this one, and send
     /// [`Recheck`](crate::root::RootMessage::Recheck).
     FindSkipped(JobId),
+    /// Run a pool's command, and send [`Done`](crate::pools::PoolsMessage::Done).
+    Errand(Box<Errand>),
     /// A line for the master's log.
     Notice(String),
 }
@@ -118,7 +122,9 @@ impl Effects {
 
     /// Answers a request that changed something.
     pub(crate) fn confirm(&mut self, ticket: Ticket, answer: Answer) {
-        self.after_commit(Outgoing::Reply(ticket, Ok(answer)));
+        if ticket.is_awaited() {
+            self.after_commit(Outgoing::Reply(ticket, Ok(answer)));
+        }
     }
 
     /// Answers a request that only looked.
@@ -127,7 +133,9 @@ impl Effects {
     }
 
     pub(crate) fn refuse(&mut self, ticket: Ticket, failure: Failure) {
-        self.now(Outgoing::Reply(ticket, Err(failure)));
+        if ticket.is_awaited() {
+            self.now(Outgoing::Reply(ticket, Err(failure)));
+        }
     }
 }
 

@@ -13,6 +13,8 @@ pub mod job;
 mod messages;
 pub mod node;
 pub mod placer;
+pub mod pool_record;
+pub mod pools;
 pub mod record;
 pub mod room;
 pub mod root;

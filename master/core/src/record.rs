@@ -23,6 +23,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     gang::{GangProgress, GangRecord, Member, Membership},
+    pool_record::PoolRecord,
     room::Room,
 };
 
@@ -86,6 +87,8 @@ pub enum Record {
     Cut(AttemptId, u32, Stream, u64, u64),
     /// A node changed.
     Node(NodeId, Box<NodeRecord>),
+    /// The pool of this name changed.
+    Pool(String, Box<PoolRecord>),
     /// An account settled.
     Ledger(Arc<str>, Box<Ledger>, Box<Usage>),
     /// An attempt is to be stopped to make room.
@@ -422,6 +425,8 @@ pub struct Stored {
     pub recheck: Vec<JobId>,
     /// The nodes, in id order.
     pub nodes: Vec<NodeRecord>,
+    /// Every pool that has had a machine.
+    pub pools: BTreeMap<String, PoolRecord>,
     /// Each account's last ledger.
     pub ledgers: BTreeMap<String, Ledger>,
     /// The transfers that those do not include, in id order.

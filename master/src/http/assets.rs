@@ -46,6 +46,7 @@ const FILES: &[(&str, &str)] = embed![
     "widgets/heat_map.js",
     "widgets/job_table.js",
     "widgets/node.js",
+    "widgets/pools.js",
     "widgets/progress.js",
     "widgets/steering.js",
     "widgets/table.js",

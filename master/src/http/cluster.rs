@@ -6,7 +6,7 @@ use allot_common::{
     document::optional_scalar,
     refuse,
     selector::Selector,
-    view::{AccountView, LimitView, NodeDetail, NodeView, Role, SpendingView, StatusView, UsageView},
+    view::{AccountView, LimitView, NodeDetail, NodeView, PoolView, Role, SpendingView, StatusView, UsageView},
     when::{UsageStart, When},
     wire::client::{NodeAction, Request, Response, UsageFilter, UsageKey},
 };
@@ -186,6 +186,12 @@ pub(super) async fn list_usage(
     };
     let filter = UsageFilter { by: by.unwrap_or(UsageKey::Account), since: since.map(|start| start.0), until };
     Ok(Json(caller.list(Request::Usage(filter), rows).await?))
+}
+
+/// Show the pools, their workers and their last errors
+#[utoipa::path(get, path = "/api/v1/pools", responses((status = OK, description = "By name", body = [PoolView])))]
+pub(super) async fn list_pools(Extension(caller): Extension<Caller>) -> Result<Json<Vec<PoolView>>> {
+    Ok(Json(caller.ask(Request::Pools, pick!(Pools)).await?))
 }
 
 /// Show the licences, and who holds them

@@ -89,6 +89,7 @@ fn api() -> OpenApiRouter<Gateway> {
         .routes(routes!(cluster::label_node))
         .routes(routes!(cluster::list_accounts))
         .routes(routes!(cluster::list_limits))
+        .routes(routes!(cluster::list_pools))
         .routes(routes!(cluster::list_usage))
         .routes(routes!(timeline::show_timeline))
         .routes(routes!(metrics::scrape))

@@ -12,6 +12,7 @@ use allot_core::{
     effects::{Effects, Message, Spawn, Spawned},
     node::NodeMessage,
     placer::PlacerMessage,
+    pools::PoolsMessage,
     root::{Root, RootMessage},
 };
 use anyhow::Result;
@@ -80,6 +81,7 @@ impl<S: Stage, M: ractor::Message> Actor for Shell<S, M> {
 pub(super) struct Directory {
     root: Option<ActorRef<RootMessage>>,
     placer: Option<ActorRef<PlacerMessage>>,
+    pools: Option<ActorRef<PoolsMessage>>,
     accounts: Vec<ActorRef<AccountMessage>>,
     nodes: FxHashMap<NodeId, ActorRef<NodeMessage>>,
     jobs: JobActors,
@@ -100,6 +102,7 @@ impl Directory {
         match message {
             Message::Root(message) => post(self.root.as_ref(), message),
             Message::Placer(message) => post(self.placer.as_ref(), message),
+            Message::Pools(message) => post(self.pools.as_ref(), message),
             Message::Account(id, message) => post(self.accounts.get(id.0 as usize), message),
             Message::Node(id, message) => post(self.nodes.get(&id), message),
             Message::Job(id, message) => self.jobs.send(id, message),
@@ -111,6 +114,7 @@ impl Directory {
             Spawn::Job(id, job) => self.jobs.add(id, job),
             Spawn::Account(account) => self.accounts.extend(child(&self.root, stage, account)),
             Spawn::Node(id, node) => self.nodes.extend(child(&self.root, stage, node).map(|node| (id, node))),
+            Spawn::Pools(pools) => self.pools = child(&self.root, stage, pools),
             Spawn::Placer(placer) => self.placer = child(&self.root, stage, placer),
         }
     }

@@ -28,13 +28,14 @@ use allot_core::{
     effects::{Answer, Effect, Effects, LinkId, Message, Outgoing, Ticket},
     node::NodeMessage,
     placer::PlacerMessage,
+    pools::Errand,
     record::Summary,
     root::{Command, RootMessage},
 };
 use anyhow::Result;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{Notify, mpsc, oneshot, watch};
 
 use self::{
     actors::{Directory, Stage},
@@ -64,6 +65,9 @@ pub(crate) struct Ring {
     pub(crate) store: Arc<Store>,
     pub(crate) health: watch::Sender<StoreHealth>,
     pub(crate) calendar: Mutex<Calendar>,
+    /// The commands of pools that are to be run.
+    pub(crate) errands: Mutex<Vec<Errand>>,
+    pub(crate) has_errands: Notify,
     intake: Mutex<Intake>,
     directory: Mutex<Directory>,
     queue: CommitQueue,
@@ -207,6 +211,10 @@ impl Ring {
                 move |db| load::skipped_after(db, job),
                 |_, found| RootMessage::Recheck(found.unwrap_or_default()),
             ),
+            Outgoing::Errand(errand) => {
+                self.errands.lock().push(*errand);
+                self.has_errands.notify_one()
+            }
             Outgoing::Notice(text) => tracing::info!("{}", printable(&text)),
         }
     }

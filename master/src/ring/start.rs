@@ -46,6 +46,8 @@ impl Ring {
             intake: Mutex::new(Intake::new(writer.output_bytes(), health != StoreHealth::Sound)),
             health: watch::Sender::new(health),
             calendar,
+            errands: Mutex::default(),
+            has_errands: Default::default(),
             directory: Mutex::default(),
             queue: CommitQueue::default(),
             serial: AtomicU64::new(1),

@@ -8,7 +8,7 @@ use allot_common::{
     refuse,
     states::{JobState, NodeState},
     units::{Milli, Moment, Span},
-    view::{AccountView, Role, StatusView, TokenView},
+    view::{AccountView, PoolView, Role, StatusView, TokenView},
     when::period,
     wire::client::{NodeAction, Response, UsageFilter, UsageKey},
 };
@@ -84,6 +84,17 @@ impl Service {
             Answer::Accounts(accounts) => Ok(accounts),
             other => Err(unexpected(&other)),
         }
+    }
+
+    pub(super) async fn pools(&self) -> Result<Vec<PoolView>, Failure> {
+        let mut pools = match self.ring.ask(Command::Pools).await? {
+            Answer::Pools(pools) => pools,
+            other => return Err(unexpected(&other)),
+        };
+        for moment in pools.iter_mut().flat_map(|pool| [&mut pool.last_error_at, &mut pool.retry_at]).flatten() {
+            moment.ms = self.ring.clock.date_of(moment.ms);
+        }
+        Ok(pools)
     }
 
     pub(super) async fn usage(&self, filter: UsageFilter, sink: &mut impl Sink) -> Result<(), Failure> {

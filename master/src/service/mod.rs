@@ -112,6 +112,7 @@ impl Service {
             Request::Why(job) => self.why(job).await?,
             Request::Nodes => Response::Nodes(self.nodes().await?),
             Request::ShowNode(name) => Response::Node(Box::new(self.show_node(who, name).await?)),
+            Request::Pools => Response::Pools(self.pools().await?),
             Request::Limits => Response::Limits(self.limits(who).await?),
             Request::Node(name, action) => return self.change_node(by, name, action).await,
             Request::Accounts => Response::Accounts(self.accounts().await?),

@@ -44,6 +44,7 @@ impl Service {
             | Request::ShowNode(_)
             | Request::Limits
             | Request::Files
+            | Request::Pools
             | Request::SignIn
             | Request::Status => Ok(()),
             Request::Node(..)

@@ -36,6 +36,10 @@ pub(crate) fn everything(db: &mut dyn Database) -> Result<Stored> {
         gangs: Default::default(),
         recheck: job_ids(db, recheck, &[])?,
         nodes: nodes(db)?,
+        pools: db
+            .all("SELECT name, record FROM pools", &[], |row| Ok((row.string(0)?, row.json(1)?)))?
+            .into_iter()
+            .collect(),
         ledgers: db
             .all("SELECT account, ledger, costs FROM ledgers LEFT JOIN costs USING (account)", &[], ledger)?
             .into_iter()

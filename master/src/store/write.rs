@@ -136,6 +136,10 @@ fn apply_record(db: &mut dyn Database, record: &Record) -> Result<()> {
             let sql = "INSERT INTO nodes VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET record = excluded.record";
             db.execute(sql, params![id.0, &json(node)?])
         }
+        Record::Pool(name, pool) => {
+            let sql = "INSERT INTO pools VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET record = excluded.record";
+            db.execute(sql, params![name, &json(pool)?])
+        }
         Record::Ledger(account, saved, usage) => ledger(db, account, saved, usage),
         Record::Eviction(eviction) => {
             let (id, (payer, level)) =

@@ -24,6 +24,7 @@ pub(crate) mod logs;
 pub(crate) mod man;
 pub(crate) mod node;
 pub(crate) mod nodes;
+pub(crate) mod pools;
 pub(crate) mod run;
 pub(crate) mod simulate;
 pub(crate) mod start_workers;

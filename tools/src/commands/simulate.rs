@@ -11,6 +11,7 @@ use allot_common::{
     config::PolicyName,
     net::files::{DEFAULT_CONFIG, read_config, read_text},
     refuse,
+    units::Span,
 };
 use allot_master::{read_history, read_jobs};
 
@@ -49,6 +50,9 @@ pub(crate) struct Args {
     /// Compare these policies [default: the config's]
     #[arg(long, value_name = "P", value_delimiter = ',', value_parser = str::parse::<PolicyName>)]
     policy: Vec<PolicyName>,
+    /// How long the workers of the config's pools take to join
+    #[arg(long, value_name = "DURATION", default_value = "1m")]
+    boot: Span,
     /// Write an HTML report and its charts into this folder
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -61,7 +65,8 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args, cx: &Context) -> Exit {
     let config = read_config(&args.config)?;
-    let (source, workload) = args.workload(cx)?;
+    let (source, mut workload) = args.workload(cx)?;
+    workload.boot_ms = args.boot.ms;
     let mut policies = if args.policy.is_empty() { vec![config.policy] } else { args.policy };
     let mut seen = std::collections::HashSet::new();
     policies.retain(|policy| seen.insert(*policy));
@@ -82,7 +87,7 @@ pub(crate) fn run(args: Args, cx: &Context) -> Exit {
     if let Some(out) = &args.out {
         note(format!("wrote {}", write_report(&report, out)?.display()));
     }
-    cx.show(&figures, || format!("{}\n{}", overview(&figures), comparison(&report)))
+    cx.show(&figures, || format!("{}\n{}{}", overview(&figures), pool_costs(&figures), comparison(&report)))
 }
 
 impl Args {
@@ -128,6 +133,25 @@ fn read_from(name: String, workload: Workload, item: &str, flaw: &str) -> (Strin
         note(format!("left out {} {flaw}", plural(workload.left_out(), item)));
     }
     (name, workload)
+}
+
+fn pool_costs(figures: &[Figures]) -> String {
+    let rows = Vec::from_iter(figures.iter().flat_map(|Figures { policy, pools, .. }| {
+        pools.iter().map(move |it| {
+            [
+                policy.to_string(),
+                it.pool.clone(),
+                it.starts.to_string(),
+                it.peak.to_string(),
+                format!("{:.2}", it.worker_hours),
+            ]
+        })
+    }));
+    if rows.is_empty() {
+        String::new()
+    } else {
+        table(["POLICY", "POOL", "STARTS", "PEAK", "WORKER-HOURS"], rows) + "\n"
+    }
 }
 
 fn overview(figures: &[Figures]) -> String {

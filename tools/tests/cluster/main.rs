@@ -35,6 +35,7 @@ mod notifying;
 mod old_stores;
 mod old_workers;
 mod placement;
+mod pools;
 mod postgres;
 mod processes;
 mod pty;

@@ -5,6 +5,7 @@ mod job;
 mod news;
 mod node;
 mod placer;
+mod pools;
 mod request;
 mod root;
 mod work;
@@ -16,12 +17,14 @@ pub use self::{
     job::{Directive, JobMessage},
     node::{Dispatch, GangMessage, LinkId, NodeMessage},
     placer::{NodeInfo, PlacerMessage, Standing},
+    pools::{Action, Errand, PoolsMessage, Prospect, Survey},
     request::{Answer, Command, Extension, Holding, Ticket},
     root::{JobReport, RootMessage},
 };
 pub(crate) use self::{
     news::{Interest, News, TrackChange},
     placer::{Closure, Move},
+    pools::Sighting,
     work::{Change, Ended, Interruption, JobHeader, Piece, Wish, Work, only},
 };
 use crate::settings::AccountId;
@@ -39,4 +42,6 @@ pub enum Message {
     Placer(PlacerMessage),
     /// For a node.
     Node(NodeId, NodeMessage),
+    /// For the pools.
+    Pools(PoolsMessage),
 }

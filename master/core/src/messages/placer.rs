@@ -11,7 +11,7 @@ use allot_common::{
     wire::worker::Load,
 };
 
-use super::{request::Ticket, work::Work};
+use super::{pools::Prospect, request::Ticket, work::Work};
 use crate::{
     record::{Amounts, Level},
     room::Room,
@@ -41,6 +41,8 @@ pub enum PlacerMessage {
     ListNodes(Ticket),
     /// List the bookings on the node of this name, or else all that hold a licence.
     ListHoldings(Ticket, Option<String>),
+    /// From the pools: what each could do, under a serial number. A survey answers it.
+    Prospects(u64, Vec<Prospect>),
     /// New settings.
     Configure(Arc<Settings>),
     /// Book nothing more.

@@ -9,7 +9,7 @@ use allot_common::{
     ids::{JobId, NodeId},
     plan::{Group, Plan},
     states::TaskState,
-    view::{AccountView, NodeView, WhyView},
+    view::{AccountView, NodeView, PoolView, WhyView},
     wire::{
         client::{NodeAction, Steer},
         exec::Call,
@@ -22,6 +22,19 @@ use crate::record::{Attempt, Submission};
 /// Names a request that awaits its [`Answer`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Ticket(pub u64);
+
+impl Ticket {
+    const UNANSWERED: u64 = 1 << 63;
+
+    /// For a request of a machine's own, whose answer is dropped.
+    pub(crate) fn unanswered(serial: u64) -> Self {
+        Self(Self::UNANSWERED | serial)
+    }
+
+    pub(crate) fn is_awaited(self) -> bool {
+        self.0 & Self::UNANSWERED == 0
+    }
+}
 
 /// What a client can ask of the ring.
 #[derive(Debug)]
@@ -54,6 +67,8 @@ pub enum Command {
     Call(NodeId, Arc<Call>),
     /// List the accounts. Each writes its ledger first.
     Accounts,
+    /// List the pools.
+    Pools,
     /// Use another config.
     Reload(Box<Config>),
     /// Start nothing more, and extend every lease.
@@ -93,6 +108,8 @@ pub enum Answer {
     Why(Vec<WhyView>),
     /// The nodes.
     Nodes(Vec<NodeView>),
+    /// The pools.
+    Pools(Vec<PoolView>),
     /// The accounts.
     Accounts(Vec<AccountView>),
     /// Attempts that hold something.

@@ -18,6 +18,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use allot_common::{
     failure::Failure,
     ids::{AttemptId, JobId, NodeId},
+    pools::{POOL_LABEL, parse_node_name},
     refuse,
     selector::{Labels, check_label, check_label_count},
     states::{NodeState, Outcome},
@@ -109,6 +110,9 @@ impl Machine for Node {
             NodeMessage::Blame => self.blame(now_ms, effects),
             NodeMessage::Read(attempt, rank, stream, up_to) => self.on_read(attempt, rank, stream, up_to, effects),
             NodeMessage::Unread(job) => self.on_unread(job, effects),
+            // A pool knows only what the node held a moment ago, and so never declares tasks dead.
+            NodeMessage::Act(ticket, NodeAction::Forget)
+                if !ticket.is_awaited() && (!self.attempts.is_empty() || self.succession.is_some()) => {}
             NodeMessage::Act(ticket, action) => {
                 match self.act(now_ms, action, effects) {
                     Ok(()) => effects.confirm(ticket, Answer::Done),
@@ -174,6 +178,7 @@ impl Node {
     fn labels(&self) -> Labels {
         let mut labels = self.record.offer.labels.clone();
         labels.insert("node".into(), self.record.name.clone());
+        labels.extend(parse_node_name(&self.record.name).map(|(pool, _)| (POOL_LABEL.into(), pool.into())));
         for (key, value) in &self.record.overrides {
             match value {
                 Some(value) => labels.insert(key.clone(), value.clone()),
@@ -273,7 +278,9 @@ impl Node {
                 refuse!("node {} is connected, so its tasks are alive; stop its worker first", self.record.name)
             }
             NodeAction::Forget => {
-                self.depart(now_ms, "an admin declared its tasks dead", effects);
+                if self.record.lease_ms.is_some() {
+                    self.depart(now_ms, "an admin declared its tasks dead", effects);
+                }
                 (self.record.forgotten, self.record.drained) = (true, false);
                 self.record.overrides.clear();
             }

@@ -151,6 +151,7 @@ impl Fleet {
         let host = self.host_mut(node);
         host.used.add(&booking.taken);
         host.booked_since_load += attempt.grant.cpus;
+        host.ever_booked += 1;
         host.bookings.insert(attempt.id, booking);
         self.reindex(node);
     }

@@ -86,6 +86,8 @@ pub(super) struct Host {
     pub(super) load: Load,
     /// Milli-cores booked since that load was reported.
     pub(super) booked_since_load: u64,
+    /// How many bookings it has had.
+    pub(super) ever_booked: u64,
 }
 
 impl Host {
@@ -99,6 +101,7 @@ impl Host {
             paid: Default::default(),
             load: Load::default(),
             booked_since_load: 0,
+            ever_booked: 0,
         }
     }
 

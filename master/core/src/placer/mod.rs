@@ -9,6 +9,7 @@ mod bins;
 mod books;
 mod census;
 mod chances;
+mod demand;
 mod evictions;
 mod false_starts;
 mod filter;
@@ -39,6 +40,8 @@ mod shapes;
 mod shares;
 mod stocks;
 mod successions;
+mod supply;
+mod surveyor;
 mod thresholds;
 mod victims;
 mod wakeups;
@@ -51,7 +54,7 @@ use allot_common::{ids::NodeId, plan::Group, text::natural_key, view::NodeView};
 
 use self::{
     backfill::Reservations, books::Books, chances::Chances, filter::Filter, pass::Pass, preemptor::Preemptor,
-    wakeups::Wakeups, warnings::warnings, why::Explainer,
+    surveyor::Surveyor, wakeups::Wakeups, warnings::warnings, why::Explainer,
 };
 pub use crate::messages::PlacerMessage;
 use crate::{
@@ -68,6 +71,7 @@ pub struct Placer {
     preemptor: Preemptor,
     chances: Chances,
     wakeups: Wakeups,
+    surveyor: Surveyor,
     halted: bool,
 }
 
@@ -80,6 +84,7 @@ impl Machine for Placer {
             PlacerMessage::Work(_)
                 | PlacerMessage::Node(..)
                 | PlacerMessage::Configure(_)
+                | PlacerMessage::Prospects(..)
                 | PlacerMessage::Provisioned(..)
         );
         let books = &mut self.books;
@@ -98,13 +103,14 @@ impl Machine for Placer {
             PlacerMessage::Load(node, load) => books.fleet.measure(node, load),
             PlacerMessage::Settle(attempt, outcome, cost) => books.settle(attempt, Some(outcome), cost, effects),
             PlacerMessage::Vet(ticket, plan) => {
-                effects.tell(ticket, Answer::Accepted { job: None, warnings: warnings(books, &plan) })
+                effects.tell(ticket, Answer::Accepted { job: None, warnings: warnings(books, &self.surveyor, &plan) })
             }
             PlacerMessage::ListNodes(ticket) => effects.tell(ticket, Answer::Nodes(self.list_nodes())),
             PlacerMessage::ListHoldings(ticket, node) => {
                 let holdings = books.fleet.iter().flat_map(|(_, host)| host.holdings(node.as_deref()));
                 effects.tell(ticket, Answer::Holdings(holdings.collect()))
             }
+            PlacerMessage::Prospects(serial, prospects) => self.surveyor.hear(now_ms, serial, prospects),
             PlacerMessage::Halt => self.halted = true,
         }
         if needs_pass {
@@ -121,6 +127,7 @@ impl Placer {
             preemptor: Preemptor::default(),
             chances: Chances::default(),
             wakeups: Wakeups::default(),
+            surveyor: Surveyor::default(),
             halted: false,
         }
     }
@@ -182,10 +189,11 @@ impl Placer {
     }
 
     fn pass(&mut self, now_ms: u64, effects: &mut Effects) {
-        let Self { books, reservations, preemptor, chances, wakeups, halted } = self;
+        let Self { books, reservations, preemptor, chances, wakeups, surveyor, halted } = self;
         let pass = Pass::begin(now_ms, books, reservations, preemptor, chances, wakeups, effects);
         if !*halted {
             pass.run();
+            surveyor.after_pass(now_ms, books, wakeups, effects);
         }
     }
 
@@ -229,13 +237,13 @@ impl Placer {
             Change::Rehome { group_id, position, from, home } => {
                 books.backlog.rehome((job, group_id), position, from, home)
             }
-            Change::Vet(ticket, plan) => {
-                effects.confirm(ticket, Answer::Accepted { job: Some(job), warnings: warnings(books, &plan) })
-            }
+            Change::Vet(ticket, plan) => effects
+                .confirm(ticket, Answer::Accepted { job: Some(job), warnings: warnings(books, &self.surveyor, &plan) }),
             Change::Why(ticket, mut reasons) => {
                 self.pass(now_ms, effects);
                 self.reservations.reserve(&Filter { now_ms, books: &self.books });
-                reasons.extend(Explainer { now_ms, books: &self.books, reservations: &self.reservations }.why(job));
+                let Self { books, reservations, surveyor, .. } = &*self;
+                reasons.extend(Explainer { now_ms, books, reservations, surveyor }.why(job));
                 effects.tell(ticket, Answer::Why(reasons));
             }
             Change::Echo(ticket, tasks) => effects.send(Message::Job(job, JobMessage::Echo(ticket, tasks))),

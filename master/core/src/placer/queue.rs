@@ -103,6 +103,12 @@ impl Queue {
         })
     }
 
+    /// The lanes that a head stands for, in order.
+    pub(super) fn lanes_under(&self, (key, shape): Head) -> impl Iterator<Item = LaneId> {
+        let heads = self.wide.get(&key.lane.0).map_or(&self.shared, |(_, heads)| heads);
+        heads.by_shape.get(&shape).into_iter().flatten().map(|key| key.lane)
+    }
+
     /// Whether a head hides a lane of another job that has the same priority.
     pub(super) fn has_peer_of(&self, (key, shape): Head) -> bool {
         let mut lanes = self.shared.by_shape.get(&shape).into_iter().flatten();

@@ -38,7 +38,7 @@ pub(super) struct Shape {
 }
 
 /// Whether a node could run a task, whatever runs on it now.
-fn suits(needs: &Needs, info: &NodeInfo) -> bool {
+pub(super) fn suits(needs: &Needs, info: &NodeInfo) -> bool {
     info.state != NodeState::Gone
         && info.capacity.fits(needs, &info.capacity)
         && info.capabilities.lacks(&needs.capabilities).is_none()

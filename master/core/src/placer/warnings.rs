@@ -3,13 +3,13 @@
 use allot_common::{plan::Plan, units::Span};
 use rustc_hash::FxHashMap;
 
-use super::{books::Books, census::Census};
+use super::{books::Books, census::Census, surveyor::Surveyor};
 use crate::settings::AccountId;
 
 const MAX_WARNINGS: usize = 10;
 
-/// A warning if the account may start nothing now, and one for each group that no present node could ever run.
-pub(super) fn warnings(books: &mut Books, plan: &Plan) -> Vec<String> {
+/// A warning if the account may start nothing now, and one for each group that no present node or pool could ever run.
+pub(super) fn warnings(books: &mut Books, surveyor: &Surveyor, plan: &Plan) -> Vec<String> {
     let lack = books.settings.find(&plan.account).and_then(|account| lack_of_quota(books, account));
     let (mut verdicts, mut warnings) =
         (FxHashMap::default(), Vec::from_iter(lack.map(|lack| format!("the job will wait: {lack}"))));
@@ -18,7 +18,10 @@ pub(super) fn warnings(books: &mut Books, plan: &Plan) -> Vec<String> {
     {
         let lack = Census { books }.lack_of_licences(&spec.needs).filter(|_| warnings.len() < MAX_WARNINGS);
         warnings.extend(lack.map(|lack| format!("group {} will wait: {lack}", spec.name)));
-        if *verdicts.entry(&spec.needs).or_insert_with(|| books.backlog.is_runnable(&spec.needs, &mut books.fleet)) {
+        let judge = || {
+            books.backlog.is_runnable(&spec.needs, &mut books.fleet) || !surveyor.able(books, &spec.needs).is_empty()
+        };
+        if *verdicts.entry(&spec.needs).or_insert_with(judge) {
             continue;
         }
         let census = Census { books };

@@ -17,6 +17,7 @@ use super::{
     lane::Lane,
     licences::is_per_node,
     quorum::{is_ever_enough, keep_quorate},
+    surveyor::Surveyor,
     warnings::lack_of_quota,
 };
 
@@ -25,6 +26,7 @@ pub(super) struct Explainer<'a> {
     pub(super) now_ms: u64,
     pub(super) books: &'a Books,
     pub(super) reservations: &'a Reservations,
+    pub(super) surveyor: &'a Surveyor,
 }
 
 impl Explainer<'_> {
@@ -38,7 +40,9 @@ impl Explainer<'_> {
         for group_id in &job.group_ids {
             let lane = self.books.backlog.lane((id, *group_id));
             let view = |tasks, (reason, detail)| WhyView { group: lane.group.spec.name.clone(), tasks, reason, detail };
-            views.extend((lane.waiting > 0).then(|| view(lane.ready(), self.diagnose(job, lane))));
+            views.extend(
+                (lane.waiting > 0).then(|| view(lane.ready(), self.with_pools(lane, self.diagnose(job, lane)))),
+            );
             views.extend(self.successors((id, *group_id)).map(|(tasks, cause)| view(tasks, cause)));
             let claims = self.books.claims((id, *group_id)).count() as u32;
             views.extend(
@@ -65,13 +69,33 @@ impl Explainer<'_> {
         }))
     }
 
+    /// Adds how the pools are doing that could help, if it is nodes that are lacking.
+    fn with_pools(&self, lane: &Lane, (reason, detail): (Reason, String)) -> (Reason, String) {
+        let pools = self.surveyor.able(self.books, &lane.group.spec.needs);
+        if pools.is_empty()
+            || !matches!(reason, Reason::Busy | Reason::Reserved | Reason::Unavailable | Reason::Lifetime)
+        {
+            return (reason, detail);
+        }
+        let reason = match reason {
+            Reason::Unavailable | Reason::Lifetime if pools.iter().any(|pool| !pool.is_failing) => Reason::Busy,
+            other => other,
+        };
+        let (of_nodes, of_pools) = (
+            self.census().present().next().map(|_| detail),
+            pools.iter().map(|pool| format!("pool {} {}", pool.name, pool.status)),
+        );
+        (reason, Vec::from_iter(of_nodes.into_iter().chain(of_pools)).join("; "))
+    }
+
     fn diagnose(&self, job: &JobEntry, lane: &Lane) -> (Reason, String) {
         let (account, share) =
             (self.books.settings.account(job.header.account), self.books.shares.of(job.header.account));
         if job.header.paused {
             return (Reason::Paused, format!("the job is paused; `allot resume {}` lets it go on", job.header.id));
         }
-        if !is_ever_enough(&self.books.backlog.shapes()[lane.shape], &self.books.fleet) {
+        let is_hopeless = || self.surveyor.able(self.books, &lane.group.spec.needs).is_empty();
+        if !is_ever_enough(&self.books.backlog.shapes()[lane.shape], &self.books.fleet) && is_hopeless() {
             return self.census().why_never(&lane.group.spec.needs);
         }
         if let Some(lack) = self.census().lack_of_licences(&lane.group.spec.needs) {

@@ -32,7 +32,7 @@ pub use crate::messages::{Command, Extension, JobReport, RootMessage};
 use crate::{
     account::Account,
     effects::{Effect, Effects, Machine, Outgoing, Spawn},
-    messages::{AccountMessage, Answer, Directive, LinkId, Message, NodeMessage, PlacerMessage, Ticket},
+    messages::{AccountMessage, Answer, Directive, LinkId, Message, NodeMessage, PlacerMessage, PoolsMessage, Ticket},
     node::Node,
     record::{Ledger, NodeRecord, Record},
     settings::{AccountId, Settings, check_plan},
@@ -141,6 +141,7 @@ impl Root {
             }
             Command::Call(..) => return Err(Failure::new(FailureKind::NotFound, "the attempt's node was forgotten")),
             Command::Accounts => effects.send(Message::Account(AccountId(0), AccountMessage::List(ticket, Vec::new()))),
+            Command::Pools => effects.send(Message::Pools(PoolsMessage::List(ticket))),
             Command::Reload(config) => {
                 // A job that was retried after its account or limit had gone is no worse off.
                 let mut runnable =
@@ -178,6 +179,7 @@ impl Root {
 
     fn broadcast_settings(&self, effects: &mut Effects) {
         effects.send(Message::Placer(PlacerMessage::Configure(self.settings.clone())));
+        effects.send(Message::Pools(PoolsMessage::Configure(self.settings.clone())));
         for id in (0..self.settings.account_count()).map(AccountId) {
             effects.send(Message::Account(id, AccountMessage::Configure(self.settings.clone())));
         }

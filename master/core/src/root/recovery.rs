@@ -20,6 +20,7 @@ use crate::{
     messages::{Directive, Dispatch, GangMessage, Message, NodeMessage, PlacerMessage},
     node::Node,
     placer::Placer,
+    pools::Pools,
     record::{Amounts, Ledger, Level, Stored},
     settings::{AccountId, Settings},
 };
@@ -69,6 +70,8 @@ impl Root {
         let ledgers: Vec<Ledger> =
             ids.map(|id| stored.ledgers.remove(&*settings.account(id).name).unwrap_or_default()).collect();
         let mut accounts = restore_accounts(now_ms, &settings, &ledgers, &stored);
+        let awaits_workers = stored.nodes.iter().any(|node| node.lease_ms.is_some());
+        let pools = Pools::restore(now_ms, &settings, std::mem::take(&mut stored.pools), awaits_workers);
         let (mut roster, mut nodes) = (Roster::default(), BTreeMap::new());
         // A gang keeps its room even on a node that has been forgotten, until its last member is dead.
         let open = stored.jobs.iter().flat_map(|job| &job.open);
@@ -133,6 +136,7 @@ impl Root {
             .collect();
 
         effects.push(Effect::Spawn(Spawn::Placer(Box::new(placer))));
+        effects.push(Effect::Spawn(Spawn::Pools(Box::new(pools))));
         accounts.into_iter().for_each(|account| effects.push(Effect::Spawn(Spawn::Account(Box::new(account)))));
         nodes.into_iter().for_each(|(id, node)| effects.push(Effect::Spawn(Spawn::Node(id, Box::new(node)))));
         root.broadcast_settings(effects);

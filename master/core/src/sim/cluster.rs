@@ -11,6 +11,7 @@ use allot_common::{
     ids::{AttemptId, JobId},
     offer::Offer,
     plan::Plan,
+    pools::node_name,
     wire::worker::{Assignment, FromWorker, Report, ToWorker},
 };
 use rustc_hash::FxHashMap;
@@ -18,11 +19,14 @@ use rustc_hash::FxHashMap;
 use super::{
     machines::Machines,
     memory_store::MemoryStore,
+    rentals::{Rental, Rentals},
     worker::{Fate, Worker},
 };
 use crate::{
     effects::{Effect, Effects, Outgoing},
-    messages::{Answer, Command, LinkId, Message, NodeMessage, PlacerMessage, RootMessage, Ticket},
+    messages::{
+        Action, Answer, Command, Errand, LinkId, Message, NodeMessage, PlacerMessage, PoolsMessage, RootMessage, Ticket,
+    },
     record::{Record, Stored, Submission, Summary},
     settings::Settings,
 };
@@ -43,6 +47,8 @@ enum Event {
     Timer(Box<Message>),
     End(LinkId, AttemptId),
     Measure(LinkId),
+    /// A pool's machine is ready.
+    Boot(String),
 }
 
 /// One master and its workers, on simulated time that starts at zero.
@@ -59,6 +65,8 @@ pub struct Cluster {
     serial: u64,
     /// By link.
     workers: Vec<Worker>,
+    rentals: Rentals,
+    boot_ms: u64,
     script: Script,
     watcher: Option<Watcher>,
     measures_load: bool,
@@ -69,7 +77,9 @@ pub struct Cluster {
 
 impl Cluster {
     /// A master with no workers. The seed is that of the random policy.
-    pub fn new(config: Config, seed: u64) -> Self {
+    pub fn new(mut config: Config, seed: u64) -> Self {
+        // Its pools lose no machine, and their listings would keep the clock going for ever.
+        config.pools.values_mut().for_each(|pool| pool.list.clear());
         let measures_load = config.policy == PolicyName::LowestUsage;
         let (mut settings, mut effects) = (Settings::new(config), Effects::default());
         settings.heartbeats = false;
@@ -85,6 +95,8 @@ impl Cluster {
             workers: Vec::new(),
             script: Box::new(|_, assignment| Fate::success(assignment.sleep_ms)),
             watcher: None,
+            rentals: Rentals::default(),
+            boot_ms: 0,
             measures_load,
             ledgers_ms: FxHashMap::default(),
             summaries: FxHashMap::default(),
@@ -107,6 +119,16 @@ impl Cluster {
     /// Decides how attempts go from now on, given each one's node. By default they sleep and succeed.
     pub fn script(&mut self, script: impl FnMut(&str, &Assignment) -> Fate + 'static) {
         self.script = Box::new(script);
+    }
+
+    /// Sets how long pools' workers take to join from now on.
+    pub fn set_boot_ms(&mut self, ms: u64) {
+        self.boot_ms = ms;
+    }
+
+    /// Every machine that a pool has started.
+    pub fn rentals(&self) -> impl Iterator<Item = &Rental> {
+        self.rentals.0.values()
     }
 
     /// Starts a worker.
@@ -227,6 +249,10 @@ impl Cluster {
                     self.load_changed(link);
                 }
             }
+            Event::Boot(name) => {
+                let offer = self.rentals.boot(self.now_ms, &name, LinkId(self.workers.len() as u64));
+                offer.map(|offer| self.join(&name, offer));
+            }
             Event::Measure(link) => {
                 let heartbeat = self.workers[link.0 as usize].measure(self.now_ms);
                 self.say(link, FromWorker::Heartbeat(heartbeat));
@@ -276,9 +302,25 @@ impl Cluster {
                     self.schedule(at_ms, Event::End(link, attempt));
                 }
             }
+            Outgoing::Errand(errand) => self.run_errand(errand),
             Outgoing::ToWorker(..) | Outgoing::Notice(_) => {}
             Outgoing::Readings(_) | Outgoing::LastReading(_) | Outgoing::FindReader(..) => {}
         }
+    }
+
+    fn run_errand(&mut self, errand: Box<Errand>) {
+        match errand.action {
+            Action::Start(number) => {
+                let name = self.rentals.start(self.now_ms, &errand, number);
+                self.schedule(self.now_ms + self.boot_ms, Event::Boot(name));
+            }
+            Action::Stop(number) => {
+                let link = self.rentals.stop(self.now_ms, &node_name(&errand.pool, number));
+                link.into_iter().for_each(|link| self.say(link, FromWorker::Goodbye));
+            }
+            Action::List => {}
+        }
+        self.mail.push_back(Message::Pools(PoolsMessage::Done(errand, Ok(Vec::new()))));
     }
 
     fn start(&mut self, link: LinkId, assignment: &Assignment) {

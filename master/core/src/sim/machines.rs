@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     effects::{Effects, Machine, Spawn, Spawned},
-    messages::{AccountMessage, JobMessage, Message, NodeMessage},
+    messages::{AccountMessage, JobMessage, Message, NodeMessage, PoolsMessage},
     placer::Placer,
     record::Stored,
     root::Root,
@@ -24,6 +24,7 @@ pub struct Machines {
     accounts: Vec<Spawned<AccountMessage>>,
     nodes: FxHashMap<NodeId, Spawned<NodeMessage>>,
     jobs: FxHashMap<JobId, Spawned<JobMessage>>,
+    pools: Option<Spawned<PoolsMessage>>,
     checked: bool,
 }
 
@@ -43,6 +44,7 @@ impl Machines {
             accounts: Vec::new(),
             nodes: FxHashMap::default(),
             jobs: FxHashMap::default(),
+            pools: None,
             checked: false,
         })
     }
@@ -69,6 +71,9 @@ impl Machines {
                     placer.check();
                 }
             }
+            Message::Pools(message) => {
+                self.pools.as_mut().expect("recovery spawns it").handle(now_ms, message, effects)
+            }
             Message::Job(id, message) => {
                 if let Some(job) = self.jobs.get_mut(&id) {
                     job.handle(now_ms, message, effects);
@@ -83,6 +88,7 @@ impl Machines {
             Spawn::Job(id, job) => drop(self.jobs.insert(id, job)),
             Spawn::Account(account) => self.accounts.push(account),
             Spawn::Placer(placer) => self.placer = (placer as Box<dyn Any>).downcast().ok(),
+            Spawn::Pools(pools) => self.pools = Some(pools),
             Spawn::Node(id, node) => drop(self.nodes.insert(id, node)),
         }
     }

@@ -14,6 +14,7 @@ use allot_common::{
 use crate::{
     gang::{GangProgress, GangRecord},
     history::{AccountSample, History, PastAttempt, PastJob, PastNode},
+    pool_record::PoolRecord,
     record::{
         Attempt, Checkpoint, Eviction, Ledger, NewJob, NodeRecord, Record, Spent, Stored, StoredJob, Successors,
         Summary, Transfer,
@@ -49,6 +50,7 @@ pub struct MemoryStore {
     gangs: BTreeMap<AttemptId, GangProgress>,
     nodes: Vec<NodeRecord>,
     successors: BTreeMap<NodeId, Successors>,
+    pools: BTreeMap<String, PoolRecord>,
     ledgers: BTreeMap<String, Ledger>,
     transfers: Vec<Transfer>,
     evictions: BTreeMap<AttemptId, Eviction>,
@@ -116,6 +118,7 @@ impl MemoryStore {
                 });
                 self.ledgers.insert(account.to_string(), *ledger);
             }
+            Record::Pool(name, pool) => drop(self.pools.insert(name, *pool)),
             Record::Eviction(eviction) => drop(self.evictions.insert(eviction.attempt, eviction)),
             Record::Settlement(attempt, transfers) => {
                 self.evictions.remove(&attempt);
@@ -197,6 +200,7 @@ impl MemoryStore {
             gangs: self.gangs.clone(),
             recheck: self.skipped_where(|upstream| self.jobs.get(&upstream).is_some_and(unsettled)),
             nodes: self.nodes.clone(),
+            pools: self.pools.clone(),
             ledgers: self.ledgers.clone(),
             transfers: self.transfers.clone(),
             evictions: self.evictions.iter().map(|(id, eviction)| (eviction.clone(), outcome(id))).collect(),

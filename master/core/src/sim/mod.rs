@@ -3,6 +3,7 @@
 mod cluster;
 mod machines;
 mod memory_store;
+mod rentals;
 mod worker;
 
-pub use self::{cluster::Cluster, machines::Machines, memory_store::MemoryStore, worker::Fate};
+pub use self::{cluster::Cluster, machines::Machines, memory_store::MemoryStore, rentals::Rental, worker::Fate};

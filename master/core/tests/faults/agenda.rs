@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use allot_common::ids::JobId;
 use allot_core::effects::{LinkId, Message};
 
-use crate::{dice::Dice, master::Address};
+use crate::{cloud::Change, dice::Dice, master::Address};
 
 pub(crate) enum Event {
     /// Something inside the master. It is void once that master has stopped.
@@ -17,6 +17,8 @@ pub(crate) enum Event {
     AtWorker(LinkId),
     WakeWorker(usize),
     StartWorker(usize),
+    /// Something becomes of a pool's machine.
+    Cloud(String, Change),
     User,
     Mishap,
     /// Something goes wrong, or changes, just as this worker has started a successor of this job.

@@ -6,7 +6,7 @@ use allot_common::{
     units::{Milli, Span},
 };
 
-use crate::dice::Dice;
+use crate::{cloud, dice::Dice};
 
 /// The name of an account, and of a limit, that a reload may try to remove.
 pub(crate) const SPARE: &str = "spare";
@@ -30,7 +30,8 @@ pub(crate) fn config(dice: &mut Dice) -> Config {
     let blue = AccountConfig { free: dice.percent(50), ..AccountConfig::default() };
     let accounts = [("red".into(), AccountConfig::default()), ("green".into(), AccountConfig::default())];
     let accounts = accounts.into_iter().chain([("blue".into(), blue)]).collect();
-    varied(&Config { accounts, gpu_cost: Milli::whole(dice.pick(&[0, 2, 8])), ..Config::default() }, dice)
+    let pools = dice.percent(30).then(|| (cloud::POOL.into(), cloud::config(dice))).into_iter().collect();
+    varied(&Config { accounts, pools, gpu_cost: Milli::whole(dice.pick(&[0, 2, 8])), ..Config::default() }, dice)
 }
 
 /// Another config for the same cluster. It keeps `gpu_cost`, and which accounts have quota or may run for free.

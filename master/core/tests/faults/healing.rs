@@ -15,6 +15,7 @@ use allot_core::{record::Submission, root::Command};
 use crate::{
     audit::could_hold,
     master::Master,
+    worker::Worker,
     workload::{could_hold_gang, plain_job},
     world::World,
 };
@@ -26,7 +27,7 @@ const ROUND_MS: u64 = 1000;
 impl World {
     pub(crate) fn heal(&mut self) {
         self.around.trace(format_args!("healing begins"));
-        self.healing = true;
+        (self.healing, self.around.cloud.is_sound) = (true, true);
         (self.around.lags.mailbox_ms, self.around.lags.commit_ms, self.around.lags.network_ms) = (10, 10, 10);
         self.start_master();
         self.wait_until("every request is answered", |world| world.users.pending.is_empty() && world.master.is_some());
@@ -45,7 +46,9 @@ impl World {
         let stored = self.around.store.stored();
         assert!(stored.transfers.is_empty(), "never applied: {:?}", stored.transfers);
         assert!(stored.evictions.is_empty(), "never settled: {:?}", stored.evictions);
-        if self.fleet.len() > 1 && self.around.dice.percent(10) {
+        if !self.config.pools.is_empty() {
+            self.check_that_the_pool_grows_and_shrinks();
+        } else if self.fleet.len() > 1 && self.around.dice.percent(10) {
             self.check_that_no_gang_starves();
         }
     }
@@ -78,12 +81,12 @@ impl World {
         *self.around.audit.known_jobs().last().expect("it was committed")
     }
 
-    fn run_to_its_end(&mut self, plan: Plan) {
+    pub(crate) fn run_to_its_end(&mut self, plan: Plan) {
         let job = self.submit(plan);
         self.wait_until("the gangs have ended", |world| !world.around.audit.unfinished_jobs().contains(&job));
     }
 
-    fn wait_until(&mut self, what: &str, mut holds: impl FnMut(&mut Self) -> bool) {
+    pub(crate) fn wait_until(&mut self, what: &str, mut holds: impl FnMut(&mut Self) -> bool) {
         let deadline_ms = self.around.agenda.now_ms + PATIENCE_MS;
         while !holds(self) {
             if self.around.agenda.now_ms >= deadline_ms {
@@ -100,7 +103,12 @@ impl World {
 
     /// Stops the namesakes, and brings every other worker back as it was. Says whether that is done.
     fn restore_workers(&mut self) -> bool {
-        let (own, namesakes) = self.workers.split_at_mut(self.fleet.len());
+        let (own, others) = self.workers.split_at_mut(self.fleet.len());
+        // Workers of a pool that are sound may stay.
+        let must_go = |(slot, it): &(usize, &mut Worker)| {
+            !self.around.cloud.owns(*slot) || it.fails_everything || !it.is_settled()
+        };
+        let mut namesakes = Vec::from_iter((own.len()..).zip(others).filter(must_go).map(|(_, worker)| worker));
         namesakes.iter_mut().for_each(|worker| worker.stop(&mut self.around));
         for (worker, offer) in own.iter_mut().zip(&self.fleet) {
             (worker.offer, worker.fails_everything) = (offer.clone(), false);
@@ -163,6 +171,10 @@ impl World {
                 || limits.any(|it| it.per == Per::Node && it.max < size);
         }
         let mut fits = self.workers.iter().zip(&self.fleet).map(|(it, own)| could_hold(&it.name, own, &group.needs));
-        if group.locality_wait_ms == Some(Span::FOREVER.ms) { !fits.all(|fits| fits) } else { !fits.any(|fits| fits) }
+        if group.locality_wait_ms == Some(Span::FOREVER.ms) {
+            !fits.all(|fits| fits) || !self.config.pools.is_empty()
+        } else {
+            !fits.any(|fits| fits)
+        }
     }
 }

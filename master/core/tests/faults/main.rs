@@ -5,6 +5,7 @@
 mod agenda;
 mod audit;
 mod calls;
+mod cloud;
 mod cluster;
 mod dice;
 mod healing;
@@ -62,6 +63,15 @@ const EXPECTED: &[&str] = &[
     "successors taken back",
     "successors that started unheard",
     "recalls that crossed a start",
+    "starts that hung",
+    "starts that failed",
+    "starts that came late",
+    "starts under way at a restart",
+    "stops that failed",
+    "machines that came after their stop",
+    "drained machines stopped",
+    "pools at their max",
+    "gangs that a pool grew for",
     "preemptions",
     "borrowers evicted",
     "transfers",

@@ -32,6 +32,7 @@ pub(crate) enum Address {
     Account(AccountId),
     Placer,
     Node(NodeId),
+    Pools,
 }
 
 /// What waits for the store's writer, of one call.
@@ -88,6 +89,7 @@ impl Master {
             Message::Job(job, _) => Address::Job(*job),
             Message::Account(account, _) => Address::Account(*account),
             Message::Placer(_) => Address::Placer,
+            Message::Pools(_) => Address::Pools,
             Message::Node(node, _) => Address::Node(*node),
         };
         let mailbox = self.mailboxes.entry(address).or_default();
@@ -207,6 +209,9 @@ impl Master {
             for record in mem::take(&mut batch.records) {
                 around.trace(format_args!("commit {record:?}"));
                 around.audit.on_commit(&record);
+                if let Record::Pool(_, pool) = &record {
+                    around.cloud.on_stored(&pool.machines);
+                }
                 around.store.apply(record);
             }
             held.append(&mut batch.held);
@@ -234,6 +239,7 @@ impl Master {
             }
             Outgoing::Progress(job, summary) => around.audit.on_progress(job, summary),
             Outgoing::Readings(_) | Outgoing::LastReading(_) | Outgoing::FindReader(..) => {}
+            Outgoing::Errand(errand) => around.run_errand(errand),
             Outgoing::Notice(notice) => around.trace(format_args!("{notice}")),
         }
     }

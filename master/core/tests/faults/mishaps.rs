@@ -49,7 +49,7 @@ impl World {
                 self.workers[slot].stop(&mut self.around);
                 self.around.agenda.after(span_ms + 3000, Event::StartWorker(slot));
             }
-            16 => {
+            16 if !self.around.cloud.owns(slot) => {
                 let (name, new_slot) = (self.workers[slot].name.clone(), self.workers.len());
                 self.workers.push(Worker::new(new_slot, name, cluster::offer(dice), dice));
                 self.start_worker(new_slot);
@@ -70,11 +70,13 @@ impl World {
     /// Its machine may have changed while it was down.
     pub(crate) fn start_worker(&mut self, slot: usize) {
         let (worker, dice) = (&mut self.workers[slot], &mut self.around.dice);
-        if worker.is_running() || self.users.is_forgetting(&worker.name) {
+        if worker.is_running() || self.around.cloud.has_removed(slot) || self.users.is_forgetting(&worker.name) {
             return;
         }
         if self.around.agenda.now_ms > 1000 && dice.percent(25) {
+            let pool = worker.offer.labels.remove_entry("pool");
             worker.offer = cluster::offer(dice);
+            worker.offer.labels.extend(pool);
         }
         worker.start(dice.maybe(10, &[5000, 15_000]), &mut self.around);
     }

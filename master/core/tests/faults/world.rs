@@ -9,6 +9,7 @@ use crate::{
     Tally,
     agenda::{Agenda, Event},
     audit::Audit,
+    cloud::Cloud,
     cluster,
     dice::Dice,
     master::Master,
@@ -29,6 +30,7 @@ pub(crate) struct Surroundings {
     pub(crate) master_listens: bool,
     pub(crate) store: MemoryStore,
     pub(crate) audit: Audit,
+    pub(crate) cloud: Cloud,
     traced: bool,
 }
 
@@ -82,6 +84,7 @@ impl World {
             master_listens: false,
             store: MemoryStore::default(),
             audit: Audit::new(&config),
+            cloud: Cloud::default(),
             traced,
         };
         around.trace(format_args!("{config:?} {fleet:?}"));
@@ -141,6 +144,7 @@ impl World {
                     self.workers[link.worker].on_frame(id, frame, &mut self.around);
                 }
             }
+            Event::Cloud(name, change) => self.change_cloud(name, change),
             Event::WakeWorker(slot) => self.workers[slot].wake(&mut self.around),
             Event::StartWorker(_) | Event::User | Event::Mishap | Event::Race(..) if self.healing => {}
             Event::StartWorker(slot) => self.start_worker(slot),

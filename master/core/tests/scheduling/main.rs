@@ -16,6 +16,7 @@ mod locality;
 mod memory;
 mod order;
 mod policies;
+mod pools;
 mod preemption;
 mod provisioning;
 mod quota;

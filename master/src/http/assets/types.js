@@ -77,6 +77,20 @@
  */
 
 /**
+ * @typedef {object} Pool
+ * @property {string} name
+ * @property {number} cpus
+ * @property {number} mem
+ * @property {number} gpus
+ * @property {number} min
+ * @property {number} max
+ * @property {string} status
+ * @property {{name: string, state: string}[]} workers
+ * @property {string | null} last_error
+ * @property {string | null} last_error_at
+ */
+
+/**
  * @typedef {object} Group
  * @property {string} name
  * @property {string[]} command

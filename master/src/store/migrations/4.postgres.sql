@@ -15,6 +15,7 @@ CREATE TABLE fetched (
 
 
 -- Pools.
+CREATE TABLE pools (name TEXT COLLATE "C" PRIMARY KEY, record TEXT COLLATE "C" NOT NULL);
 
 
 -- The tasks of open jobs. parts is a JSON list, or null if it is empty.

@@ -17,6 +17,7 @@ CREATE TABLE fetched (
 
 
 -- Pools.
+CREATE TABLE pools (name TEXT PRIMARY KEY, record TEXT NOT NULL);
 
 
 -- The tasks of open jobs. parts is a JSON list, or null if it is empty.

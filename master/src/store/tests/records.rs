@@ -11,6 +11,7 @@ use allot_common::{
     wire::worker::{Ending, Output},
 };
 use allot_core::{
+    pool_record::{PoolRecord, Stage},
     record::{
         Attempt, Checkpoint, Eviction, GroupCheckpoint, Ledger, Level, NewJob, NodeRecord, Prospect, Record, Spent,
         Submission, Successors, Summary, Transfer,
@@ -140,6 +141,12 @@ impl Seeded {
             14..18 => {
                 let ending = Ending::plain(self.rng.choice([Outcome::Succeeded, Outcome::Lost])?, 0);
                 Record::Ended(take_one(&mut self.rng, &mut self.open)?, self.step.into(), ending)
+            }
+            18 if self.rng.bool() => {
+                let machines = vec![(1, Stage::Leaving), (self.step, Stage::Starting)];
+                let pool =
+                    PoolRecord { last_number: self.step, machines, last_error: Some((1 << 41, account.to_string())) };
+                Record::Pool(format!("p{}", self.step % 2), Box::new(pool))
             }
             18 => output(*self.rng.choice(&self.open)?, self.step.into(), &[0, 255, b'\n']),
             19 | 20 => self.evict(account)?,

@@ -18,7 +18,7 @@ from .submitted import SubmittedJob
 from .tables import known_values
 from .times import When, when_text
 from .transport import Transport
-from .views import Account, JobState, JobStatus, Limit, Node, NodeDetail, Steered, Usage
+from .views import Account, JobState, JobStatus, Limit, Node, NodeDetail, Pool, Steered, Usage
 
 _DRAIN_POLL_S = 0.5
 JobRef: TypeAlias = int | str | SubmittedJob | JobStatus
@@ -139,6 +139,10 @@ class Client:
     def resume_nodes(self, *names: str, where: Selector | None = None) -> list[str]:
         """Undoes a drain, and says of which nodes."""
         return self._change_nodes("resume", names, where, None)
+
+    def pools(self) -> list[Pool]:
+        """The pools that start workers on demand."""
+        return [Pool.from_json(pool) for pool in self._transport.items("pools", {})]
 
     def limits(self) -> list[Limit]:
         """The licences, and who holds them."""

@@ -180,6 +180,32 @@ class Limit(_View):
 
 
 @dataclass(frozen=True)
+class PoolWorker(_View):
+    """One machine of a pool."""
+
+    name: str
+    state: Literal["starting", "up", "draining", "stopping"]
+
+
+@dataclass(frozen=True)
+class Pool(_View):
+    """Workers that are started on demand. `cpus`, `mem`, `gpus` and `labels` are those of each."""
+
+    name: str
+    cpus: float
+    mem: int
+    gpus: int
+    labels: dict[str, str]
+    min: int
+    max: int
+    status: str
+    workers: list[PoolWorker]
+    last_error: str | None
+    last_error_at: datetime | None
+    retry_at: datetime | None
+
+
+@dataclass(frozen=True)
 class Usage(_View):
     """What was used: by an account at a `level`, by a `user`, or by a `job` with its `name`."""
 

@@ -19,6 +19,7 @@ use allot_common::{
 };
 use allot_core::{
     effects::LinkId,
+    pool_record::Stage,
     record::{NodeRecord, Record, Stored},
 };
 
@@ -80,6 +81,11 @@ impl Audit {
         self.era += 1;
         self.books.restarted(now_ms);
         self.count_many("transfers pending at a restart", stored.transfers.len());
+        let machines = stored.pools.values().flat_map(|pool| &pool.machines);
+        self.count_many(
+            "starts under way at a restart",
+            machines.filter(|(_, stage)| *stage == Stage::Starting).count(),
+        );
         self.count_many("gangs open at a restart", stored.gangs.len());
         self.count_many("evictions pending at a restart", stored.evictions.len());
     }
@@ -105,6 +111,7 @@ impl Audit {
                 self.nodes.insert(node.0, NodeRecord::clone(record));
             }
             Record::Ledger(account, ledger, usage) => self.on_ledger(account, ledger, usage),
+            Record::Pool(..) => {}
             Record::Eviction(eviction) => self.on_eviction(eviction),
             Record::Settlement(attempt, transfers) => self.on_settlement(*attempt, transfers),
         }

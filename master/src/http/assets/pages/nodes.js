@@ -16,6 +16,7 @@ import {
   pairs,
   standing,
 } from "../widgets/node.js";
+import { poolCard } from "../widgets/pools.js";
 import { paging, table } from "../widgets/table.js";
 
 /** @import { Address } from "../address.js" */
@@ -119,7 +120,8 @@ function filters(address, nodes) {
 
 /** @param {Address} address @param {Me} me @param {Status} status @returns {Promise<Page>} */
 export async function nodesPage(address, me, status) {
-  const nodes = await loadNodes();
+  /** @type {[ClusterNode[], import("../types.js").Pool[]]} */
+  const [nodes, pools] = await Promise.all([loadNodes(), get("/pools")]);
   const { state, find = "", order } = address.query;
   const words = find.toLowerCase().match(/[^\s,]+/g) ?? [];
   const { first } = ORDERS.find(({ key }) => key === order) ?? ORDERS[0];
@@ -132,5 +134,5 @@ export async function nodesPage(address, me, status) {
     : empty("No node matches", h("a", { href: "#/nodes" }, "Show all nodes"));
   const summary = `${number(status.nodes)} connected · ${number(status.cpus_used)} of ${plural(status.cpus, "core")} booked`;
   const content = h("section.card", nodes.length ? [filters(address, matching), list] : noNodes());
-  return { title: "Nodes", draw: () => [heading("Nodes", summary), content] };
+  return { title: "Nodes", draw: () => [heading("Nodes", summary), pools.map(poolCard), content] };
 }
