@@ -4,7 +4,7 @@ use std::{env, ffi::OsString, os::unix::ffi::OsStrExt};
 
 use allot_common::image::is_path;
 
-use super::{Blueprint, Invocation, Place};
+use super::invocation::{Blueprint, Invocation, Place};
 use crate::host::gpus::Vendor;
 
 pub(super) const OWN_EXIT_CODE: i32 = 255;

@@ -12,7 +12,7 @@ use std::{
 use allot_common::image::Runtime;
 use procfs::process::Process;
 
-use super::{Blueprint, Invocation, Owner, Place, quiet};
+use super::invocation::{Blueprint, Invocation, Owner, Place, quiet};
 use crate::host::gpus::Vendor;
 
 pub(super) const OWN_EXIT_CODE: i32 = 125;

@@ -9,7 +9,10 @@ use std::{
 
 use allot_common::{failure::Failure, image::Runtime, refuse, text::printable};
 
-use super::{Blueprint, Containers, Invocation, Place, Variables, change_variables, podman::Note, quiet};
+use super::{
+    containers::Containers,
+    invocation::{Blueprint, Invocation, Place, Variables, change_variables, quiet},
+};
 use crate::clock;
 
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -48,8 +51,7 @@ fn try_out(runtime: Runtime, home: &Path, identity: u64) -> io::Result<()> {
         owner: None,
     };
     plan.mounts.iter().try_for_each(|folder| std::fs::create_dir(format!("{}{}", plan.image, folder.display())))?;
-    let note = (runtime == Runtime::Podman).then(|| Note::write(home, &plan)).transpose()?;
-    let containers = Containers { runtime, plan, made: 0.into(), _note: note };
+    let containers = Containers::with(runtime, home, plan)?;
     let inner = Invocation { words: ["/bin/sh", "-c", ":"].map(Into::into).into(), variables: Variables::new() };
     let outer = containers.wrap(inner, &Place { folder: Path::new("/"), has_terminal: false });
     let mut command = quiet(runtime, None);
