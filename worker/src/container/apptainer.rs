@@ -19,7 +19,7 @@ pub(super) fn begin(
     variables: impl Iterator<Item = (OsString, OsString)>,
 ) {
     // Without `--no-eval`, a shell would expand the variables' values.
-    outer.push(["apptainer", "--silent", "exec", "--cleanenv", "--no-eval"]);
+    outer.push(["apptainer", "--silent", "--nocolor", "exec", "--cleanenv", "--no-eval"]);
     outer.push(["--pwd".as_ref(), place.folder.as_os_str()]);
     outer.mount(&plan.mounts);
     outer.push(plan.gpus.map(|vendor| match vendor {
