@@ -111,7 +111,7 @@ fn of_group(
 
 #[cfg(test)]
 mod tests {
-    use super::Capability::{Append, Exec, Gangs, Placeholders, Signals, Values};
+    use super::Capability::{Append, Exec, Files, Gangs, Placeholders, Signals, Values};
     use crate::{job_file, options::Remote, plan::Plan};
 
     #[test]
@@ -122,6 +122,7 @@ mod tests {
             ("grid = ['a=1,2', 'b=1,2']; stdout = '/o{a}'", [true, false], &[Append, Values]),
             ("stdout = '/o'", [false, false], &[]),
             ("signal = 'USR1'", [false, false], &[Signals]),
+            ("fetch = 'o'", [false, false], &[Files]),
             ("grace = 0", [false, false], &[Signals]),
             ("array = '1-3'; stdout = '/dev/null'", [false, false], &[]),
             ("nodes = 2; stdout = '/o'", [true, false], &[Append, Exec, Gangs]),

@@ -84,6 +84,9 @@ impl Standby {
                 Err(candidate) => candidate,
             };
             self.follow(&mut candidate.db)?;
+            if !self.has_reached && self.setup.config.borrow().files.is_none() {
+                tracing::warn!("a takeover would lack jobs' files, unless `files` in the config names a shared place");
+            }
             self.has_reached = true;
             let address = self.setup.listener.local_addr()?;
             self.say(format!("standing by on {address}: another master leads {}", self.server));

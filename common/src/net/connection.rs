@@ -63,7 +63,8 @@ impl Reader {
         }
     }
 
-    async fn frame(&mut self) -> Result<Bytes, Failure> {
+    /// The next frame as it is. Safe to cancel.
+    pub async fn frame(&mut self) -> Result<Bytes, Failure> {
         match self.0.next().await {
             Some(Ok(frame)) => Ok(frame.freeze()),
             Some(Err(error))
@@ -99,7 +100,12 @@ impl Writer {
         if bytes.len() > MAX_FRAME_BYTES {
             refuse!("the message is past the limit of {} MiB", MAX_FRAME_BYTES >> 20);
         }
-        self.0.feed(Bytes::from(bytes)).await.map_err(broken)
+        self.queue_frame(bytes.into()).await
+    }
+
+    /// The same for bytes that are a frame as they are.
+    pub async fn queue_frame(&mut self, bytes: Bytes) -> Result<(), Failure> {
+        self.0.feed(bytes).await.map_err(broken)
     }
 
     /// Sends what is queued.

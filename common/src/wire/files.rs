@@ -64,8 +64,8 @@ pub enum FileResponse {
     Failed(Failure),
     /// The chunks that are not there.
     Missing(Vec<Hash>),
-    /// A chunk's bytes.
-    Chunk(ByteBuf),
+    /// The next frame is the chunk's bytes, which so are not copied to be encoded.
+    Chunk,
     /// Tasks, in running order.
     Results(#[serde(with = "growing")] Vec<TaskFiles>),
 }

@@ -4,10 +4,11 @@ use std::{sync::Arc, time::Duration};
 
 use allot_common::{
     failure::Failure,
-    net::connection::Connection,
+    net::connection::{Connection, Writer},
     view::Role,
     wire::files::{FileResponse, MAX_FILE_REQUEST_BYTES},
 };
+use bytes::Bytes;
 use futures_util::{StreamExt, stream::FuturesOrdered};
 use tokio::{sync::Semaphore, time::timeout};
 
@@ -30,8 +31,7 @@ pub(crate) async fn serve(depot: &Arc<Depot>, role: Role, connection: Connection
             tokio::select! {
                 biased;
                 Some(answer) = answers.next() => {
-                    let answer = Result::unwrap_or_else(answer, FileResponse::Failed);
-                    let Ok(sent) = timeout(PATIENCE, writer.send(&answer)).await else { return Ok(()) };
+                    let Ok(sent) = timeout(PATIENCE, reply(&mut writer, answer)).await else { return Ok(()) };
                     sent?;
                 }
                 request = timeout(PATIENCE, reader.receive()), if answers.len() < WINDOW => match request {
@@ -49,4 +49,13 @@ pub(crate) async fn serve(depot: &Arc<Depot>, role: Role, connection: Connection
         }
     })
     .await
+}
+
+async fn reply(writer: &mut Writer, answer: Result<(FileResponse, Option<Bytes>), Failure>) -> Result<(), Failure> {
+    let (response, chunk) = answer.unwrap_or_else(|failure| (FileResponse::Failed(failure), None));
+    writer.queue(&response).await?;
+    if let Some(chunk) = chunk {
+        writer.queue_frame(chunk).await?;
+    }
+    writer.flush().await
 }

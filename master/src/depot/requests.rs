@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use allot_common::{
     failure::{Failure, FailureKind},
+    files::Hash,
     ids::JobId,
     spec::DEFAULT_ACCOUNT,
     view::Role,
     wire::files::{FileRequest, FileResponse, Owner},
 };
 use allot_core::settings::check_account;
+use bytes::Bytes;
 
 use super::state::Depot;
 use crate::store::fetched;
@@ -19,9 +21,14 @@ fn deny<T>(why: &str) -> Result<T, Failure> {
 }
 
 impl Depot {
-    pub(crate) async fn answer(self: &Arc<Self>, role: &Role, request: FileRequest) -> Result<FileResponse, Failure> {
+    /// A chunk comes beside its answer.
+    pub(crate) async fn answer(
+        self: &Arc<Self>,
+        role: &Role,
+        request: FileRequest,
+    ) -> Result<(FileResponse, Option<Bytes>), Failure> {
         self.ring.store.assured().await;
-        match request {
+        let response = match request {
             FileRequest::Missing(owner, hashes) => {
                 self.missing(&self.shelf_of(role, owner).await?, hashes).await.map(FileResponse::Missing)
             }
@@ -37,14 +44,7 @@ impl Depot {
                 }
                 self.put(&shelf, bytes.into_vec().into()).await.map(|()| FileResponse::Done)
             }
-            FileRequest::Get(job, hash) => {
-                let shelf = self.shelf_of_job(role, job).await?;
-                // What a task takes, another job refers to.
-                if *role != Role::Worker && !self.ring.store.read(move |db| fetched::refers(db, job, hash)).await? {
-                    return Err(Failure::new(FailureKind::NotFound, format!("job {job} has no chunk {hash}")));
-                }
-                Ok(FileResponse::Chunk(Vec::from(self.setup.objects.get(&shelf, hash).await?).into()))
-            }
+            FileRequest::Get(job, hash) => return Ok((FileResponse::Chunk, Some(self.chunk(role, job, hash).await?))),
             FileRequest::Attach(job, contents) => {
                 self.shelf_of_job(role, job).await?;
                 self.attach(job, &contents).await.map(|()| FileResponse::Done)
@@ -64,7 +64,17 @@ impl Depot {
             FileRequest::Fetched(..) | FileRequest::Taken(_) | FileRequest::Results(..) => {
                 deny("this is for another kind of token")
             }
+        };
+        response.map(|response| (response, None))
+    }
+
+    async fn chunk(&self, role: &Role, job: JobId, hash: Hash) -> Result<Bytes, Failure> {
+        let shelf = self.shelf_of_job(role, job).await?;
+        // What a task takes, another job refers to.
+        if *role != Role::Worker && !self.ring.store.read(move |db| fetched::refers(db, job, hash)).await? {
+            return Err(Failure::new(FailureKind::NotFound, format!("job {job} has no chunk {hash}")));
         }
+        self.setup.objects.get(&shelf, hash).await
     }
 
     async fn shelf_of(&self, role: &Role, owner: Owner) -> Result<String, Failure> {

@@ -36,7 +36,13 @@ pub(super) const LOOKUPS: usize = 32;
 
 static THREADS: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    Builder::new_multi_thread().worker_threads(cores.min(4)).thread_name("files").enable_all().build()
+    // The allocator keeps a few chunks' worth for each thread that has ever read one.
+    Builder::new_multi_thread()
+        .worker_threads(cores.min(4))
+        .max_blocking_threads(8)
+        .thread_name("files")
+        .enable_all()
+        .build()
 });
 
 pub(crate) struct Depot {

@@ -16,6 +16,7 @@ use axum::{
     http::{Uri, header},
     response::IntoResponse,
 };
+use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
@@ -42,17 +43,17 @@ const IMAGES: [(&str, &str); 7] = [
 /// A picture can hold scripts, which must never run as the dashboard's.
 const INERT: &str = "default-src 'none'; style-src 'unsafe-inline'; sandbox";
 
-async fn ask(caller: &Caller, request: FileRequest) -> std::result::Result<FileResponse, Failure> {
+async fn ask(caller: &Caller, request: FileRequest) -> std::result::Result<(FileResponse, Option<Bytes>), Failure> {
     let (depot, role) = (caller.gateway.service.depot.clone(), caller.who.token.role.clone());
     apart(async move { depot.answer(&role, request).await }).await
 }
 
-async fn chunk(caller: &Caller, job: JobId, hash: Hash) -> std::result::Result<Vec<u8>, Failure> {
-    let FileResponse::Chunk(bytes) = ask(caller, FileRequest::Get(job, hash)).await? else { return Ok(Vec::new()) };
+async fn chunk(caller: &Caller, job: JobId, hash: Hash) -> std::result::Result<Bytes, Failure> {
+    let bytes = ask(caller, FileRequest::Get(job, hash)).await?.1.unwrap_or_default();
     if Hash::of(&bytes) != hash {
         return Err(Failure::new(FailureKind::NotFound, format!("chunk {hash} is damaged at the master")));
     }
-    Ok(bytes.into_vec())
+    Ok(bytes)
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -79,7 +80,7 @@ pub(super) async fn missing_chunks(
     Query(Whose { account }): Query<Whose>,
     Object(Chunks { chunks }): Object<Chunks>,
 ) -> Result<Json<Chunks>> {
-    let answer = ask(&caller, FileRequest::Missing(Owner::Account(account), chunks)).await?;
+    let (answer, _) = ask(&caller, FileRequest::Missing(Owner::Account(account), chunks)).await?;
     Ok(Json(Chunks { chunks: if let FileResponse::Missing(chunks) = answer { chunks } else { Vec::new() } }))
 }
 
@@ -175,7 +176,7 @@ struct FileView {
 async fn find(caller: &Caller, job: JobId, among: Among) -> Result<impl Iterator<Item = FileView> + use<>> {
     let (Among { group, tasks, attempt, rank, failed, path }, depot) = (among, caller.gateway.service.depot.clone());
     let filter = ResultFilter { selection: Selection { group, tasks }, failed: failed == Some(true), attempt };
-    let answer = ask(caller, FileRequest::Results(job, filter)).await?;
+    let (answer, _) = ask(caller, FileRequest::Results(job, filter)).await?;
     let mut tasks = if let FileResponse::Results(tasks) = answer { tasks } else { Vec::new() };
     tasks.retain(|task| rank.is_none_or(|rank| rank == task.rank.unwrap_or(0)));
     let read = async move {
@@ -245,7 +246,7 @@ pub(super) async fn download_file(
     // A failure breaks the connection short of the length, so that no reader takes a part for the whole.
     let pieces = stream::iter(chunks).map(get).buffered(2).map(move |chunk| {
         let mut bytes = chunk?;
-        bytes.drain(..bytes.len().min(std::mem::take(&mut offset) as usize));
+        bytes = bytes.slice(bytes.len().min(std::mem::take(&mut offset) as usize)..);
         bytes.truncate(size as usize);
         size -= bytes.len() as u64;
         Ok::<_, Failure>(bytes)

@@ -63,7 +63,7 @@ impl Source for Download<'_, '_> {
         let mut chunks = Vec::new();
         self.courier.get(self.job, hashes, |_, bytes| {
             self.bar.inc(bytes.len() as u64);
-            chunks.push(Cursor::new(bytes));
+            chunks.push(Cursor::new(bytes.to_vec()));
             Ok(())
         })?;
         Ok(chunks)

@@ -64,6 +64,7 @@ fn a_result_waits_for_its_master_and_is_made_again_if_its_worker_dies() {
         cluster.restart_master();
         cluster.ok("fetch 1");
         assert_eq!(cluster.read("out"), if worker_dies { "2\n" } else { "1\n" });
+        assert_eq!(cluster.temporary_files().len(), 0);
     }
 }
 

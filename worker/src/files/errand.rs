@@ -168,7 +168,7 @@ impl Source for Errand<'_> {
             if !wanted.is_empty() {
                 self.with_courier(&self.depot.downloads, |courier| {
                     courier.get(self.job, &wanted, |at, bytes| {
-                        as_worker(|| cache.insert(wanted[at], &bytes)).map(|file| deliver(wanted[at], file))
+                        as_worker(|| cache.insert(wanted[at], bytes)).map(|file| deliver(wanted[at], file))
                     })
                 })?;
             }

@@ -78,7 +78,7 @@ impl<'a> Attempt<'a> {
             task.seat.as_ref().map(|seat| with_rights_of(user.as_ref(), || Member::new(site, seat))).transpose()?;
         let make_hatch = || task_files::folder(site.identity).map_err(|error| no_hatch(&error));
         let hatch = self.shift.as_ref().map(|_| with_rights_of(user.as_ref(), make_hatch)).transpose()?;
-        let workspace = with_rights_of(user.as_ref(), || Workspace::prepare(task))?;
+        let workspace = with_rights_of(user.as_ref(), || Workspace::prepare(task, site.identity))?;
         let files = access_file
             .iter()
             .chain(member.as_ref().map(|member| &member.hostfile))

@@ -2,11 +2,11 @@
 
 use std::{
     borrow::Cow,
-    fs::{self, File, Permissions},
+    fs::{self, File},
     io,
     os::{
         fd::OwnedFd,
-        unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt},
+        unix::fs::{MetadataExt, OpenOptionsExt},
     },
     path::{Path, PathBuf},
 };
@@ -18,7 +18,7 @@ use allot_common::{
 };
 use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
 
-use super::{output::Tap, shared_file::SharedFile};
+use super::{output::Tap, shared_file::SharedFile, task_files};
 
 /// More than Linux passes to any program. Only a job from before the limits on input can pass it.
 const MAX_EXPANDED_BYTES: usize = 8 << 20;
@@ -56,8 +56,8 @@ fn path(task: &Assignment, template: &String) -> Result<PathBuf, String> {
 }
 
 impl Workspace {
-    pub(super) fn prepare(task: &Assignment) -> Result<Self, String> {
-        let folder = task.launch.cwd.as_ref().map_or_else(|| make_scratch(task), |cwd| path(task, cwd))?;
+    pub(super) fn prepare(task: &Assignment, identity: u64) -> Result<Self, String> {
+        let folder = task.launch.cwd.as_ref().map_or_else(|| make_scratch(task, identity), |cwd| path(task, cwd))?;
         let mut workspace = Self { folder, is_scratch: task.launch.cwd.is_none(), files: [None, None], merged: false };
         workspace.open_files(task).inspect_err(|_| workspace.remove())?;
         Ok(workspace)
@@ -134,10 +134,8 @@ pub(super) fn check_folder(folder: &Path) -> Result<(), String> {
     })
 }
 
-fn make_scratch(task: &Assignment) -> Result<PathBuf, String> {
-    let prefix = format!("allot-{}-", task.attempt);
-    let made = tempfile::Builder::new().prefix(&prefix).permissions(Permissions::from_mode(0o700)).tempdir();
-    made.map(tempfile::TempDir::keep)
+fn make_scratch(task: &Assignment, identity: u64) -> Result<PathBuf, String> {
+    task_files::scratch(identity, task.attempt)
         .map_err(|error| format!("cannot make a scratch folder: {error}; check the worker's TMPDIR"))
 }
 

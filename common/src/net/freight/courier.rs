@@ -43,11 +43,11 @@ pub struct Courier<'a> {
 }
 
 impl Courier<'_> {
-    /// Sends some requests at once, and hands over each answer with its request's place.
+    /// Sends some requests at once, and hands over each answer with its request's place, and any chunk.
     pub fn exchange(
         &mut self,
         requests: &[FileRequest],
-        mut take: impl FnMut(usize, FileResponse) -> Result<(), Failure>,
+        mut take: impl FnMut(usize, FileResponse, &[u8]) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         let (runtime, persists, mut done) = (self.runtime, self.persists, 0);
         let work = async {
@@ -85,7 +85,7 @@ impl Courier<'_> {
         &mut self,
         requests: &[FileRequest],
         done: &mut usize,
-        take: &mut impl FnMut(usize, FileResponse) -> Result<(), Failure>,
+        take: &mut impl FnMut(usize, FileResponse, &[u8]) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         let silent = |_| Failure::new(FailureKind::Unreachable, "the master does not answer");
         let Connection { mut reader, mut writer } = match self.idle.take() {
@@ -103,7 +103,10 @@ impl Courier<'_> {
             while *done < requests.len() {
                 match timeout(SILENCE, reader.receive()).await.map_err(silent)?? {
                     FileResponse::Failed(failure) => return Err(failure),
-                    response => take(*done, response)?,
+                    FileResponse::Chunk => {
+                        take(*done, FileResponse::Chunk, &timeout(SILENCE, reader.frame()).await.map_err(silent)??)?
+                    }
+                    response => take(*done, response, &[])?,
                 }
                 *done += 1;
             }
@@ -130,7 +133,7 @@ impl Courier<'_> {
     /// Sends one request.
     pub fn ask(&mut self, request: FileRequest) -> Result<FileResponse, Failure> {
         let mut answer = FileResponse::Done;
-        self.exchange(&[request], |_, response| {
+        self.exchange(&[request], |_, response, _| {
             answer = response;
             Ok(())
         })?;
@@ -147,12 +150,12 @@ impl Courier<'_> {
         &mut self,
         job: JobId,
         hashes: &[Hash],
-        mut take: impl FnMut(usize, Vec<u8>) -> Result<(), Failure>,
+        mut take: impl FnMut(usize, &[u8]) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         let requests = Vec::from_iter(hashes.iter().map(|hash| FileRequest::Get(job, *hash)));
-        self.exchange(&requests, |at, response| match response {
-            FileResponse::Chunk(bytes) if Hash::of(&bytes) == hashes[at] => take(at, bytes.into_vec()),
-            FileResponse::Chunk(_) => Err(Failure::bad_input(format!("chunk {} is damaged at the master", hashes[at]))),
+        self.exchange(&requests, |at, response, bytes| match response {
+            FileResponse::Chunk if Hash::of(bytes) == hashes[at] => take(at, bytes),
+            FileResponse::Chunk => Err(Failure::bad_input(format!("chunk {} is damaged at the master", hashes[at]))),
             _ => Err(unexpected()),
         })
     }

@@ -106,7 +106,7 @@ impl<'a, 'b> Upload<'a, 'b> {
             self.put_bytes += bytes.len() as u64;
             puts.push(FileRequest::Put(self.owner.clone(), ByteBuf::from(bytes)));
         }
-        self.courier.exchange(&puts, |_, _| Ok(()))
+        self.courier.exchange(&puts, |_, _, _| Ok(()))
     }
 
     /// Puts what is left, and says how many bytes had to travel in all.

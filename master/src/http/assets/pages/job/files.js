@@ -28,7 +28,11 @@ export async function files(job, group, task, attempt, rank) {
   const picture = (/** @type {File} */ file) =>
     h("a", { href: url(file), title: file.path }, h("img", { src: url(file), alt: file.path }));
   const row = (/** @type {File} */ file) =>
-    h("li", clipped(file.path, file.link ? undefined : url(file)), h("span.muted", file.link ? "link" : bytes(file.size)));
+    h(
+      "li",
+      clipped(file.path, file.link ? undefined : url(file)),
+      h("span.muted", file.link ? "link" : bytes(file.size)),
+    );
   return () =>
     h(
       "section.files",
