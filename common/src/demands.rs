@@ -97,6 +97,8 @@ fn of_group(
     let moves = launch.cwd.as_deref().is_some_and(|cwd| applying(cwd, &lengths).next().is_some());
     let has_values = matches!(group.tasks, TaskSet::Rows(_) | TaskSet::Grid(_));
     let signals = launch.forewarning.is_some() || launch.grace_ms.is_some();
+    let launches =
+        launch.command[0] == crate::spec::OWN_PROGRAM || launch.forewarning.is_some_and(|it| it.signal.execs_only);
     let wanted = [
         (Capability::Placeholders, pads || moves),
         (Capability::Append, appends),
@@ -105,6 +107,7 @@ fn of_group(
         (Capability::Files, launch.files.is_some()),
         (Capability::Exec, launch.with_access || launch.input.is_some()),
         (Capability::Signals, signals),
+        (Capability::Launching, launches),
     ];
     (shared, wanted.into_iter().filter(|(_, wanted)| *wanted).map(|(capability, _)| capability).collect())
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     admission::Tally,
-    document::{from_json, from_toml, interpret, optional_scalar, scalars, whole},
+    document::{from_json, from_toml, interpret, optional_scalar, pairs, scalars, whole},
     failure::Failure,
     ids::JobId,
     limits::{MAX_FILE_BYTES, MAX_GROUPS},
@@ -21,8 +21,8 @@ use crate::{
 };
 
 /// The keys that belong to the job, when its one group's keys stand beside them.
-pub(crate) const JOB_KEYS: [&str; 8] =
-    ["name", "account", "priority", "hold", "begin", "notify", "detach", "abandon_after"];
+pub(crate) const JOB_KEYS: [&str; 9] =
+    ["name", "account", "priority", "hold", "begin", "notify", "detach", "abandon_after", "notes"];
 
 /// A job as people write it, in a file or with flags.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -54,9 +54,21 @@ pub struct JobOptions {
     pub detach: bool,
     /// How long that client may be silent before it counts as gone; a minute by default.
     pub abandon_after: Option<Span>,
+    /// Texts to keep with it, by name.
+    #[serde(default, deserialize_with = "pairs")]
+    #[cfg_attr(feature = "openapi", schema(value_type = crate::openapi::Pairs))]
+    pub notes: Vec<String>,
     /// Its groups.
     #[serde(default)]
     pub groups: Vec<GroupOptions>,
+}
+
+/// Splits a note into its name and its text.
+pub fn note(entry: &str) -> Result<(String, String), Failure> {
+    match entry.split_once('=') {
+        Some((name, text)) if !name.is_empty() => Ok((name.into(), text.into())),
+        _ => refuse!("the note `{}` is not NAME=TEXT", excerpt(entry)),
+    }
 }
 
 /// Reads a job file or a YACS request. Text that opens with `{` is JSON, and anything else TOML.
@@ -125,12 +137,14 @@ impl JobOptions {
             let group = group.resolve(name.clone(), submitter, &find).map_err(locate)?;
             tally.add(&group).map(|()| group).map_err(locate)
         });
+        let notes = self.notes.iter().map(|entry| note(entry)).collect::<Result<_, _>>()?;
         let arrangements = Arrangements {
             hold: self.hold,
             begin: self.begin,
             notify: self.notify,
             detach: self.detach,
             abandon_ms: self.abandon_after.map(|span| span.ms),
+            notes,
         };
         Ok(JobSpec {
             name,

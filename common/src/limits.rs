@@ -74,5 +74,7 @@ pub const MAX_COLUMNS: usize = 1000;
 pub const MAX_COLUMN_NAME_BYTES: usize = 100;
 /// Values in a table, over all its rows.
 pub const MAX_CELLS: usize = 20_000_000;
+/// Bytes in the notes of one job.
+pub const MAX_NOTES_BYTES: usize = 256 << 10;
 /// Hooks that one job notifies.
 pub const MAX_HOOKS: usize = 10;

@@ -39,6 +39,8 @@ named! {
         Podman = "podman",
         /// Send the signals that users ask for, and keep to a job's own grace
         Signals = "signals",
+        /// Run its own allot as a program, and signal only the programs that exec started
+        Launching = "launching",
     }
 }
 
@@ -67,6 +69,7 @@ impl Capability {
             Self::Gangs => "--nodes",
             Self::Successors => "queueing ahead",
             Self::Containers | Self::Apptainer | Self::Podman => "--image",
+            Self::Launching => "{allot}, or exec: before a signal",
             Self::Signals => "--signal or --grace",
         }
     }

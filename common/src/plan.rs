@@ -67,6 +67,12 @@ impl Plan {
         if spec.arrangements.notify.len() > MAX_HOOKS {
             refuse!("the job is past the limit of {MAX_HOOKS} hooks to notify");
         }
+        let notes = spec.arrangements.notes.iter().flat_map(|(name, text)| [name, text]);
+        if notes.clone().any(|text| text.contains('\0'))
+            || notes.map(String::len).sum::<usize>() > crate::limits::MAX_NOTES_BYTES
+        {
+            refuse!("the job's notes are past the limit of 256 KiB, or hold a NUL byte");
+        }
         if spec.arrangements.begin.is_some_and(|begin| begin.after(0) > 2 * Span::FOREVER.ms) {
             refuse!("begin is more than 100 years away");
         }

@@ -15,6 +15,9 @@ use crate::{
 /// The account that always exists.
 pub const DEFAULT_ACCOUNT: &str = "default";
 
+/// As a program, this is the `allot` beside the worker's own program.
+pub const OWN_PROGRAM: &str = "{allot}";
+
 /// One submission.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct JobSpec {
@@ -47,6 +50,9 @@ pub struct Arrangements {
     /// How long that client may be silent, if not for [`ABANDON_AFTER`](crate::calls::ABANDON_AFTER).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub abandon_ms: Option<u64>,
+    /// What its submitter wants kept with it. Allot only shows them.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub notes: BTreeMap<String, String>,
 }
 
 impl Arrangements {

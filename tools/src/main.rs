@@ -4,20 +4,18 @@ mod benchmark;
 mod brief_help;
 mod children;
 mod cli;
-mod client;
 mod commands;
 mod context;
 mod describe;
 mod freight;
 mod local_cluster;
 mod new_file;
-mod output;
-mod remote;
 mod table;
-mod terminal;
 mod unread_input;
 
 use std::process::ExitCode;
+
+use allot_client::{client, output, remote, terminal};
 
 fn main() -> ExitCode {
     match cli::Cli::read().run() {

@@ -44,6 +44,9 @@ pub struct ArrangementsView {
     /// It takes more calls, and so does not end.
     #[serde(default)]
     pub open: bool,
+    /// What its submitter wanted kept with it.
+    #[serde(default)]
+    pub notes: std::collections::BTreeMap<String, String>,
 }
 
 /// One group of a job.

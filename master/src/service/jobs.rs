@@ -122,8 +122,8 @@ impl Service {
         sink.push(Response::Groups(groups.collect())).await?;
         let begin_at = plan.arrangements.begin.map(|begin| Moment { ms: begin.after(submitted_ms) });
         let open = plan.takes_calls() && !self.is_closed(id).await?;
-        sink.push(Response::Arrangements(ArrangementsView { begin_at, notify: plan.arrangements.notify.clone(), open }))
-            .await
+        let (notify, notes) = (plan.arrangements.notify.clone(), plan.arrangements.notes.clone());
+        sink.push(Response::Arrangements(ArrangementsView { begin_at, notify, open, notes })).await
     }
 
     pub(super) async fn wait(&self, id: JobId, sink: &mut impl Sink) -> Result<(), Failure> {

@@ -63,10 +63,10 @@ pub(super) async fn show(spec: JobSpec, plan: &Plan, hints: Vec<String>, cx: &Co
     warn(&warnings);
     let groups: Vec<GroupPreview> = plan.groups.iter().map(|group| preview(group, plan)).collect();
     let tasks: u32 = groups.iter().map(|group| group.tasks).sum();
-    let Arrangements { hold, begin, notify, .. } = &plan.arrangements;
+    let Arrangements { hold, begin, notify, notes, .. } = &plan.arrangements;
     let begin_at = begin.map(|begin| Moment { ms: begin.after(now_ms()) });
     let value = json!({
-        "hold": hold, "begin_at": begin_at, "notify": notify,
+        "hold": hold, "begin_at": begin_at, "notify": notify, "notes": notes,
         "name": plan.name, "account": account, "priority": plan.priority,
         "tasks": tasks, "groups": groups, "warnings": warnings,
     });

@@ -102,8 +102,9 @@ pub(crate) async fn show(job: JobRef, cx: &Context) -> Exit {
     let detail = Detail { job: job.ok_or_else(incomplete)?, groups, arrangements };
     let arranged = describe::arrangements(detail.arrangements.begin_at, &detail.arrangements.notify);
     let arranged = arranged.into_iter().chain([("Open", detail.arrangements.open.then(|| "for more calls".into()))]);
+    let notes = detail.arrangements.notes.iter().map(|(name, text)| ("Note", Some(format!("{name}: {text}"))));
     cx.show(&detail, || {
-        facts(job_facts(&detail.job).into_iter().chain(arranged))
+        facts(job_facts(&detail.job).into_iter().chain(arranged).chain(notes))
             + &detail.groups.iter().map(group_text).collect::<String>()
     })
 }

@@ -3,12 +3,11 @@
 use std::{
     cell::OnceCell,
     collections::BTreeMap,
-    env, fs, io,
-    os::unix::fs::MetadataExt,
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
     time::Duration,
 };
 
+use allot_client::surroundings::{current_folder, variables};
 use allot_common::{
     failure::{Failure, FailureKind},
     ids::JobId,
@@ -72,6 +71,9 @@ pub(crate) struct Args {
     /// When it ends, call the webhook or command of this name in the master's config
     #[arg(long, value_name = "NAME", help_heading = "Start and end")]
     notify: Vec<String>,
+    /// Keep a text with the job, which `allot job` shows
+    #[arg(long, value_name = "NAME=TEXT", value_parser = job_file::note)]
+    note: Vec<(String, String)>,
     #[command(flatten)]
     group: GroupOptions,
     /// How `run` passes its input on.
@@ -152,7 +154,7 @@ impl Args {
         let mut spec = match &self.file {
             None => JobOptions { groups: vec![self.group], ..JobOptions::default() }.resolve(here)?,
             Some(_) if self.group != GroupOptions::default() => refuse!(
-                "with --file, the program and its options belong in the file; only --name, --account, --priority, --hold, --begin and --notify apply to it"
+                "with --file, the program and its options belong in the file; only --name, --account, --priority, --hold, --begin, --notify and --note apply to it"
             ),
             Some(path) => job_file::parse(&read_text(path)?, here).map_err(|failure| match path.to_str() {
                 Some("-") => failure.at("standard input"),
@@ -168,6 +170,7 @@ impl Args {
         spec.arrangements.hold |= self.hold;
         spec.arrangements.begin = self.begin.or(spec.arrangements.begin);
         spec.arrangements.notify.extend(self.notify);
+        spec.arrangements.notes.extend(self.note);
         Ok(spec)
     }
 }
@@ -206,19 +209,6 @@ impl Submission {
     }
 }
 
-/// The current folder as the shell names it. Where a link leads is often particular to this machine.
-fn current_folder() -> io::Result<PathBuf> {
-    let identity = |folder: &Path| fs::metadata(folder).ok().map(|folder| (folder.dev(), folder.ino()));
-    let is_plain = |path: &PathBuf| {
-        path.is_absolute() && path.to_str().is_some() && path.components().all(|part| part != Component::ParentDir)
-    };
-    let resolved = env::current_dir()?;
-    let named = env::var_os("PWD").map(PathBuf::from).filter(is_plain);
-    Ok(named
-        .filter(|named| identity(named).is_some_and(|named| Some(named) == identity(&resolved)))
-        .unwrap_or(resolved))
-}
-
 /// This process's folder, environment and files.
 struct Here<'a> {
     cx: &'a Context,
@@ -236,14 +226,7 @@ impl Submitter for Here<'_> {
     }
 
     fn environment(&self) -> Result<BTreeMap<String, String>, Failure> {
-        let mut variables = BTreeMap::new();
-        for (key, value) in env::vars_os() {
-            match key.to_str().zip(value.to_str()) {
-                Some((key, value)) => drop(variables.insert(key.into(), value.into())),
-                None => note(format!("warning: the variable {} is not UTF-8, and cannot be copied", key.display())),
-            }
-        }
-        Ok(variables)
+        Ok(variables())
     }
 
     fn read(&self, path: &str) -> Result<String, Failure> {

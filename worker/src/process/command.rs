@@ -129,6 +129,9 @@ impl Setting<'_> {
 
     /// The files that a program may mean. A bare name is looked up in the task's own `PATH`, if it has one.
     fn candidates(&self, program: &str) -> Vec<PathBuf> {
+        if program == allot_common::spec::OWN_PROGRAM {
+            return Vec::from_iter(super::member::own_program());
+        }
         if program.is_empty() || program.contains('/') {
             return vec![program.into()];
         }

@@ -101,6 +101,9 @@ impl<'a> Family<'a> {
     /// Sends a user's signal.
     pub(super) fn pass_on(&mut self, wanted: signals::Signal) {
         let Some(chosen) = Signal::from_named_raw(wanted.number()) else { return };
+        if wanted.execs_only {
+            return self.setting.handle.guests().pids().for_each(|guest| _ = kill_process_group(guest, chosen));
+        }
         match (wanted.main_only, self.setting.task.is_held()) {
             (main_only, false) if self.setting.containers.is_some() => {
                 _ = contained::signal(&self.members(), &[chosen], main_only)

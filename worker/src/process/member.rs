@@ -32,9 +32,7 @@ impl<'a> Member<'a> {
     pub(super) fn new(site: &Site, seat: &'a Seat) -> Result<Self, String> {
         let lines =
             seat.peers.iter().map(|peer| format!("{}\n", peer.address).repeat(peer.cpus.0.div_ceil(1000) as usize));
-        let allot = env::current_exe()
-            .map_err(|error| format!("cannot find the worker's program: {error}"))?
-            .with_file_name("allot");
+        let allot = own_program().map_err(|error| format!("cannot find the worker's program: {error}"))?;
         let interface = seat.peers.get(seat.rank as usize).and_then(|own| interface_of(&own.address));
         task_files::write(site.identity, ".hosts", &String::from_iter(lines))
             .map(|hostfile| Self { seat, hostfile, allot, interface })
@@ -91,6 +89,11 @@ impl<'a> Member<'a> {
             .flat_map(|(names, value)| names.iter().filter_map(move |name| Some((*name, value.clone()?))));
         named.collect()
     }
+}
+
+/// The `allot` program beside the worker's own.
+pub(super) fn own_program() -> io::Result<PathBuf> {
+    Ok(env::current_exe()?.with_file_name("allot"))
 }
 
 /// The network interface that has an address. PyTorch's Gloo would go by the host's name, which often means loopback.

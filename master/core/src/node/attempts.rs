@@ -89,7 +89,7 @@ impl Node {
     }
 
     pub(super) fn signal(&self, attempt: AttemptId, signal: Signal, effects: &mut Effects) {
-        if self.record.offer.capabilities.has(Capability::Signals) {
+        if self.record.offer.capabilities.has(signal.capability()) {
             self.to_worker(ToWorker::Signal(attempt, signal), effects);
         }
     }

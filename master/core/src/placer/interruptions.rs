@@ -21,7 +21,7 @@ pub(super) fn pass_on(books: &Books, lane: LaneId, positions: &Positions, how: I
                 // A gang gets it on all its nodes or on none.
                 let others = books.fleet[node].bookings[&attempt].dispatch.attempt.members().iter().skip(1);
                 let nodes = std::iter::once(node).chain(others.map(|member| member.node));
-                match nodes.clone().find_map(|node| obstacle(&books.fleet[node].info)) {
+                match nodes.clone().find_map(|node| obstacle(&books.fleet[node].info, signal.capability())) {
                     Some(cause) => unreached.get_or_insert((0, cause)).0 += 1,
                     None => {
                         nodes.for_each(|node| effects.send(Message::Node(node, NodeMessage::Signal(attempt, signal))))
@@ -36,9 +36,9 @@ pub(super) fn pass_on(books: &Books, lane: LaneId, positions: &Positions, how: I
 }
 
 /// Why a node's tasks cannot be signalled now.
-fn obstacle(NodeInfo { name, state, capabilities, .. }: &NodeInfo) -> Option<String> {
+fn obstacle(NodeInfo { name, state, capabilities, .. }: &NodeInfo, needed: Capability) -> Option<String> {
     if matches!(state, NodeState::Unreachable | NodeState::Gone) {
         return Some(format!("node {name} is {state}"));
     }
-    (!capabilities.has(Capability::Signals)).then(|| format!("node {name} needs a newer worker for that"))
+    (!capabilities.has(needed)).then(|| format!("node {name} needs a newer worker for that"))
 }

@@ -74,6 +74,7 @@
  * @property {string | null} [begin_at] Likewise.
  * @property {string[]} [notify] Likewise.
  * @property {boolean} [open] Likewise.
+ * @property {Record<string, string>} [notes] Likewise.
  */
 
 /**

@@ -85,9 +85,11 @@ class Job:
         hold: bool = False,
         begin: When | None = None,
         notify: str | Sequence[str] = (),
+        notes: Mapping[str, str] | None = None,
     ) -> None:
         self.name, self.account, self.priority = name, account, priority
         self.hold, self.begin, self.notify = hold, begin, notify
+        self.notes = dict(notes or {})
         self._groups: dict[Group, dict[str, Any]] = {}
 
     def group(self, name: str, command: Sequence[Path | int] = (), **options: Unpack[GroupOptions]) -> Group:
@@ -106,7 +108,7 @@ class Job:
     def to_dict(self) -> dict[str, Any]:
         """Its job file, which `allot submit --file` also takes once it is written as JSON."""
         groups = list(self._groups.values())
-        arranged = {"hold": self.hold, "begin": when_text(self.begin), "notify": self.notify}
+        arranged = {"hold": self.hold, "begin": when_text(self.begin), "notify": self.notify, "notes": self.notes}
         given = {key: value for key, value in arranged.items() if value}
         return {"name": self.name, "account": self.account, "priority": self.priority, **given, "groups": groups}
 

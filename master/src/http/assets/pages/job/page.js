@@ -21,6 +21,7 @@ const MOST_REASONS = 8;
 
 /** @param {Job} job @param {string} [timeLeft] */
 function summary(job, timeLeft) {
+  const notes = Object.entries(job.notes ?? {}).map(([name, text]) => `${name}: ${text}`);
   const figures = facts([
     ["Progress", `${percent(share(ran(job.tasks), total(job.tasks)))} of ${plural(total(job.tasks), "task")} ran`],
     ["Elapsed", elapsed(job.submitted_at, job.finished_at)],
@@ -30,6 +31,7 @@ function summary(job, timeLeft) {
     ["Priority", job.priority],
     ["Open", job.open ? "for more calls" : null],
     ["Notifies", job.notify?.length ? clipped(job.notify.join(", ")) : null],
+    ["Notes", notes.length ? clipped(notes.join(", ")) : null],
     ["Submitted", clipped(`${time(job.submitted_at)} by ${job.submitted_by}`)],
   ]);
   return h(

@@ -24,6 +24,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 
 /// Makes the function that takes the value out of one kind of [`Response`].
+#[macro_export]
 macro_rules! pick {
     ($variant:ident) => {
         |response| match response {
@@ -32,10 +33,10 @@ macro_rules! pick {
         }
     };
 }
-pub(crate) use pick;
+pub use pick;
 
 /// Talks to one master. After a failure, or an answer that was not read to its end, it dials again.
-pub(crate) struct Client {
+pub struct Client {
     location: Location,
     access: Access,
     /// The connection, while no answer is under way on it.
@@ -45,20 +46,22 @@ pub(crate) struct Client {
 }
 
 /// The frames that answer one request.
-pub(crate) struct Answer<'a> {
+pub struct Answer<'a> {
     client: &'a mut Client,
     connection: Option<Connection>,
 }
 
 /// A job that the master has committed.
-pub(crate) struct Submitted {
-    pub(crate) job: JobId,
-    pub(crate) warnings: Vec<String>,
+pub struct Submitted {
+    /// Its id.
+    pub job: JobId,
+    /// What the submitter should know.
+    pub warnings: Vec<String>,
 }
 
 impl Answer<'_> {
     /// The next frame, or `None` once the answer is complete.
-    pub(crate) async fn next(&mut self) -> Result<Option<Response>, Failure> {
+    pub async fn next(&mut self) -> Result<Option<Response>, Failure> {
         let Some(connection) = &mut self.connection else { return Ok(None) };
         let response = match connection.reader.receive::<Growing<_>>().await?.0 {
             Response::Failed(failure) => return Err(failure),
@@ -75,19 +78,24 @@ impl Answer<'_> {
 
 impl Client {
     /// Dials once: a master that is not there at the start is an error.
-    pub(crate) async fn connect(location: &Location) -> Result<Self, Failure> {
-        let access = location.access(ADMIN_ACCESS)?;
-        let idle = Some(Connection::dial(&access, false).await?);
-        Ok(Self { location: location.clone(), access, idle, pause: None })
+    pub async fn connect(location: &Location) -> Result<Self, Failure> {
+        let mut client = Self::unconnected(location)?;
+        client.idle = Some(Connection::dial(&client.access, false).await?);
+        Ok(client)
+    }
+
+    /// Dials when it is first used.
+    pub fn unconnected(location: &Location) -> Result<Self, Failure> {
+        Ok(Self { location: location.clone(), access: location.access(ADMIN_ACCESS)?, idle: None, pause: None })
     }
 
     /// A second client of the same master, which dials when it is first used.
-    pub(crate) fn another(&self) -> Self {
+    pub fn another(&self) -> Self {
         Self { location: self.location.clone(), access: self.access.clone(), idle: None, pause: None }
     }
 
     /// Sends a request.
-    pub(crate) async fn send(&mut self, request: &Request) -> Result<Answer<'_>, Failure> {
+    pub async fn send(&mut self, request: &Request) -> Result<Answer<'_>, Failure> {
         let mut connection = match self.idle.take() {
             Some(connection) => connection,
             None => self.redial().await?,
@@ -97,13 +105,13 @@ impl Client {
     }
 
     /// Sends a request whose answer takes the connection over.
-    pub(crate) async fn hand_over(&mut self, request: &Request) -> Result<(Response, Connection), Failure> {
+    pub async fn hand_over(&mut self, request: &Request) -> Result<(Response, Connection), Failure> {
         let mut answer = self.send(request).await?;
         answer.next().await?.zip(answer.connection).ok_or_else(incomplete)
     }
 
     /// A restarted master may have another port. An access file that came down a pipe cannot be read twice.
-    pub(crate) fn latest_access(&self) -> Access {
+    pub fn latest_access(&self) -> Access {
         self.location.access(ADMIN_ACCESS).unwrap_or_else(|_| self.access.clone())
     }
 
@@ -113,18 +121,14 @@ impl Client {
     }
 
     /// Sends a request whose answer holds nothing of interest.
-    pub(crate) async fn tell(&mut self, request: &Request) -> Result<(), Failure> {
+    pub async fn tell(&mut self, request: &Request) -> Result<(), Failure> {
         let mut answer = self.send(request).await?;
         while answer.next().await?.is_some() {}
         Ok(())
     }
 
     /// Sends a request, and gives what `pick` finds in its answer.
-    pub(crate) async fn ask<T>(
-        &mut self,
-        request: &Request,
-        pick: impl Fn(Response) -> Option<T>,
-    ) -> Result<T, Failure> {
+    pub async fn ask<T>(&mut self, request: &Request, pick: impl Fn(Response) -> Option<T>) -> Result<T, Failure> {
         let (mut answer, mut found) = (self.send(request).await?, None);
         while let Some(response) = answer.next().await? {
             found = pick(response).or(found);
@@ -133,7 +137,7 @@ impl Client {
     }
 
     /// Sends a request, and hands over each page of its answer as it arrives.
-    pub(crate) async fn pages<T>(
+    pub async fn pages<T>(
         &mut self,
         request: &Request,
         pick: impl Fn(Response) -> Option<T>,
@@ -147,7 +151,7 @@ impl Client {
     }
 
     /// Sends a request, and joins the pages of its answer.
-    pub(crate) async fn list<T>(
+    pub async fn list<T>(
         &mut self,
         request: &Request,
         pick: impl Fn(Response) -> Option<Vec<T>>,
@@ -160,7 +164,7 @@ impl Client {
     }
 
     /// Repeats requests that are safe to repeat for as long as the master is away.
-    pub(crate) async fn patiently<T>(
+    pub async fn patiently<T>(
         &mut self,
         mut requests: impl AsyncFnMut(&mut Self) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
@@ -174,7 +178,7 @@ impl Client {
 
     /// Follows a long answer to its end, across restarts of the master. `take` sees each frame, and may
     /// change the request so that a repeat of it carries on from there.
-    pub(crate) async fn watch(
+    pub async fn watch(
         &mut self,
         mut request: Request,
         mut take: impl AsyncFnMut(Response, &mut Request) -> anyhow::Result<()>,
@@ -211,7 +215,7 @@ impl Client {
     }
 
     /// Submits a job, and sends it again until it is answered. The key makes a repeat harmless.
-    pub(crate) async fn submit(&mut self, spec: JobSpec, key: String) -> Result<Submitted, Failure> {
+    pub async fn submit(&mut self, spec: JobSpec, key: String) -> Result<Submitted, Failure> {
         let request = Request::Submit { spec, key: Some(key) };
         let submitted = |response| match response {
             Response::Submitted { job, warnings } => Some(Submitted { job, warnings }),
@@ -221,7 +225,7 @@ impl Client {
     }
 
     /// Waits until a job has ended, showing `progress` each state on the way.
-    pub(crate) async fn wait(&mut self, job: JobId, mut progress: impl FnMut(&JobView)) -> anyhow::Result<JobView> {
+    pub async fn wait(&mut self, job: JobId, mut progress: impl FnMut(&JobView)) -> anyhow::Result<JobView> {
         let mut last = None;
         self.watch(Request::Wait(job), async |response, _| {
             if let Response::Job(view) = response {
@@ -235,7 +239,7 @@ impl Client {
 }
 
 /// A submit key that no other submit has.
-pub(crate) fn random_key() -> Result<String, Failure> {
+pub fn random_key() -> Result<String, Failure> {
     let mut bytes = [0; 16];
     getrandom::fill(&mut bytes)
         .map_err(|error| Failure::bad_input(format!("no random numbers: {error}; give --key")))?;
@@ -243,12 +247,12 @@ pub(crate) fn random_key() -> Result<String, Failure> {
 }
 
 /// The failure for an answer that ended without the frame that it should hold.
-pub(crate) fn incomplete() -> Failure {
+pub fn incomplete() -> Failure {
     Failure::new(FailureKind::Unavailable, "the master's answer is incomplete; check that it is the same release")
 }
 
 /// Runs a client's work on the calling thread. One thread starts faster than a pool.
-pub(crate) fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(work);
     // A write may still wait for a slow reader.

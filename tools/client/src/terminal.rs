@@ -23,7 +23,7 @@ const USUAL_SCREEN: &str = "\x1b[?1049l";
 const PLAIN_MODES: &str = "\x1b[?25h\x1b[0m\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?1l\x1b>\x1b[?2004l";
 
 /// What the remote terminal is to be like.
-pub(crate) fn describe() -> Terminal {
+pub fn describe() -> Terminal {
     Terminal { kind: env::var("TERM").ok(), size: size() }
 }
 

@@ -44,7 +44,11 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// The worker gives a sign of life several times as often.
 const LONGEST_SILENCE: Duration = Duration::from_secs(20);
 
-pub(crate) struct Remote {
+/// Pieces of input, of which an empty one is the end.
+pub type Pieces = mpsc::Receiver<io::Result<Vec<u8>>>;
+
+/// The client's end of an exec.
+pub struct Remote {
     client: Client,
     job: JobId,
     exec: Exec,
@@ -58,41 +62,56 @@ pub(crate) struct Remote {
 }
 
 /// Sends signals to a remote process.
-pub(crate) struct Signaller {
+pub struct Signaller {
     urgent: mpsc::Sender<ToProcess>,
     started: watch::Receiver<bool>,
     connected: watch::Receiver<bool>,
 }
 
 impl Signaller {
+    /// Waits until the process has started, or will not.
+    pub async fn started(&self) {
+        self.started.clone().wait_for(|started| *started).await.ok();
+    }
+
     /// Says whether the signal is on its way. It is not before the process has started, or while the master is away.
-    pub(crate) fn send(&self, number: i32) -> bool {
+    pub fn send(&self, number: i32) -> bool {
         *self.started.borrow() && *self.connected.borrow() && self.urgent.try_send(ToProcess::Signal(number)).is_ok()
     }
 }
 
 impl Remote {
     /// Nothing is sent yet. Dropping it hangs up.
-    pub(crate) fn new(client: Client, job: JobId, exec: Exec) -> anyhow::Result<Self> {
+    pub fn new(client: Client, job: JobId, exec: Exec) -> anyhow::Result<Self> {
         let key = getrandom::u64().map_err(|error| anyhow!("no random numbers: {error}"))?;
         let ((conduit, port), (started, connected)) = (Conduit::open(), Default::default());
         Ok(Self { client, job, exec: Exec { key, ..exec }, conduit, port, connection: None, started, connected })
     }
 
-    pub(crate) fn signaller(&self) -> Signaller {
+    /// The way to signal the process.
+    pub fn signaller(&self) -> Signaller {
         let (started, connected) = (self.started.subscribe(), self.connected.subscribe());
         Signaller { urgent: self.port.urgent.clone(), started, connected }
     }
 
     /// The attempt in which the process was started, if it was.
-    pub(crate) fn started_in(&self) -> Option<AttemptId> {
+    pub fn started_in(&self) -> Option<AttemptId> {
         self.exec.resumes.filter(|_| *self.started.borrow())
     }
 
     /// Passes standard input on and gives `show` the output, until the process has ended. The terminal is as it was
     /// once this future is over or dropped.
-    pub(crate) async fn attend(
+    pub async fn attend(
         &mut self,
+        show: impl AsyncFnMut(FromProcess) -> anyhow::Result<()>,
+    ) -> anyhow::Result<ExecEnding> {
+        self.attend_with(read_input, show).await
+    }
+
+    /// The same with other input, which is opened once the process has started.
+    pub async fn attend_with(
+        &mut self,
+        input: impl FnOnce() -> io::Result<Pieces>,
         show: impl AsyncFnMut(FromProcess) -> anyhow::Result<()>,
     ) -> anyhow::Result<ExecEnding> {
         let Self {
@@ -111,22 +130,23 @@ impl Remote {
             biased;
             ending = take_output(inbox, started, show) => ending,
             failure = keep_connected(client, *job, exec, conduit, connection, connected) => Err(failure.into()),
-            Err(error) = pass_input(items, started.subscribe()) => Err(error),
+            Err(error) = pass_input(input, items, started.subscribe()) => Err(error),
             Err(error) = lend_terminal(urgent, started.subscribe(), connected.subscribe()), if has_terminal => Err(error),
         }
     }
 }
 
 /// Prints a process's output on this command's own streams.
-pub(crate) struct Printer(Option<Screen>);
+pub struct Printer(Option<Screen>);
 
 impl Printer {
-    pub(crate) fn new(has_terminal: bool) -> Self {
+    /// For a process that has a terminal, it restores the screen when it is dropped.
+    pub fn new(has_terminal: bool) -> Self {
         Self(has_terminal.then(Screen::default))
     }
 
     /// It writes on another thread, so that signals and input pass while the reader is slow.
-    pub(crate) async fn print(&mut self, output: FromProcess) -> anyhow::Result<()> {
+    pub async fn print(&mut self, output: FromProcess) -> anyhow::Result<()> {
         let (stream, bytes) = match output {
             FromProcess::Stdout(bytes) => (io::stdout().as_fd().try_clone_to_owned()?, bytes),
             FromProcess::Stderr(bytes) => (io::stderr().as_fd().try_clone_to_owned()?, bytes),
@@ -211,11 +231,9 @@ async fn lend_terminal(
     }
 }
 
-/// Reads on a thread of its own, which is never more than a few pieces ahead. An error is no end of the input.
-async fn pass_input(items: &mpsc::Sender<ToProcess>, mut started: watch::Receiver<bool>) -> anyhow::Result<()> {
-    started.wait_for(|started| *started).await?;
-    let (mut input, (sender, mut pieces)) =
-        (Blocking(io::stdin().as_fd().try_clone_to_owned()?.into()), mpsc::channel(1));
+/// Reads standard input on a thread of its own, which is never more than a few pieces ahead.
+pub fn read_input() -> io::Result<Pieces> {
+    let (mut input, (sender, pieces)) = (Blocking(io::stdin().as_fd().try_clone_to_owned()?.into()), mpsc::channel(1));
     thread::Builder::new().name("input".into()).spawn(move || {
         let (mut buffer, was_terminal) = (vec![0; PIECE_BYTES], input.0.is_terminal());
         loop {
@@ -229,6 +247,17 @@ async fn pass_input(items: &mpsc::Sender<ToProcess>, mut started: watch::Receive
             }
         }
     })?;
+    Ok(pieces)
+}
+
+/// An error is no end of the input.
+async fn pass_input(
+    open: impl FnOnce() -> io::Result<Pieces>,
+    items: &mpsc::Sender<ToProcess>,
+    mut started: watch::Receiver<bool>,
+) -> anyhow::Result<()> {
+    started.wait_for(|started| *started).await?;
+    let mut pieces = open()?;
     while let Some(piece) = pieces.recv().await {
         let piece = piece.map_err(|error| anyhow!("cannot read standard input: {error}"))?;
         items.send(if piece.is_empty() { ToProcess::InputEnd } else { ToProcess::Input(piece) }).await?;
