@@ -9,7 +9,8 @@ use crate::{
     client::block_on,
     commands::{
         accounts, analyze, audit, backup, chaos, dashboard, demo, edit, exec, generate, init, jobs, limits, local,
-        logs, man, node, nodes, run, simulate, start_workers, status, steer, store, submit, tasks, tokens, usage, wait,
+        logs, man, node, nodes, run, simulate, slurm, start_workers, status, steer, store, submit, tasks, tokens,
+        usage, wait,
     },
     context::{Context, Exit, OneJob},
     freight::fetching,
@@ -178,6 +179,10 @@ enum Command {
     #[command(subcommand, after_help = "Example:\n  allot store copy --store postgresql://allot@db/allot")]
     Store(store::Command),
 
+    /// Run Slurm's scripts and tools unchanged: install sbatch, srun, squeue and the rest
+    #[command(subcommand, after_help = "Example:\n  allot slurm install ~/.local/allot-slurm")]
+    Slurm(slurm::Command),
+
     /// Submit map/reduce jobs that only sleep, as test load
     #[command(after_help = "Example:\n  allot generate 100 --time-scale 0.1 --seed 1 --wait")]
     Generate(generate::Args),
@@ -274,6 +279,7 @@ impl Cli {
             Command::Reload => block_on(status::reload(cx)),
             Command::Backup(args) => block_on(backup::run(args, cx)),
             Command::Store(command) => store::run(command, cx),
+            Command::Slurm(command) => slurm::run(command, cx),
             Command::Generate(args) => block_on(generate::run(args, cx)),
             Command::Analyze(args) => analyze::run(args, cx),
             Command::Benchmark(args) => benchmark::run(args, cx),

@@ -18,6 +18,9 @@ use std::process::ExitCode;
 use allot_client::{client, output, remote, terminal};
 
 fn main() -> ExitCode {
+    if let Some(code) = allot_slurm::run_by_name() {
+        return code;
+    }
     match cli::Cli::read().run() {
         Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
         result => allot_common::net::program::finish(result),

@@ -4,8 +4,8 @@
 
 use std::{collections::BTreeMap, fs, path::Path};
 
-const CRATES: [&str; 8] =
-    ["analysis", "common", "master", "master/core", "tools", "tools/client", "worker", "worker/core"];
+const CRATES: [&str; 9] =
+    ["analysis", "common", "master", "master/core", "tools", "tools/client", "tools/slurm", "worker", "worker/core"];
 
 type Module = Vec<String>;
 

@@ -95,6 +95,7 @@ impl User {
                 fs::write(self.state.join("chain.json"), chain(tasks, &command))?;
                 "--wait --file chain.json".into()
             }
+            Workload::Sbatch => return self.sbatch(tasks, &command).await,
             Workload::RoundTrip => {
                 let mut took = Duration::ZERO;
                 for _ in 0..tasks {
@@ -105,6 +106,23 @@ impl User {
             _ => format!("--wait {array} {NO_OUTPUT} -- {command}"),
         };
         self.submit(&arguments).await
+    }
+
+    /// From the first `sbatch` until the last job has ended.
+    async fn sbatch(&mut self, calls: u32, script: &str) -> anyhow::Result<Duration> {
+        let (start, folder) = (Instant::now(), self.state.join("slurm"));
+        allot_slurm::install(&folder)?;
+        let path = env::join_paths([folder.as_path(), "/usr/bin".as_ref(), "/bin".as_ref()])?;
+        for _ in 0..calls {
+            let mut command = Command::new(folder.join("sbatch"));
+            command.current_dir(&self.state).env_clear().env("ALLOT_DIR", &self.state).env("PATH", &path);
+            let (_, id) = timed(command.args(["--parsable", "--output", "/dev/null", "--wrap", script])).await?;
+            self.jobs.push(JobId(id.trim().parse()?));
+        }
+        for job in self.jobs.iter().rev() {
+            self.client.wait(*job, |_| {}).await?;
+        }
+        Ok(start.elapsed())
     }
 
     /// Dispatch, with `allot jobs` and `allot why` run again and again until it has ended.

@@ -102,6 +102,7 @@ fn targets(workload: Workload, results: &[Measured], sizes: Sizes) -> Vec<Target
                 (Must, "peak memory, MB", if_many(over(own(PeakBytes), Some(1e6))), AtMost(most_megabytes)),
             ]
         }
+        Sbatch => Vec::new(),
         ManyJobs => vec![
             (Must, "KB a job", over(own(BytesPerJob), Some(1e3)), AtMost(4.0)),
             (Must, "restart time / submit time", over(own(RestartSeconds), own(Seconds)), AtMost(1.0)),

@@ -20,6 +20,8 @@ pub(super) enum Workload {
     Chain,
     /// submit --wait of /bin/true, 20 times
     RoundTrip,
+    /// 1,000 calls of sbatch, one after another, until all their jobs have ended
+    Sbatch,
     /// 3,200 x sleep 0.1 on 4 workers of 16 slots
     FullSlots,
     /// --send 1 GiB to 4 workers, and then again
@@ -74,6 +76,7 @@ impl Workload {
         match self {
             Self::Spawn | Self::Output => 10_000,
             Self::Chain => 200,
+            Self::Sbatch => 1000,
             Self::Send => 4,
             Self::RoundTrip => 20,
             Self::FullSlots => 3200,
@@ -94,7 +97,7 @@ impl Workload {
             Self::Queue => &[Allot, AllotShort, Hq],
             Self::Calls | Self::OneCall => &[Allot, Ray, Dask],
             Self::Dispatch => &[Allot, AllotQueried, AllotPostgres, Ray, Dask],
-            Self::ManyWorkers | Self::ManyJobs => &[Allot],
+            Self::Sbatch | Self::ManyWorkers | Self::ManyJobs => &[Allot],
             Self::Placement => &[Allot, AllotSmall, AllotShort],
         }
     }
@@ -112,6 +115,7 @@ impl Workload {
     pub(super) fn workers(self) -> (u32, u32) {
         match self {
             Self::Spawn | Self::Output | Self::Chain | Self::RoundTrip | Self::Calls | Self::OneCall => (2, 4),
+            Self::Sbatch => (2, 4),
             Self::FullSlots => (4, 16),
             Self::Send => (4, 1),
             Self::Dispatch => (4, 256),

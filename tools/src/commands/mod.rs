@@ -27,6 +27,7 @@ pub(crate) mod nodes;
 pub(crate) mod pools;
 pub(crate) mod run;
 pub(crate) mod simulate;
+pub(crate) mod slurm;
 pub(crate) mod start_workers;
 pub(crate) mod status;
 pub(crate) mod steer;

@@ -33,6 +33,7 @@ fn every_workload_is_run_verified_and_judged() {
         ["output", 10],
         ["chain", 2],
         ["round-trip", 2],
+        ["sbatch", 2],
         ["full-slots", 3],
         ["send", 4],
         ["queue", 1000],

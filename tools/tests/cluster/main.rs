@@ -44,6 +44,7 @@ mod reasons;
 mod rights;
 mod several;
 mod signals;
+mod slurm;
 mod starting;
 mod steering;
 mod store_faults;
