@@ -164,7 +164,14 @@ impl Sheet {
     pub(crate) fn heading(&self) -> String {
         let rule = self.columns.iter().map(|(_, width)| "-".repeat(width.unsigned_abs()) + " ");
         let rule = if self.delimiter.is_some() { String::new() } else { String::from_iter(rule) + "\n" };
-        if self.has_heading { self.line(|title| title.into()) + &rule } else { String::new() }
+        let title = |title: &str| {
+            let width = self.columns.iter().find(|(own, _)| *own == title).map(|(_, width)| width.unsigned_abs());
+            title
+                .chars()
+                .take(width.filter(|width| *width > 0 && self.delimiter.is_none()).unwrap_or(usize::MAX))
+                .collect()
+        };
+        if self.has_heading { self.line(title) + &rule } else { String::new() }
     }
 
     /// A value that is too long ends in `+`.

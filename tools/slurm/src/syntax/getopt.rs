@@ -68,7 +68,8 @@ impl Given {
     pub(crate) fn count(&self, name: &str) -> Result<Option<u32>> {
         let read = |text: &str| {
             let count = text.trim().parse().ok().filter(|count| (1..=1_000_000).contains(count));
-            count.ok_or_else(|| anyhow::anyhow!("Invalid numeric value \"{}\" for --{name}.", excerpt(text)))
+            let why = || format!("error: Invalid numeric value \"{}\" for --{name}.", excerpt(text));
+            count.ok_or_else(|| Complaint::plain(format!("{}: {}", program::name(), why())))
         };
         self.get(name).map(read).transpose()
     }
