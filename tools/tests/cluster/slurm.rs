@@ -74,7 +74,7 @@ fn a_crash_of_the_master_repeats_nothing_and_the_commands_that_wait_carry_on() {
         gate("away")
     );
     cluster.write("job", script);
-    let waiting = ["try sbatch -Q -W -N2 -n4 -o out job", "try srun -Q sh task"];
+    let waiting = ["try sbatch -Q -W -N2 -n4 -o out job 2>/dev/null", "try srun -Q sh task 2>/dev/null"];
     let waiting = waiting.map(|script| shell(&cluster, script));
     wait_until("all tasks run", || cluster.read("ran").lines().count() == 6);
     cluster.kill_master();
@@ -83,7 +83,7 @@ fn a_crash_of_the_master_repeats_nothing_and_the_commands_that_wait_carry_on() {
     cluster.open("back");
     cluster.restart_master();
     let printed = waiting.map(|process| process.finish().text());
-    assert!(printed[0].ends_with("[7]\n") && printed[1].ends_with("0\n[0]\n"), "{printed:?}");
+    assert_eq!(printed, ["[7]\n", "0\n[0]\n"]);
     let count = |file: &str, text: &str| cluster.read(file).lines().filter(|line| line.starts_with(text)).count();
     assert_eq!([count("ran", ""), count("first", ""), count("out", "again")], [6, 4, 4]);
 }

@@ -10,7 +10,7 @@ END
 printf '%s\n' a b c d e >list
 batch job.sh
 for n in 01 03 05; do sed "s/^$id /ID /; s/^${id}_/ID_/" "part_${id}_$n.txt"; done; sort -u ids | wc -l
-until_ '[ "$(sacct -nP -o jobid,state | grep -c "^${id}_.|FAILED")" = 3 ]'
+until_ '[ "$(sacct -nP -o jobid,state | grep -c "^${id}_.|[CF]")" = 3 ]'
 sacct -nP -o jobid,state,exitcode | sed -n "s/^${id}_/ID_/p"
 
 id=$(sbatch --parsable -H -a 1-5,9%2 -J sweep --wrap true)
