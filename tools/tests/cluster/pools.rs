@@ -61,6 +61,30 @@ fn a_local_pool_grows_for_tasks_and_gangs_and_leaves_nothing() {
     assert_eq!(std::fs::read_dir(cluster.path("state/pools/p")).unwrap().count(), 1, "only the log stays");
 }
 
+/// Another cluster plays Slurm, through Allot's own `sbatch`, `squeue` and `scancel`.
+#[test]
+fn a_slurm_pool_asks_for_its_offer_and_cancels_jobs_that_run_or_wait() {
+    let slurm = Cluster::with_cores(4);
+    slurm.ok("slurm install bin");
+    let path = format!("PATH={}:{}", slurm.path("bin").display(), std::env::var("PATH").unwrap());
+    let dir = format!("ALLOT_DIR={}", slurm.path("state").display());
+    let [start, stop, list] =
+        ["start", "stop", "list"].map(|action| json!(["env", path, dir, format!("{COMMANDS}/slurm"), action]));
+    let keys = json!({"max": 3, "mem": "1G", "lifetime": "1h", "start": start, "stop": stop, "list": list});
+    let cluster = Cluster::with_config(&config(keys));
+    let job = cluster.submit(&format!("--array 1-6 {}", logged(&gate("end"))));
+    cluster.wait_for_starts(4);
+    wait_until("the third job waits", || slurm.json("status")["waiting"] == 1);
+    let needs = &slurm.json("job 1")["groups"][0]["needs"];
+    assert_eq!(json!([needs["mem"], needs["time_limit_ms"]]), json!([1 << 30, 62 * 60_000]));
+
+    cluster.open("end");
+    cluster.ends_as(job, "succeeded");
+    cluster.wait_for_pool(json!([]));
+    assert_eq!(column(&slurm.json("jobs --all"), "state"), json!(["cancelled", "cancelled", "cancelled"]));
+    assert_eq!(cluster.pool()["last_error"], Value::Null);
+}
+
 #[test]
 fn a_master_that_is_killed_during_a_start_neither_forgets_nor_doubles_the_machine() {
     let mut cluster = Cluster::with_config(&config(json!({"max": 1, "start": start_after(&gate("start"))})));
