@@ -212,6 +212,14 @@ pub struct GroupOptions {
     #[serde(deserialize_with = "scalars")]
     #[cfg_attr(feature = "openapi", schema(value_type = crate::openapi::Scalars))]
     pub after_failure: Vec<String>,
+    /// Wait until every task of this job has started
+    #[arg(long, value_name = "JOB", help_heading = "Order and locality")]
+    #[serde(deserialize_with = "scalars")]
+    #[cfg_attr(feature = "openapi", schema(value_type = crate::openapi::Scalars))]
+    pub after_start: Vec<String>,
+    /// Start as soon as any one of those holds
+    #[arg(long, help_heading = "Order and locality")]
+    pub either: bool,
     /// Prefer the nodes where this job ran
     #[arg(long, value_name = "JOB", help_heading = "Order and locality")]
     #[serde(deserialize_with = "optional_scalar")]
@@ -325,6 +333,8 @@ impl GroupOptions {
             after_each: find_all(&self.after_each)?,
             after_any: find_all(&self.after_any)?,
             after_failure: find_all(&self.after_failure)?,
+            after_start: find_all(&self.after_start)?,
+            either: self.either,
             near: self.near.as_deref().map(find).transpose()?,
             near_each: self.near_each.as_deref().map(find).transpose()?,
             locality_wait_ms: self.locality_wait.map(|wait| wait.ms),

@@ -286,6 +286,12 @@ fn check_group(group: &GroupSpec) -> Result<(), Failure> {
         refuse!("setup runs to install a provisioned value, so it needs --provision NAME=VALUE");
     }
     check_files(group)?;
+    if group.after_start.iter().any(|upstream| matches!(upstream, Upstream::Group(_))) {
+        refuse!("after_start takes a job, not a group");
+    }
+    if group.either && (group.awaited().next().is_none() || !group.after_each.is_empty()) {
+        refuse!("--either chooses among --after, --after-any, --after-failure and --after-start, without --after-each");
+    }
     check_gang(group)?;
     check_stopping(group)?;
     check_needs(&group.needs)?;

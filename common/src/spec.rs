@@ -92,6 +92,12 @@ pub struct GroupSpec {
     /// The same, and run only if none of them succeeded.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub after_failure: Vec<Upstream>,
+    /// Wait until every task of each of these jobs has started.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub after_start: Vec<Upstream>,
+    /// One of all that it waits for is enough.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub either: bool,
     /// Prefer the nodes where this ran.
     pub near: Option<Upstream>,
     /// Each task prefers the node where its counterpart in this ran.
@@ -194,7 +200,7 @@ pub(crate) type Column<'a> = Box<dyn Iterator<Item = &'a str> + 'a>;
 impl GroupSpec {
     /// All that it waits for, in any way.
     pub fn awaited(&self) -> impl Iterator<Item = &Upstream> {
-        [&self.after, &self.after_each, &self.after_any, &self.after_failure].into_iter().flatten()
+        [&self.after, &self.after_each, &self.after_any, &self.after_failure, &self.after_start].into_iter().flatten()
     }
 }
 

@@ -115,11 +115,11 @@ pub(crate) fn files(send: &[String], fetch: &[String], take: bool) -> Option<Str
     Some(Vec::from_iter(parts.into_iter().flatten()).join("; ")).filter(|text| !text.is_empty())
 }
 
-/// What a group waits for, if anything: its `after`, `after_each`, `after_any` and `after_failure`.
-pub(crate) fn dependencies(lists: [&Vec<String>; 4]) -> Option<String> {
-    let ways = ["", "each of ", "any end of ", "failure of "].into_iter().zip(lists);
+/// What a group waits for, if anything: its `after`, `after_each`, `after_any`, `after_failure` and `after_start`.
+pub(crate) fn dependencies(lists: [&Vec<String>; 5], either: bool) -> Option<String> {
+    let ways = ["", "each of ", "any end of ", "failure of ", "start of "].into_iter().zip(lists);
     let all = ways.flat_map(|(way, upstreams)| upstreams.iter().map(move |upstream| format!("{way}{upstream}")));
-    Some(all.collect::<Vec<_>>().join(", ")).filter(|text| !text.is_empty())
+    Some(all.collect::<Vec<_>>().join(if either { " or " } else { ", " })).filter(|text| !text.is_empty())
 }
 
 /// When a job begins, and who hears of its end.

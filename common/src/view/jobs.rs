@@ -90,6 +90,12 @@ pub struct GroupView {
     /// Those that must end without success.
     #[serde(default)]
     pub after_failure: Vec<String>,
+    /// The jobs whose tasks must all have started.
+    #[serde(default)]
+    pub after_start: Vec<String>,
+    /// Whether one of all those is enough.
+    #[serde(default)]
+    pub either: bool,
     /// Its tasks, by state.
     pub tasks: Counts,
     /// The failures and cancels that made its tasks be skipped, if any are.

@@ -37,6 +37,8 @@ impl Verdict {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Overall {
     Open,
+    /// It is a job that is open, and none of whose tasks is still to start.
+    Started,
     /// Some are broken, and others have not ended.
     Failing,
     Succeeded,

@@ -114,6 +114,8 @@ impl Service {
                 after_each: plan.names(&spec.after_each),
                 after_any: plan.names(&spec.after_any),
                 after_failure: plan.names(&spec.after_failure),
+                after_start: plan.names(&spec.after_start),
+                either: spec.either,
                 tasks,
                 skipped_because: skips.remove(&spec.name),
                 used: uses.get(&group_id).cloned(),

@@ -4,6 +4,7 @@ import os
 
 from dask_jobqueue import SLURMCluster
 from distributed import Client
+
 from processes import PATIENCE_S, until
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import submitit
+
 from processes import until
 
 

@@ -116,6 +116,9 @@ fn launch(given: &Given, request: &mut Request, script: &[u8], words: &[String])
     if !export.split(',').any(|item| item.eq_ignore_ascii_case("all")) {
         set(&mut variables, "EXPORT_ENV", export);
     }
+    if keeps_output(given)? {
+        set(&mut variables, "OPEN_MODE", "a");
+    }
     let folder = request::folder(given)?;
     let output = given.get("output").unwrap_or(if given.has("array") { "slurm-%A_%a.out" } else { "slurm-%j.out" });
     let streams = [given.get("input").unwrap_or("none"), output, given.get("error").unwrap_or(output)];

@@ -41,6 +41,8 @@ struct GroupPreview<'a> {
     after_each: Vec<String>,
     after_any: Vec<String>,
     after_failure: Vec<String>,
+    after_start: Vec<String>,
+    either: bool,
     first_tasks: Vec<TaskPreview>,
 }
 
@@ -112,6 +114,8 @@ fn preview<'a>(group: &'a Group, plan: &Plan) -> GroupPreview<'a> {
         after_each: plan.names(&group.spec.after_each),
         after_any: plan.names(&group.spec.after_any),
         after_failure: plan.names(&group.spec.after_failure),
+        after_start: plan.names(&group.spec.after_start),
+        either: group.spec.either,
         first_tasks: (0..group.layout.count().min(SHOWN))
             .map(|position| group.with_values(position, |values| task(group, position, values)))
             .collect(),
@@ -143,7 +147,13 @@ fn group_text(group: &GroupPreview) -> String {
         ("  Image", group.image.map(Into::into)),
         ("  Files", describe::files(&group.send, &group.fetch, group.take)),
         ("  Stopping", describe::stopping(group.signal.as_deref(), group.grace_ms)),
-        ("  After", describe::dependencies([&group.after, &group.after_each, &group.after_any, &group.after_failure])),
+        (
+            "  After",
+            describe::dependencies(
+                [&group.after, &group.after_each, &group.after_any, &group.after_failure, &group.after_start],
+                group.either,
+            ),
+        ),
     ]);
     for task in &group.first_tasks {
         let sleep =

@@ -134,7 +134,13 @@ fn group_text(group: &GroupView) -> String {
         ("  Used", group.used.as_ref().map(|used| describe::used(used, &group.needs))),
         ("  Advice", group.used.as_ref().and_then(|used| used.advice.clone())),
         ("  Stopping", describe::stopping(group.signal.as_deref(), group.grace_ms)),
-        ("  After", describe::dependencies([&group.after, &group.after_each, &group.after_any, &group.after_failure])),
+        (
+            "  After",
+            describe::dependencies(
+                [&group.after, &group.after_each, &group.after_any, &group.after_failure, &group.after_start],
+                group.either,
+            ),
+        ),
         ("  Skipped", group.skipped_because.clone()),
     ]);
     format!("\n{}{facts}", line(format!("Group {}", group.name)))

@@ -113,7 +113,7 @@ fn options_are_honoured_or_warned_of_or_refused_by_name() {
     let cluster = cluster([""; 3]);
     let script = "
         try sbatch -H -A lab -L matlab --nice=5 --exclusive --comment=why -t 1 --signal=B:USR1@90 --mail-type=END --wrap true
-        for option in --reservation=r --licenses=matlab:2 -dafter:1 --gres=fpga:1; do sbatch $option --wrap true 2>&1 | grep -c 'Allot '; done
+        for option in --reservation=r --licenses=matlab:2 -dafter:1+5 --gres=fpga:1; do sbatch $option --wrap true 2>&1 | grep -c 'Allot '; done
         try scancel -u ''";
     let warned = "sbatch: warning: Allot ignores --mail-type\nSubmitted batch job 1\n[0]\n";
     check(&cluster, script, &format!("{warned}1\n1\n1\n1\nscancel: error: --user is empty\n[1]\n"));
@@ -151,6 +151,16 @@ fn an_element_requeues_itself_by_its_own_id_and_use_is_measured() {
         sacct -nP -j ${id}_3 -o jobid,maxrss,totalcpu | tail -1 | grep -cE '^1_3.batch\|[1-9][0-9]*K\|00:[0-9]{2}\.[0-9]{3}$'
         batch --mem=20 -o out --wrap 'x=$(head -c 200M /dev/zero | tr "\0" x); sleep 60'; sacct -nXP -j $id -o state,exitcode"#;
     check(&cluster, script, "[0]\nrun \nrun 1\n1\n[1]\nOUT_OF_MEMORY|0:125\n");
+}
+
+#[test]
+fn a_script_that_reaches_its_time_limit_says_so() {
+    let cluster = cluster([""; 3]);
+    check(&cluster, "sbatch -Q -H -t 1 -o out --wrap 'sleep 600'", "");
+    // Slurm's shortest limit is a minute.
+    cluster.ok("edit 1 --time-limit 5s");
+    let script = "scontrol release 1; gone 1; sacct -nXP -o state; grep -o 'DUE TO TIME LIMIT' out";
+    check(&cluster, script, "TIMEOUT\nDUE TO TIME LIMIT\n");
 }
 
 #[test]

@@ -17,5 +17,6 @@ touch stop; gone "$id"; cat out
 
 id=$(sbatch --parsable -o out --wrap 'touch again; exec sleep 60'); until_ '[ -e again ]'
 try scancel "$id"; accounted "$id"
+grep -cE "error: \*\*\* JOB $id ON n. CANCELLED AT [-0-9]+T[:0-9]+ \*\*\*" out
 sacct -nP -j "$id" -o state,exitcode | sed 's/ by [0-9]*//'
 batch -o out --wrap 'kill -TERM $$'; accounted "$id"; sacct -nXP -j "$id" -o state,exitcode

@@ -66,6 +66,9 @@ impl JobGroup {
                 self.step.dirty.insert(group_id, group.track.all());
             }
         }
+        if [before, after].iter().all(|overall| matches!(overall, Overall::Open | Overall::Started)) {
+            return;
+        }
         for group_id in referrers.after_each.iter().map(|group_id| group_id as u32) {
             self.groups[group_id as usize].gate.follow(upstream, before, after);
             // For the sake of the tasks that have no counterpart.
@@ -211,6 +214,7 @@ impl JobGroup {
                 Relation::AfterAny | Relation::AfterFailure if verdict != Verdict::Passed => {
                     Some(format!("the end of {name}"))
                 }
+                Relation::AfterStart if verdict != Verdict::Passed => Some(format!("the start of {name}")),
                 Relation::AfterEach if verdict != Verdict::Passed => {
                     Some(format!("their tasks in {name}, or all of it if they have none"))
                 }
@@ -224,7 +228,10 @@ impl JobGroup {
                 None if self.calls.is_some() => {
                     (Reason::Dependency, "waiting for the calls whose results they take".into())
                 }
-                None => (Reason::Dependency, format!("waiting for {}", awaited.join(", "))),
+                None => (
+                    Reason::Dependency,
+                    format!("waiting for {}", awaited.join(if group.spec.either { " or " } else { ", " })),
+                ),
             };
             WhyView { group: group.spec.name.clone(), tasks: state.track.counts.blocked, reason, detail }
         });

@@ -19,6 +19,7 @@ pub(super) enum Relation {
     AfterEach,
     AfterAny,
     AfterFailure,
+    AfterStart,
     Near,
     NearEach,
 }
@@ -28,7 +29,9 @@ impl Relation {
     pub(super) fn verdict(self, upstream: Overall) -> Verdict {
         match (self, upstream) {
             (Self::Near | Self::NearEach, _) | (_, Overall::Forgotten) => Verdict::Passed,
-            (_, Overall::Open) | (Self::AfterAny | Self::AfterFailure, Overall::Failing) => Verdict::Pending,
+            (Self::AfterStart, Overall::Started) => Verdict::Passed,
+            (_, Overall::Open | Overall::Started)
+            | (Self::AfterAny | Self::AfterFailure | Self::AfterStart, Overall::Failing) => Verdict::Pending,
             (Self::After | Self::AfterEach, Overall::Failing | Overall::Failed) => Verdict::Broken,
             _ if self.spares(upstream) => Verdict::Broken,
             (_, Overall::Succeeded | Overall::Failed | Overall::Unneeded) => Verdict::Passed,
@@ -46,7 +49,7 @@ impl Relation {
 
     /// Whether it counts in the group's [`Gate`].
     pub(super) fn is_gated(self) -> bool {
-        matches!(self, Self::After | Self::AfterAny | Self::AfterFailure)
+        matches!(self, Self::After | Self::AfterAny | Self::AfterFailure | Self::AfterStart)
     }
 }
 
@@ -60,6 +63,7 @@ pub(super) fn references(spec: &GroupSpec) -> impl Iterator<Item = (Upstream, Re
         .chain(after_each)
         .chain(any)
         .chain(failure)
+        .chain(spec.after_start.iter().map(|upstream| (*upstream, Relation::AfterStart)))
         .chain(near)
         .chain(spec.near_each.map(|upstream| (upstream, Relation::NearEach)))
 }
@@ -88,7 +92,9 @@ impl Referrers {
     /// Adds a group that has these frames, if it has any.
     pub(super) fn add(&mut self, group_id: u32, relation: Relation, frames: Option<Reach>) {
         match (relation, frames) {
-            (Relation::After | Relation::AfterAny | Relation::AfterFailure, _) => self.after.push((group_id, relation)),
+            (Relation::After | Relation::AfterAny | Relation::AfterFailure | Relation::AfterStart, _) => {
+                self.after.push((group_id, relation))
+            }
             (Relation::Near, _) => _ = self.near.get_or_insert_default(),
             (Relation::AfterEach, Some(frames)) => self.after_each.insert(frames, group_id.into()),
             (Relation::NearEach, Some(frames)) => self.near_each.insert(frames, group_id.into()),
@@ -114,6 +120,8 @@ pub(super) struct Gate {
     tally: [u32; 3],
     /// How many say that the group is not needed.
     sparing: u32,
+    /// One that has passed is enough.
+    pub(super) either: bool,
     /// A job that it waited for is forgotten, so what was skipped stays skipped.
     pub(super) orphaned: bool,
     /// What it follows task by task, and has not passed as a whole; and whether that spares it.
@@ -136,11 +144,16 @@ impl Gate {
     }
 
     pub(super) fn spares(&self) -> bool {
+        if self.either {
+            return self.sparing > 0 && self.sparing == self.tally.iter().sum::<u32>();
+        }
         self.sparing > 0 || self.unmet.last().is_some_and(|(_, spares, _)| *spares)
     }
 
     pub(super) fn verdict(&self) -> Verdict {
-        Verdict::worst(self.tally)
+        let best =
+            [Verdict::Passed, Verdict::Pending].into_iter().find(|it| self.either && self.tally[*it as usize] > 0);
+        best.unwrap_or(Verdict::worst(self.tally))
     }
 
     /// Notes how one of its `after_each` stands as a whole.

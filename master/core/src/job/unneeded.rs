@@ -46,6 +46,7 @@ impl JobGroup {
 
     pub(super) fn overall(&self) -> Overall {
         match Overall::of(Counts { skipped: self.missed(), ..self.counts }) {
+            Overall::Open if self.counts.blocked + self.counts.waiting == 0 && !self.is_open() => Overall::Started,
             Overall::Succeeded if self.is_open() => Overall::Open,
             Overall::Failed if self.is_open() => Overall::Failing,
             Overall::Succeeded if self.counts.are_all_skipped() => Overall::Unneeded,

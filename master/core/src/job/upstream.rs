@@ -44,10 +44,11 @@ impl JobGroup {
         {
             let group = self.plan.groups[group_id as usize].clone();
             cost += 1 + references(&group.spec).count();
+            self.groups[group_id as usize].gate.either = group.spec.either;
             let frames = LazyCell::new(|| group.layout.reach());
             for (upstream, relation) in references(&group.spec) {
                 let frames = match relation {
-                    Relation::After | Relation::AfterAny | Relation::AfterFailure => None,
+                    Relation::After | Relation::AfterAny | Relation::AfterFailure | Relation::AfterStart => None,
                     Relation::Near => Some(Reach::ALL),
                     Relation::AfterEach | Relation::NearEach => *frames,
                 };

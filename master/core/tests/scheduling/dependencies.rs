@@ -119,6 +119,30 @@ fn after_any_and_after_failure_wait_for_the_very_end() {
 }
 
 #[test]
+fn after_start_waits_for_the_last_task_to_start() {
+    let mut farm = Farm::of(&["a 9"]);
+    farm.submit("sleep = 10; array = '1-2%1'");
+    let follower = farm.submit("sleep = 1; after_start = 1");
+    assert_eq!(farm.at(5).why(follower), (Reason::Dependency, "waiting for the start of job 1".into()));
+    assert_eq!(farm.finish().starts(follower), [10.0]);
+}
+
+#[test]
+fn with_either_the_first_dependency_that_is_met_is_enough() {
+    let mut farm = Farm::of(&["a 9"]);
+    farm.fail_if(|_, task| task.attempt.job.0 == 1);
+    ["sleep = 5", "sleep = 10", "sleep = 20"].into_iter().for_each(|job| _ = farm.submit(job));
+    let [met, broken, needless] = ["after = [1, 2, 3]", "after = 1; after_failure = 2", "after_failure = [2, 3]"]
+        .map(|keys| farm.submit(&format!("sleep = 1; either = true; {keys}")));
+    assert_eq!(farm.at(7).why(met), (Reason::Dependency, "waiting for job 1 or job 2 or job 3".into()));
+    assert_eq!(farm.finish().starts(met), [10.0]);
+    assert_eq!(
+        [broken, needless].map(|job| (farm.state(job), farm.counts(job).skipped)),
+        [(Failed, 1), (Succeeded, 1)]
+    );
+}
+
+#[test]
 fn after_failure_follows_a_cancel_and_a_second_run_that_fails() {
     let mut farm = Farm::of(&["a 9"]);
     farm.fail_if(|_, task| task.attempt.number == 2);

@@ -104,6 +104,7 @@
  * @property {string[]} after
  * @property {string[]} after_each
  * @property {string[]} after_any
+ * @property {string[]} after_start
  * @property {string[]} after_failure
  * @property {string | null} skipped_because
  * @property {GroupUse | null} used

@@ -53,6 +53,8 @@ class GroupOptions(TypedDict, total=False):
     after_each: Upstream | Sequence[Upstream]
     after_any: Upstream | Sequence[Upstream]
     after_failure: Upstream | Sequence[Upstream]
+    after_start: Upstream | Sequence[Upstream]
+    either: bool
     near: Upstream
     near_each: Upstream
     locality_wait: Duration
@@ -116,7 +118,7 @@ class Job:
         match key:
             case "where" | "prefer":
                 return selector_texts(value)
-            case "after" | "after_each" | "after_any" | "after_failure":
+            case "after" | "after_each" | "after_any" | "after_failure" | "after_start":
                 return [self._reference(one) for one in (value if _is_collection(value) else [value])]
             case "near" | "near_each":
                 return self._reference(value)

@@ -7,7 +7,7 @@ use allot_common::{
 };
 use anyhow::{Result, anyhow, bail};
 
-use super::records::{self, Job, Record, State, Wanted};
+use super::records::{self, Job, State, Wanted};
 use crate::{program::user, syntax::ids::Target};
 
 struct Condition<'a> {
@@ -32,14 +32,13 @@ async fn condition<'a>(client: &mut Client, kind: &'a str, id: &str) -> Result<C
     let succeeded = found.iter().all(|record| record.state == State::Completed);
     let verdict = match kind {
         _ if found.is_empty() => return Err(problem()),
-        "after" => found.iter().all(|record: &Record| record.state != State::Pending).then_some(true),
+        "after" => found.iter().all(|record| record.state != State::Pending).then_some(true),
         "afterany" => has_ended.then_some(true),
         "afterok" => has_ended.then_some(succeeded),
         "afternotok" => has_ended.then_some(!succeeded),
         "aftercorr" => succeeded.then_some(true),
         _ => bail!("Job dependency problem: Allot does not support the type `{kind}`"),
     };
-    drop(found);
     Ok(Condition { kind, job, is_partial, verdict })
 }
 
@@ -62,16 +61,10 @@ pub(crate) async fn apply(client: &mut Client, text: &str, name: &str, group: &m
             conditions.push(condition(client, kind, id).await?);
         }
     }
-    if is_either {
-        if conditions.iter().any(|it| it.verdict == Some(true)) {
-            return Ok(());
-        }
-        conditions.sort_by_key(|it| it.verdict.is_some());
-        if conditions.get(1).is_some_and(|second| second.verdict.is_none()) {
-            bail!("Allot does not support `?` in --dependency while several of its jobs have not ended");
-        }
-        conditions.truncate(1);
+    if is_either && conditions.iter().any(|it| it.verdict == Some(true)) {
+        return Ok(());
     }
+    group.either = is_either && conditions.len() > 1;
     for Condition { kind, job, is_partial, .. } in conditions.into_iter().filter(|it| it.verdict != Some(true)) {
         let list = match kind {
             _ if is_partial && job.view.tasks.total() > 1 => {
@@ -84,7 +77,7 @@ pub(crate) async fn apply(client: &mut Client, text: &str, name: &str, group: &m
             "afterany" => &mut group.after_any,
             "afternotok" => &mut group.after_failure,
             "aftercorr" => &mut group.after_each,
-            _ => bail!("Allot does not support --dependency=after for a job that has not started; use afterany"),
+            _ => &mut group.after_start,
         };
         list.push(Upstream::Job(job.view.id));
     }

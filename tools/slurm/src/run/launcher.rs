@@ -41,6 +41,16 @@ const BASICS: [&str; 5] = ["PATH", "HOME", "USER", "LOGNAME", "SHELL"];
 /// Jobs that share a node would otherwise bind their MPI ranks to the same first cores.
 const UNBOUND: [&str; 2] = ["OMPI_MCA_hwloc_base_binding_policy", "PRTE_MCA_hwloc_default_binding_policy"];
 
+/// Leaves a process behind that adds Slurm's last line to a script's output, if the job is stopped.
+const EPITAPH: &str = r#"
+    stopped() {
+        [ "$ALLOT_DEADLINE" ] && [ "$(date +%s)" -ge "$ALLOT_DEADLINE" ] && why=" DUE TO TIME LIMIT"
+        echo "slurmstepd: error: *** JOB $1 ON $ALLOT_NODE CANCELLED AT $(date +%FT%T)$why ***" >&3
+        exit
+    }
+    why= PATH=/usr/bin:/bin:$PATH
+    (trap '' HUP USR1 USR2; trap 'stopped $1' TERM; exec >/dev/null; sleep 2147483647 & wait) 3>&2 2>/dev/null &"#;
+
 /// How to start a batch script.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Batch {
@@ -125,6 +135,11 @@ fn batch(arguments: &[String]) -> Exit {
     dup2_stdout(&files[0])?;
     dup2_stderr(&files[1])?;
     dup2_stdin(File::open(&input).with_context(|| format!("Could not open {}", input.display()))?)?;
+
+    // Its output ends once it is ready. A group of its own spares it the script's `kill 0`.
+    let mut epitaph = Command::new("/bin/sh");
+    epitaph.args(["-c", EPITAPH, "slurmstepd", &allocation.number().to_string()]).process_group(0);
+    epitaph.stdin(process::Stdio::null()).stderr(process::Stdio::inherit()).output()?;
 
     let path = scratch.join("slurm_script");
     File::options().create_new(true).write(true).mode(0o700).open(&path)?.write_all(&script)?;

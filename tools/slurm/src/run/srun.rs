@@ -13,7 +13,6 @@ use crate::{
     },
     program::{self, Complaint, Exit, variable},
     syntax::{
-        getopt::Given,
         ids::Target,
         options::{SRUN, from_variables, joined},
     },
@@ -32,12 +31,14 @@ pub(crate) async fn run(words: Vec<String>) -> Exit {
     let Some(name) = command.first().and_then(|program| program.rsplit('/').next()) else {
         return Err(Complaint::plain("srun: fatal: No command given to execute."));
     };
-    if name == ":" {
+    if command.iter().any(|word| word == ":") && !flags.has("mpi") {
         bail!("Allot does not support heterogeneous jobs");
     }
     let own = variable("SLURM_JOB_ID").or(variable("SLURM_JOBID"));
     let id = flags.get("jobid").map(String::from).or(own.clone());
-    let defaults = if id.is_none() { from_variables(SRUN, "SLURM") } else { Given::default() };
+    let mut defaults = from_variables(SRUN, "SLURM");
+    // In a job the others describe the job, and a step has its own way to go by them.
+    defaults.0.retain(|(name, _)| id.is_none() || *name == "open-mode");
     let given = joined([defaults, flags]);
     // Programs that start steps ask for quiet binding, and expect no word of it.
     let mut vetted = given.clone();

@@ -47,7 +47,7 @@ use crate::{
 const MPI_GUARD: [(&str, &str); 2] = [("OMPI_MCA_pml", MPI_MARK), ("PMI_PORT", MPI_MARK)];
 const MPI_MARK: &str = "srun-cannot-start-MPI-use-mpirun";
 /// What Open MPI and MPICH print then.
-const MPI_SIGNS: [&str; 2] = [MPI_MARK, "unable to decode hostport"];
+const MPI_SIGNS: [&str; 3] = [MPI_MARK, "direct launched using \"srun\"", "unable to decode hostport"];
 const MPI_ADVICE: &str = "on Allot, srun cannot start the ranks of an MPI program; write `mpirun PROGRAM` in its place";
 /// The helpers that `mpirun` itself starts through `srun`.
 const MPI_HELPERS: [&str; 5] = ["orted", "prted", "hydra_pmi_proxy", "hydra_bstrap_proxy", "pmi_proxy"];
@@ -189,6 +189,9 @@ impl Step<'_> {
             set(vars, "TASKS_PER_NODE", counts);
         }
         given.get("cpus-per-task").into_iter().for_each(|cpus| set(vars, "CPUS_PER_TASK", cpus));
+        let own = program::variable("ALLOT_HOSTS").zip(program::variable("ALLOT_RANK"));
+        let own = own.and_then(|(hosts, rank)| hosts.split(',').nth(rank.parse().ok()?).map(String::from));
+        own.into_iter().for_each(|address| set(vars, "LAUNCH_NODE_IPADDR SRUN_COMM_HOST", address));
         let is_helper = self.command.iter().any(|word| MPI_HELPERS.iter().any(|name| Path::new(word).ends_with(name)));
         match given.get("mpi") {
             _ if tasks == 1 || is_helper => {}

@@ -33,11 +33,11 @@ pub(crate) const SRUN: Table = Table {
         HONOURED,
         STREAMS,
         "exact immediate?,I jobid= kill-on-bad-exit?,K label,l mpi= multi-prog overlap preserve-env,E pty \
-         quit-on-interrupt relative=,r unbuffered,u whole",
+         quit-on-interrupt relative=,r unbuffered,u",
     ],
     ignored: &[
         IGNORED,
-        "accel-bind= cpu-bind= cpu_bind= disable-status,X msg-timeout= resv-ports? slurmd-debug= threads=,T wait=,W",
+        "accel-bind= cpu-bind= cpu_bind= disable-status,X msg-timeout= resv-ports? slurmd-debug= threads=,T wait=,W whole",
     ],
     refused: &[REFUSED, "bcast? epilog= het-group= no-allocate,Z prolog= task-epilog= task-prolog= test-only"],
 };

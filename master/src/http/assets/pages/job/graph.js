@@ -19,6 +19,7 @@ const KINDS = /** @type {const} */ ([
   ["after", "all", "after all"],
   ["after_each", "each", "task by task"],
   ["after_any", "any", "however it ends"],
+  ["after_start", "any", "once it has started"],
   ["after_failure", "failure", "only if it fails"],
 ]);
 
