@@ -3,7 +3,6 @@
 import concurrent.futures
 import copy
 import inspect
-import json
 import os
 import sys
 import time
@@ -31,7 +30,7 @@ from .times import Duration, When
 
 T = TypeVar("T")
 
-_BOOT = "import os; runner = {'__name__': 'allot_runner'}; exec(compile(os.environ.pop('ALLOT_RUNNER'), '<allot>', 'exec'), runner); runner['main']()"  # noqa: E501
+_BOOT = "import os; exec(os.environ.pop('ALLOT_RUNNER'))"
 # A function of a map that is larger than this is a file, rather than part of each call.
 _MAPPED_INLINE_BYTES = 2 << 10
 
@@ -119,10 +118,10 @@ class Executor(concurrent.futures.Executor):
         if not (paths or keys.get("scratch")):
             keys["cwd"] = os.path.abspath(keys.get("cwd", "."))
         path = [os.path.abspath(path) for path in sys.path] if is_alike else _import_folders(paths)
-        settings = {"version": "{}.{}".format(*sys.version_info), "path": path}
-        keys["env"] = {**keys.get("env", {}), "ALLOT_RUNNER": inspect.getsource(runner)}
+        program = f"{inspect.getsource(runner)}\nmain({sys.version_info[:2]!a}, {path!a})\n"
+        keys["env"] = {**keys.get("env", {}), "ALLOT_RUNNER": program}
         job = Job()
-        job.group("calls", [python, "-c", _BOOT, json.dumps(settings)], **{"locality_wait": 0, **keys})
+        job.group("calls", [python, "-c", _BOOT], **{"locality_wait": 0, **keys})
         group: dict[str, Any] = job.to_dict()["groups"][0]
         return {**group, "calls": True, **(self._files.send(paths) if paths else {})}
 

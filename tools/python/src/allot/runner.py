@@ -5,7 +5,6 @@ Any Python 3 must be able to start it, if only to say that it is the wrong one.
 
 import faulthandler
 import io
-import json
 import os
 import pickle
 import struct
@@ -13,7 +12,7 @@ import sys
 import time
 import traceback
 from types import FunctionType
-from typing import Any, Callable, Dict, Iterator, Optional, Tuple
+from typing import Any, Callable, Dict, Iterator, List, Optional, Tuple
 
 INLINE_BYTES = 32 << 10
 _MESSAGE_CHARACTERS = 1000
@@ -154,15 +153,13 @@ def _text(error: BaseException) -> str:
         return ""
 
 
-def _start(folder: str, settings: Dict[str, Any]) -> Callable[[bytes], Tuple[Optional[str], Optional[bytes]]]:
+def _start(folder: str, version: Tuple[int, int], path: List[str]) -> Callable[[bytes], Tuple[Optional[str], Optional[bytes]]]:
     """What answers calls. If this Python is unfit, each is told why."""
     here = "{} on node {}".format(sys.executable, os.environ.get("ALLOT_NODE"))
-    version = "{}.{}".format(*sys.version_info)
-    if version != settings["version"]:
-        problem = "{} is Python {}, and cannot run the functions of Python {}; name another with python="
-        return lambda _: (problem.format(here, version, settings["version"]), b"")
-    folders = [os.path.abspath(path) for path in settings["path"]]
-    sys.path[:] = dict.fromkeys([*folders, *(path or os.getcwd() for path in sys.path)])
+    if sys.version_info[:2] != version:
+        problem = "{} is Python {}.{}, and cannot run the functions of Python {}.{}; name another with python="
+        return lambda _: (problem.format(here, *sys.version_info[:2], *version), b"")
+    sys.path[:] = dict.fromkeys(map(os.path.abspath, path + sys.path))
     try:
         return _Runner(folder).call
     except ImportError as error:
@@ -170,7 +167,8 @@ def _start(folder: str, settings: Dict[str, Any]) -> Callable[[bytes], Tuple[Opt
         return lambda _: (problem, b"")
 
 
-def main() -> None:
+def main(version: Tuple[int, int], path: List[str]) -> None:
+    """Takes the client's version, and the folders to import from first."""
     # A call that reads its standard input must not get the next calls.
     requests = open(os.dup(0), "rb")  # noqa: SIM115
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -187,7 +185,7 @@ def main() -> None:
             os.dup2(os.open(os.path.join(folder, name), os.O_WRONLY), number)
         streams[number - 1].reconfigure(line_buffering=True)
     faulthandler.enable()
-    call, pid = _start(folder, json.loads(sys.argv.pop())), os.getpid()
+    call, pid = _start(folder, version, path), os.getpid()
 
     for request in iter(receive, None):
         request = request or bytes(_read(os.path.join(folder, "request")))
