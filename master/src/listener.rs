@@ -135,7 +135,8 @@ async fn serve_client(service: &Arc<Service>, who: &Principal, connection: Conne
             Ok(Growing(request)) => request,
             Err(failure) => return writer.send(&Growing(Response::Failed(failure.clone()))).await.and(Err(failure)),
         };
-        let endless = matches!(request, Request::Wait(_) | Request::Logs(..) | Request::Tail(..));
+        let endless =
+            matches!(request, Request::Wait(_) | Request::Logs(..) | Request::Tail(..) | Request::Results(..));
         let reads = if let Request::Printed(job, _) = request { Some(job) } else { None };
         let result = tokio::select! {
             result = service.serve(who, request, &mut writer) => result,

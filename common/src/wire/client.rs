@@ -112,8 +112,8 @@ pub enum Request {
     Exec(JobId, Box<Exec>),
     /// Adds to an open job those of these groups whose names it lacks, and then calls. Answered by `Warnings`.
     Calls(JobId, Vec<GroupSpec>, Vec<NewCall>),
-    /// Waits up to so many milliseconds for the end of calls other than these, which are by group. It also shows that
-    /// the job's client is there. Answered by `Results`.
+    /// Answered for so many milliseconds by pages of `Results`, as calls other than these end, which are by group. It
+    /// also shows that the job's client is there.
     Results(JobId, Vec<Vec<std::ops::Range<u32>>>, u64),
 }
 

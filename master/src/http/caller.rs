@@ -6,6 +6,8 @@ use allot_common::{
     failure::{Failure, FailureKind},
     wire::client::{Request, Response},
 };
+use axum::body::Body;
+use futures_util::{StreamExt, stream};
 use tokio::sync::mpsc;
 
 use super::gateway::Gateway;
@@ -88,6 +90,16 @@ impl Frames {
             Some(None) => Err(Failure::new(FailureKind::Unavailable, "the master is stopping")),
             None => Err(Failure::new(FailureKind::Denied, "access refused: the token was revoked")),
         }
+    }
+
+    /// The first frame decides the status. A later failure breaks the connection, so that no reader takes a part for
+    /// the whole.
+    pub(super) async fn into_body(mut self, bytes_of: fn(Response) -> Option<Vec<u8>>) -> Result<Body, Failure> {
+        let Some(first) = self.next().await?.and_then(bytes_of) else { return Ok(Body::empty()) };
+        let rest = stream::try_unfold(self, move |mut frames| async move {
+            Ok::<_, Failure>(frames.next().await?.and_then(bytes_of).map(|bytes| (bytes, frames)))
+        });
+        Ok(Body::from_stream(stream::iter([Ok(first)]).chain(rest)))
     }
 
     pub(super) async fn expect<T>(&mut self, pick: fn(Response) -> Option<T>) -> Result<T, Failure> {

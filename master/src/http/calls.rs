@@ -9,7 +9,7 @@ use allot_common::{
     units::Span,
     wire::client::Request,
 };
-use axum::{Extension, Json, body::Body, extract::Path};
+use axum::{Extension, Json, body::Body, extract::Path, http::header, response::IntoResponse};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use utoipa::ToSchema;
 
@@ -47,7 +47,7 @@ pub(super) struct Known {
     /// For each group, ranges of indices, each as its first and the one after its last.
     #[serde(default)]
     known: Vec<Vec<(u32, u32)>>,
-    /// How long to wait for others, up to 10 seconds; not at all by default.
+    /// For how long to send others as they end, up to 10 seconds; not at all by default.
     timeout: Option<Span>,
 }
 
@@ -74,19 +74,20 @@ pub(super) async fn add_calls(
     Ok(Json(Added { warnings: caller.ask(Request::Calls(JobId(id), groups, calls), pick!(Warnings)).await? }))
 }
 
-/// Wait for calls to end, and get their results
+/// Get the results of calls as they end
 ///
 /// This also shows that the job's client is there.
 #[utoipa::path(post, path = "/api/v1/jobs/{id}/results", request_body = Known, responses(
-    (status = OK, description = "A page", body = Results),
+    (status = OK, description = "A page on each line", body = Results, content_type = "application/x-ndjson"),
 ))]
 pub(super) async fn await_results(
     Extension(caller): Extension<Caller>,
     Path(id): Path<u64>,
     body: Body,
-) -> Result<Json<Results>> {
+) -> Result<impl IntoResponse> {
     let Known { known, timeout } = read(body).await?;
     let known = known.into_iter().map(|ranges| ranges.into_iter().map(|(first, end)| first..end).collect());
     let request = Request::Results(JobId(id), known.collect(), timeout.map_or(0, |span| span.ms));
-    Ok(Json(caller.ask(request, pick!(Results)).await?))
+    let line = |frame| Some(format!("{}\n", serde_json::to_string::<Results>(&pick!(Results)(frame)?).ok()?).into());
+    Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], caller.start(request).into_body(line).await?))
 }

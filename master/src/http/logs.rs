@@ -3,16 +3,14 @@
 use std::collections::VecDeque;
 
 use allot_common::{
-    failure::Failure,
     ids::JobId,
     plan::Selection,
     refuse,
     states::Stream,
     units::Size,
-    wire::client::{LogFilter, Request},
+    wire::client::{LogFilter, Request, Response},
 };
 use axum::{Extension, body::Body, extract::Path, http::header, response::IntoResponse};
-use futures_util::{StreamExt, stream};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -74,29 +72,18 @@ pub(super) async fn read_logs(
         Some(tail) => {
             last_bytes(caller.start(Request::Tail(JobId(id), filter, tail.bytes)), tail.bytes as usize).await?
         }
-        None => streamed(caller.start(Request::Logs(JobId(id), filter))).await?,
+        None => caller.start(Request::Logs(JobId(id), filter)).into_body(bytes_of).await?,
     };
     Ok(([(header::CONTENT_TYPE, "text/plain; charset=utf-8")], body))
 }
 
-async fn next_bytes(frames: &mut Frames) -> std::result::Result<Option<Vec<u8>>, Failure> {
-    let chunks = frames.next().await?.and_then(pick!(Output));
-    Ok(chunks.map(|chunks| chunks.iter().map(|chunk| &chunk.bytes[..]).collect::<Vec<_>>().concat()))
-}
-
-/// The first frame decides the status. A later failure breaks the connection, so that no reader takes a part for
-/// the whole.
-async fn streamed(mut frames: Frames) -> Result<Body> {
-    let Some(first) = next_bytes(&mut frames).await? else { return Ok(Body::empty()) };
-    let rest = stream::try_unfold(frames, |mut frames| async move {
-        next_bytes(&mut frames).await.map(|bytes| bytes.map(|bytes| (bytes, frames)))
-    });
-    Ok(Body::from_stream(stream::iter([Ok(first)]).chain(rest)))
+fn bytes_of(frame: Response) -> Option<Vec<u8>> {
+    pick!(Output)(frame).map(|chunks| chunks.iter().map(|chunk| &chunk.bytes[..]).collect::<Vec<_>>().concat())
 }
 
 async fn last_bytes(mut frames: Frames, count: usize) -> Result<Body> {
     let mut kept = VecDeque::new();
-    while let Some(bytes) = next_bytes(&mut frames).await? {
+    while let Some(bytes) = frames.next().await?.and_then(bytes_of) {
         kept.extend(&bytes[bytes.len().saturating_sub(count)..]);
         kept.drain(..kept.len().saturating_sub(count));
     }

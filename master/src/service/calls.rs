@@ -1,15 +1,19 @@
 //! Open jobs: adding calls, giving them to workers, and telling their client of those that have ended.
 
-use std::{ops::Range, time::Duration};
+use std::{collections::VecDeque, ops::Range, time::Duration};
 
 use allot_common::{
     calls::{EndedCall, NewCall, Results},
     failure::Failure,
     ids::JobId,
     layout::Positions,
+    refuse,
     spec::{GroupSpec, JobSpec},
     states::TaskState,
-    wire::worker::{Assignment, ToWorker},
+    wire::{
+        client::Response,
+        worker::{Assignment, ToWorker},
+    },
 };
 use allot_core::{
     record::Summary,
@@ -17,7 +21,7 @@ use allot_core::{
 };
 use tokio::time::{Instant, timeout_at};
 
-use super::Service;
+use super::{Service, Sink, tasks::StateRun};
 use crate::store::{calls, database::Database, load};
 
 /// A page of results ends with the slice that takes it past either of these.
@@ -44,7 +48,7 @@ impl Service {
             let plan;
             (plan, warnings) = self.vetted(spec).await?;
             if !plan.takes_calls() {
-                allot_common::refuse!("only groups of calls can be added to a job");
+                refuse!("only groups of calls can be added to a job");
             }
             if let Some(claim) = claim {
                 claim.commit(id, None).await?;
@@ -67,41 +71,47 @@ impl Service {
         self.ring.store.read(move |db| calls::fill(db, &mut calls_in(&mut messages)).map(|()| messages)).await
     }
 
-    /// The client says what it has, so nothing is kept for it, and it can carry on with any master.
+    /// Sends pages as calls end, until the time is up. The client says what it has, so nothing is kept for it, and it
+    /// can carry on with any master.
     pub(super) async fn results(
         &self,
         id: JobId,
         known: Vec<Vec<Range<u32>>>,
         wait_ms: u64,
-    ) -> Result<Results, Failure> {
+        sink: &mut impl Sink,
+    ) -> Result<(), Failure> {
         let known = known.into_iter().map(|ranges| ranges.into_iter().filter(|range| !range.is_empty()).collect());
-        let (known, nothing): (Vec<Positions>, _) = (known.collect(), Positions::new());
+        let mut known: Vec<Positions> = known.collect();
         let deadline = Instant::now() + Duration::from_millis(wait_ms.min(MAX_WAIT_MS));
-        let mut watcher = self.ring.board.watch(id);
+        let (mut watcher, mut attend) = (self.ring.board.watch(id), Some(Command::Attend(id)));
         loop {
             // Looked at first: the states are then those of the end, if the job has ended.
             let has_ended = self.ring.board.summary(id).is_none() && self.job(id).await?.state.is_finished();
-            let (plan, states) = self.states_by(id, Command::Attend(id)).await?;
+            let (plan, states) = self.states_by(id, attend.take().unwrap_or(Command::Inspect(id))).await?;
             if !plan.takes_calls() {
-                allot_common::refuse!("job {id} has no calls");
+                refuse!("job {id} has no calls");
             }
-            let (mut ended, mut news) = (0, Vec::new());
-            for (states, group_id) in states.iter().zip(0..) {
-                let known = known.get(group_id as usize).unwrap_or(&nothing);
+            known.resize(states.len(), Positions::new());
+            let (mut ended, mut news) = (0, VecDeque::new());
+            for ((states, known), group_id) in states.iter().zip(&mut known).zip(0..) {
                 for (range, state) in states.iter().filter(|(_, state)| is_final(**state)) {
                     ended += range.len() as u32;
                     news.extend(known.gaps(range).map(|tasks| (group_id, tasks, *state)));
+                    known.insert(range.clone());
                 }
             }
-            if !news.is_empty() {
-                let calls = self.ring.store.read(move |db| page(db, id, news)).await?;
-                return Ok(Results { calls, complete: false });
+            while !news.is_empty() {
+                let calls;
+                (calls, news) = self.ring.store.read(move |db| Ok((page(db, id, &mut news)?, news))).await?;
+                sink.push(Response::Results(Results { calls, complete: false })).await?;
             }
+            sink.flush().await?;
             let has_moved = |summary: &Option<Summary>| {
                 summary.is_some_and(|it| it.state.is_finished() || it.counts.total() - it.counts.unfinished() > ended)
             };
-            if has_ended || timeout_at(deadline, watcher.changes.wait_for(has_moved)).await.is_err() {
-                return Ok(Results { calls: Vec::new(), complete: has_ended });
+            let is_over = has_ended || Instant::now() >= deadline;
+            if is_over || timeout_at(deadline, watcher.changes.wait_for(has_moved)).await.is_err() {
+                return sink.push(Response::Results(Results { calls: Vec::new(), complete: has_ended })).await;
             }
         }
     }
@@ -111,17 +121,17 @@ fn is_final(state: TaskState) -> bool {
     !matches!(state, TaskState::Blocked | TaskState::Waiting | TaskState::Running)
 }
 
-fn page(db: &mut dyn Database, id: JobId, news: Vec<(u32, Range<u32>, TaskState)>) -> anyhow::Result<Vec<EndedCall>> {
+/// Takes a page's worth from the front of some calls that have ended.
+fn page(db: &mut dyn Database, id: JobId, news: &mut VecDeque<StateRun>) -> anyhow::Result<Vec<EndedCall>> {
     let (mut page, mut bytes) = (Vec::new(), 0);
-    for (group_id, tasks, state) in news {
-        for first in tasks.clone().step_by(SLICE as usize) {
-            let slice = calls::ended(db, id, group_id, first..tasks.end.min(first + SLICE), state)?;
-            bytes += slice.iter().flat_map(|call| &call.value).map(|value| value.inline().len()).sum::<usize>();
-            page.extend(slice);
-            if page.len() >= PAGE_CALLS || bytes >= PAGE_BYTES {
-                return Ok(page);
-            }
+    while let Some((group_id, tasks, state)) = news.pop_front_if(|_| page.len() < PAGE_CALLS && bytes < PAGE_BYTES) {
+        let end = tasks.end.min(tasks.start + SLICE);
+        if end < tasks.end {
+            news.push_front((group_id, end..tasks.end, state));
         }
+        let slice = calls::ended(db, id, group_id, tasks.start..end, state)?;
+        bytes += slice.iter().flat_map(|call| &call.value).map(|value| value.inline().len()).sum::<usize>();
+        page.extend(slice);
     }
     Ok(page)
 }

@@ -108,7 +108,7 @@ impl Service {
             Request::Exec(..) => allot_common::refuse!("an exec needs a connection of its own"),
             Request::Files => allot_common::refuse!("files need a connection of their own"),
             Request::Calls(job, groups, calls) => Response::Warnings(self.add_calls(job, groups, calls).await?),
-            Request::Results(job, known, wait_ms) => Response::Results(self.results(job, known, wait_ms).await?),
+            Request::Results(job, known, wait_ms) => return self.results(job, known, wait_ms, sink).await,
             Request::Why(job) => self.why(job).await?,
             Request::Nodes => Response::Nodes(self.nodes().await?),
             Request::ShowNode(name) => Response::Node(Box::new(self.show_node(who, name).await?)),

@@ -30,7 +30,7 @@ const PAGE: u32 = 1000;
 pub(super) type States = Vec<RangeMap<u32, TaskState>>;
 
 /// Tasks of one group, by its id, that are in the same state.
-type StateRun = (u32, Range<u32>, TaskState);
+pub(super) type StateRun = (u32, Range<u32>, TaskState);
 
 impl Service {
     /// A job's plan and task states. The store has caught up with those by the time this returns.

@@ -30,6 +30,17 @@ def test_lambdas_closures_and_local_classes(farm):
         pool.submit(int)
 
 
+def test_each_call_gets_its_function_as_it_was_at_the_submit(farm):
+    scope = {"__name__": "__main__", "number": 0, "items": [0]}
+    functions = [eval(f"lambda: [{name} for _ in 'a'][0]", scope) for name in ("number", "items[0]")]
+    with Executor() as pool:
+        futures = []
+        for scope["number"] in (1, 1, 2):
+            scope["items"][0] += 1
+            futures += map(pool.submit, functions)
+        assert [future.result() for future in futures] == [1, 1, 1, 2, 2, 3]
+
+
 def test_an_exception_comes_back_as_itself(farm):
     class Odd(Exception):
         def __init__(self, code, why):

@@ -141,7 +141,7 @@ class Executor(concurrent.futures.Executor):
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         """The function and its arguments are pickled at once. A future among them stands for its result."""
-        return self._submit(_name(fn), partial(self._open.collector.packer.pack, fn), args, kwargs)
+        return self._submit(_name(fn), partial(self._open.collector.packer.pack_function, fn), args, kwargs)
 
     def _submit(
         self, name: str, pack: Callable[[], Packed], args: tuple[Any, ...], kwargs: dict[str, Any]

@@ -19,6 +19,7 @@ T = TypeVar("T")
 CallId: TypeAlias = tuple[int, int]
 """A group's place in its job, and an index."""
 
+EVERY_CALL = [[0, 2**32 - 1]]
 _POLL_S = 10
 # How long a cancel waits to learn whether a call had started.
 _CANCEL_PATIENCE_S = 5
@@ -109,17 +110,24 @@ class Collector:
         try:
             with self.transport.line() as line:
                 while self._expects_more or self.pending:
-                    known = [list(self._known[place].ends.items()) for place in range(max(self._known, default=-1) + 1)]
-                    page = line.post(f"jobs/{self.job}/results", {"known": known, "timeout": _POLL_S})
-                    for call in page["calls"]:
-                        self._take(call)
-                    self._skipped = [future for future in self._skipped if not self._skip(future)]
-                    if page["complete"]:
-                        raise CallFailed(f"job {self.job} has ended, and takes no more calls")
+                    line.follow(f"jobs/{self.job}/results", self._question, self._take_page)
         except BaseException as error:
             self.error = error
             self.fail(self.pending, error)
         self.done.set()
+
+    def _question(self) -> object:
+        places = range(max(self._known, default=-1) + 1)
+        return {"known": [list(self._known[place].ends.items()) for place in places], "timeout": _POLL_S}
+
+    def _take_page(self, page: dict[str, Any]) -> bool:
+        """Says whether that was the last that is wanted."""
+        for call in page["calls"]:
+            self._take(call)
+        self._skipped = [future for future in self._skipped if not self._skip(future)]
+        if page["complete"]:
+            raise CallFailed(f"job {self.job} has ended, and takes no more calls")
+        return not (self._expects_more or self.pending)
 
     def _take(self, call: dict[str, Any]) -> None:
         id, state = tuple(call["id"]), call["state"]
@@ -209,8 +217,10 @@ def _set_cancelled(future: Future[Any]) -> None:
 def collect(transport: Transport, job: int) -> list[Future[Any]]:
     """Futures for the calls that a job has now, group by group."""
     collector, futures = Collector(transport, job), list[Future[Any]]()
-    transport.call("POST", f"jobs/{job}/results", body={})
-    for place, group in enumerate(transport.call("GET", f"jobs/{job}")["groups"]):
+    groups = transport.call("GET", f"jobs/{job}").get("groups", ())
+    # This fails unless it is a job of calls that the token may read.
+    transport.call("POST", f"jobs/{job}/results", body={"known": [EVERY_CALL] * len(groups)})
+    for place, group in enumerate(groups):
         collector.groups.append(group["name"])
         for index in range(sum(group["tasks"].values())):
             futures.append(future := CallFuture[Any](collector))

@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import Any
 
 from .errors import AllotError, BadInput
-from .futures import CallFuture, Collector
+from .futures import EVERY_CALL, CallFuture, Collector
 from .packing import Packed
 from .transport import Line, Transport
 
@@ -22,7 +22,6 @@ _MAX_PARTS = 10_000
 _BATCH_BYTES = 1 << 20
 # A submit waits while this much is unsent.
 _BACKLOG_BYTES = 32 << 20
-_ALL = [[0, 2**32 - 1]]
 _unfinished: set["OpenJob"] = set()
 
 
@@ -164,7 +163,7 @@ class OpenJob:
 
     def _pulse(self, line: Line) -> None:
         """The collecting thread cannot be relied on for this, since it runs the futures' callbacks."""
-        line.post(f"{self._path}/results", {"known": [_ALL] * len(self._counts)})
+        line.post(f"{self._path}/results", {"known": [EVERY_CALL] * len(self._counts)})
 
 
 @atexit.register

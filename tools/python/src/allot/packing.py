@@ -4,7 +4,11 @@ import hashlib
 import io
 import pickle
 from collections.abc import Iterator
+from functools import lru_cache
+from operator import is_
+from types import CodeType, FunctionType, ModuleType, NoneType
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import cloudpickle
 
@@ -15,6 +19,9 @@ from .files import Content, Files
 # An array of this size is a file of its own, so that it is sent once whatever it is part of.
 _BUFFER_BYTES = 256 << 10
 _MAX_BUFFERS = 1000
+_NUMBERS = (NoneType, bool, float, int)
+# A module is pickled by its name.
+_IMMUTABLE = (*_NUMBERS, CodeType, ModuleType, bytes, str)
 
 
 class Packed(NamedTuple):
@@ -79,12 +86,31 @@ class Packer:
 
     def __init__(self, files: Files, job: int) -> None:
         self._files, self._job, self._attached = files, job, set[object]()
+        self._functions = WeakKeyDictionary[FunctionType, tuple[tuple[object, ...], Packed]]()
 
     def pack(self, value: object, inline: int = runner.INLINE_BYTES) -> Packed:
         return self._store(_Pickler(self._job, value), inline)
 
+    def pack_function(self, function: object) -> Packed:
+        """A function that holds nothing mutable is pickled again only when one of its names means something else."""
+        if type(function) is not FunctionType or function.__closure__ or function.__kwdefaults__ or vars(function):
+            return self.pack(function)
+        names, scope = _names(function.__code__), function.__globals__
+        state = (function.__code__, *(function.__defaults__ or ()), *[scope.get(name) for name in names])
+        known = self._functions.get(function)
+        if known and len(known[0]) == len(state) and all(map(is_, known[0], state)):
+            return known[1]
+        packed = self.pack(function)
+        if all(type(value) in _IMMUTABLE for value in state):
+            self._functions[function] = state, packed
+        return packed
+
     def pack_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Packed:
         """Large ones are packed one by one, so that what many calls share is the same content each time."""
+        if not kwargs and len(args) < 100 and all(type(value) in _NUMBERS for value in args):
+            body = pickle.dumps((args, kwargs), 5)
+            if len(body) <= runner.INLINE_BYTES:
+                return Packed((body, ()), {})
         whole = _Pickler(self._job, (args, kwargs))
         if len(whole.body) <= runner.INLINE_BYTES or len(args) + len(kwargs) == 1:
             return self._store(whole, runner.INLINE_BYTES)
@@ -110,6 +136,14 @@ class Packer:
 
     def download(self, content: Content) -> Any:
         return pickle.load(io.BufferedReader(_Pieces(self._files.download(self._job, content))))
+
+
+@lru_cache(1000)
+def _names(code: CodeType) -> tuple[str, ...]:
+    """The globals that some code may use."""
+    return code.co_names + tuple(
+        name for inner in code.co_consts if isinstance(inner, CodeType) for name in _names(inner)
+    )
 
 
 class _Pieces(io.RawIOBase):

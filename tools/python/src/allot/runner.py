@@ -153,7 +153,9 @@ def _text(error: BaseException) -> str:
         return ""
 
 
-def _start(folder: str, version: Tuple[int, int], path: List[str]) -> Callable[[bytes], Tuple[Optional[str], Optional[bytes]]]:
+def _start(
+    folder: str, version: Tuple[int, int], path: List[str]
+) -> Callable[[bytes], Tuple[Optional[str], Optional[bytes]]]:
     """What answers calls. If this Python is unfit, each is told why."""
     here = "{} on node {}".format(sys.executable, os.environ.get("ALLOT_NODE"))
     if sys.version_info[:2] != version:
@@ -185,11 +187,14 @@ def main(version: Tuple[int, int], path: List[str]) -> None:
             os.dup2(os.open(os.path.join(folder, name), os.O_WRONLY), number)
         streams[number - 1].reconfigure(line_buffering=True)
     faulthandler.enable()
-    call, pid = _start(folder, version, path), os.getpid()
+    call, pid, last_attempt = _start(folder, version, path), os.getpid(), 0
 
     for request in iter(receive, None):
         request = request or bytes(_read(os.path.join(folder, "request")))
-        os.environ["ALLOT_TASK"], os.environ["ALLOT_ATTEMPT"] = map(str, struct.unpack_from("<II", request))
+        task, attempt = struct.unpack_from("<II", request)
+        os.environ["ALLOT_TASK"] = str(task)
+        if attempt != last_attempt:
+            os.environ["ALLOT_ATTEMPT"], last_attempt = str(attempt), attempt
         error, value = call(request)
         for stream in streams:
             if not stream.closed:

@@ -5,8 +5,7 @@ import re
 import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, suppress
-from functools import partial
+from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from typing import Any, TypeAlias, TypeVar
 from urllib.parse import SplitResult, urlencode
@@ -87,7 +86,9 @@ class Transport:
         content = body if body is None or isinstance(body, bytes | memoryview) else _json(body)
         access = self._location.access()
         with closing(self._reach(access)) as connection:
-            return _exchange(connection, access, method, target, content, key, silence)
+            response = _ask(connection, access, method, target, content, key, silence)
+            with _noting_loss(connection):
+                return response, response.read()
 
     def line(self) -> "Line":
         return Line(self)
@@ -109,22 +110,58 @@ class Line:
         self._kept = None
 
     def post(self, path: str, body: object) -> Any:
-        """It rides out a master that is away."""
-        request = partial(self._post, f"/api/v1/{path}", _json(body))
+        """Gives the answer, or its last line."""
+        lines: list[Any] = []
+        self.follow(path, lambda: body, lines.append)
+        return lines[-1]
+
+    def follow(self, path: str, body: Callable[[], object], take: Callable[[Any], object]) -> None:
+        """Shows `take` each line of an answer as it comes, until that gives something true.
+
+        It rides out a master that is away, and asks again with a new body.
+        """
+
+        def request() -> None:
+            try:
+                if not self._kept or self._kept[0].sock is None:
+                    access = self._transport._location.access()
+                    self._kept = self._transport._reach(access), access
+                response = _ask(*self._kept, "POST", f"/api/v1/{path}", _json(body()), "", _LINE_SILENCE_S)
+                if any(take(json.loads(line)) for line in _lines(self._kept[0], response)):
+                    self.__exit__()
+            except AllotError:
+                self.__exit__()
+                raise
+
         # The master closes a connection that has been idle, and that is no cause to pause.
         with suppress(Unavailable):
             return request()
-        return self._transport.persist(request)
+        self._transport.persist(request)
 
-    def _post(self, target: str, content: str) -> Any:
-        try:
-            if not self._kept or self._kept[0].sock is None:
-                access = self._transport._location.access()
-                self._kept = self._transport._reach(access), access
-            return json.loads(_exchange(*self._kept, "POST", target, content, "", _LINE_SILENCE_S)[1])
-        except AllotError:
-            self.__exit__()
-            raise
+
+def _lines(connection: HTTPConnection, response: HTTPResponse) -> Iterator[bytes]:
+    """`readline` would take a lost connection for the end of a line."""
+    pieces: list[bytes] = []
+    with _noting_loss(connection):
+        while piece := response.read1(1 << 20):
+            *ends, rest = piece.split(b"\n")
+            for end in ends:
+                yield b"".join([*pieces, end])
+                pieces.clear()
+            pieces.append(rest)
+        if response.length:
+            raise HTTPException("the answer was cut short")
+        response.close()
+    if last := b"".join(pieces):
+        yield last
+
+
+@contextmanager
+def _noting_loss(connection: HTTPConnection) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, HTTPException) as error:
+        raise ConnectionLost(f"the connection to {connection.host}:{connection.port} was lost: {error}") from error
 
 
 def _json(body: object) -> str:
@@ -134,7 +171,7 @@ def _json(body: object) -> str:
         raise BadInput(f"an argument is of a type that cannot be sent: {error}") from error
 
 
-def _exchange(
+def _ask(
     connection: HTTPConnection,
     access: Access,
     method: str,
@@ -142,26 +179,25 @@ def _exchange(
     content: str | bytes | memoryview | None,
     key: str,
     silence: float | None,
-) -> tuple[HTTPResponse, bytes]:
+) -> HTTPResponse:
+    """Gives a successful answer, with its body unread."""
     headers: dict[str, str | bytes] = {"Authorization": f"Bearer {access.token}"}
     if content:
         headers["Content-Type"] = "application/json" if isinstance(content, str) else "application/octet-stream"
     if key:
         headers["Idempotency-Key"] = key.encode()
-    try:
+    with _noting_loss(connection):
         # A master that refuses a request unread may close the connection before the body is sent.
         with suppress(ConnectionError, ssl.SSLEOFError):
             connection.request(method, target, content, headers)
         connection.sock.settimeout(silence)
         response = connection.getresponse()
+        if response.status < 300:
+            return response
         answer = response.read()
-    except (OSError, HTTPException) as error:
-        raise ConnectionLost(f"the connection to {connection.host}:{connection.port} was lost: {error}") from error
-    if response.status >= 300:
-        kind = _ERRORS.get(response.status, Unavailable if response.status >= 500 else BadInput)
-        is_json = response.headers.get_content_type() == "application/json"
-        raise kind(json.loads(answer)["error"]["message"] if is_json else f"HTTP status {response.status}")
-    return response, answer
+    kind = _ERRORS.get(response.status, Unavailable if response.status >= 500 else BadInput)
+    is_json = response.headers.get_content_type() == "application/json"
+    raise kind(json.loads(answer)["error"]["message"] if is_json else f"HTTP status {response.status}")
 
 
 def _target(path: str, query: Query | None) -> str:
