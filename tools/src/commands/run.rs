@@ -110,6 +110,9 @@ async fn attend(
     if fetches && view.tasks.succeeded > 0 && view.state != JobState::Cancelled {
         note(Wishes::to(out).fetch(&client, job).await?.summary());
     }
+    if fetches && view.tasks.failed > 0 {
+        note(format!("`allot fetch {job} --failed` gets any files of the tasks that failed"));
+    }
     let code = exit_code(&mut client, view).await?;
     if lost > 0 {
         bail!("{lost} bytes of output were lost: the master cut them to max_output before this command had read them");

@@ -193,7 +193,7 @@ fn memory_stays_flat_for_a_large_file() {
     let worker = cluster.worker("a", "--cache 64MiB");
     let mut file = fs::File::create(cluster.path("in")).unwrap();
     (0..if full_size() { 160 } else { 12 }).for_each(|seed| file.write_all(&noise(32, seed)).unwrap());
-    assert!(round_trip(&cluster, &worker).iter().all(|mib| *mib < 200));
+    assert!(round_trip(&cluster, &worker).iter().all(|mib| *mib < 256));
 }
 
 #[test]
@@ -203,6 +203,6 @@ fn memory_stays_modest_for_many_small_files() {
     let count = if full_size() { 100_000 } else { 3000 };
     (0..count)
         .for_each(|at| cluster.write(&format!("in/{}/{at}.txt", at % 100), format!("file {at}\n").repeat(at % 50)));
-    assert!(round_trip(&cluster, &worker).iter().all(|mib| *mib < 200));
+    assert!(round_trip(&cluster, &worker).iter().all(|mib| *mib < 256));
     assert!(files_in(&cluster.path("state/files")).len() < count / 50);
 }

@@ -131,7 +131,7 @@ fn only_what_a_task_wrote_is_kept_and_a_failure_keeps_its_own() {
     assert_eq!(cluster.read("got/d/new"), "2\n");
 
     here(&cluster, "run --fetch nothing -- true").exits(0).says("1 task wrote nothing that --fetch matches");
-    here(&cluster, "run --fetch out -- ln -s ../x out").exits(1).says("outside the folder");
+    here(&cluster, "run --fetch out -- ln -s ../x out").exits(1).says("outside the folder").says("--failed` gets");
     fs::remove_dir_all(cluster.path("got/d")).unwrap();
     symlink("../here", cluster.path("got/d")).unwrap();
     cluster.allot("fetch 1 --out got").exits(2).says("not a folder");
