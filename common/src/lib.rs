@@ -30,6 +30,7 @@ pub mod placeholders;
 pub mod plan;
 pub mod pools;
 mod ranges;
+mod resolving;
 pub mod rows;
 pub mod selector;
 mod sequence;

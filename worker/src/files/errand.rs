@@ -92,7 +92,6 @@ impl Errand<'_> {
     }
 
     /// Uploads what a reader gives. The job then refers to it.
-    #[allow(dead_code, reason = "for the results of calls")]
     pub(crate) fn write(self, reader: impl Read) -> Result<Content, Failure> {
         self.upload(
             |upload| upload.add_stream(reader, "the content"),

@@ -1,11 +1,12 @@
 //! An open job: taking more groups and calls, taking back those that have not started, and noticing that its client
 //! has gone.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{cmp::Reverse, collections::BTreeMap, ops::Range, sync::Arc};
 
 use allot_common::{
     calls::{ABANDON_AFTER, CallId},
     failure::Failure,
+    ids::NodeId,
     layout::Positions,
     limits::{MAX_CALL_GROUPS, MAX_TASKS},
     plan::{Plan, Selection},
@@ -14,33 +15,37 @@ use allot_common::{
     units::Span,
 };
 
-use super::{GroupState, JobGroup, links::Links};
+use super::{GroupState, JobGroup, links::Link};
 use crate::{
-    effects::{Alarm, Effects, Outgoing},
+    effects::{Effects, Outgoing},
     messages::{Answer, Change, Extension, Message, RootMessage, Ticket},
     record::Record,
+    track::Verdict,
 };
 
-#[derive(Default)]
-pub(super) struct Calls {
-    pub(super) is_closed: bool,
-    pub(super) links: Links,
-    /// By group, the waiting calls that are cancelled if they come back unstarted. After a crash the client asks again.
-    unwanted: BTreeMap<u32, Positions>,
-    /// When the client was last heard. None means just now, so that it has its full time after a restart.
-    heard_ms: Option<u64>,
-    is_abandoned: bool,
-    alarm: Alarm,
-}
-
-impl Calls {
-    /// A call has started, and so is past taking back.
-    pub(super) fn keep(&mut self, group_id: u32, position: u32) {
-        self.unwanted.entry(group_id).and_modify(|unwanted| unwanted.remove(position..position + 1));
-    }
-}
-
 impl JobGroup {
+    /// Has a call wait for some that the job has.
+    pub(super) fn link(&mut self, call: CallId, parents: Vec<CallId>) {
+        let Some(calls) = self.calls.as_mut().filter(|_| !parents.is_empty()) else { return };
+        let state = |parent: CallId| self.groups[parent.0 as usize].track.states.get(&parent.1);
+        calls.links.add(call, parents, |parent| Verdict::of(*state(parent).expect("a parent comes first")));
+    }
+
+    /// Those of some tasks that are calls which wait for others.
+    pub(super) fn linked(&self, group_id: u32, positions: Range<u32>) -> impl Iterator<Item = (u32, &Link)> {
+        self.calls.as_ref().map(|calls| calls.links.among(group_id, positions)).into_iter().flatten()
+    }
+
+    /// The node that has made the most of the results that a call takes.
+    pub(super) fn home_of_call(&self, group_id: u32, position: u32) -> Option<NodeId> {
+        let (_, link) = self.linked(group_id, position..position + 1).next()?;
+        let mut counts = BTreeMap::<NodeId, u32>::new();
+        for node in link.parents.iter().filter_map(|parent| self.groups[parent.0 as usize].track.ran_on(parent.1)) {
+            *counts.entry(node).or_default() += 1;
+        }
+        counts.into_iter().min_by_key(|(_, count)| Reverse(*count)).map(|(node, _)| node)
+    }
+
     pub(super) fn is_open(&self) -> bool {
         self.calls.as_ref().is_some_and(|calls| !calls.is_closed)
     }

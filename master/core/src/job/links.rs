@@ -1,10 +1,9 @@
 //! Which calls take the results of which, and what that means for them.
 
-use std::{cmp::Reverse, collections::BTreeMap, ops::Range};
+use std::{collections::BTreeMap, ops::Range};
 
-use allot_common::{calls::CallId, ids::NodeId, layout::Positions};
+use allot_common::{calls::CallId, layout::Positions};
 
-use super::JobGroup;
 use crate::track::Verdict;
 
 #[derive(Default)]
@@ -15,7 +14,7 @@ pub(super) struct Links {
 
 /// What one call waits for.
 pub(super) struct Link {
-    parents: Vec<CallId>,
+    pub(super) parents: Vec<CallId>,
     /// How many of them have each verdict.
     tally: [u32; 3],
 }
@@ -31,6 +30,20 @@ fn calls(group_id: u32, positions: Range<u32>) -> Range<CallId> {
 }
 
 impl Links {
+    pub(super) fn add(&mut self, call: CallId, parents: Vec<CallId>, verdict: impl Fn(CallId) -> Verdict) {
+        let mut tally = [0; 3];
+        for parent in &parents {
+            tally[verdict(*parent) as usize] += 1;
+            self.downwards.entry(*parent).or_default().push(call);
+        }
+        self.upwards.insert(call, Link { parents, tally });
+    }
+
+    /// Those of some calls that wait for others.
+    pub(super) fn among(&self, group_id: u32, positions: Range<u32>) -> impl Iterator<Item = (u32, &Link)> {
+        self.upwards.range(calls(group_id, positions)).map(|(call, link)| (call.1, link))
+    }
+
     /// Notes that the verdict of some calls has changed, and marks those whose own then does.
     pub(super) fn moved(
         &mut self,
@@ -49,35 +62,5 @@ impl Links {
                 dirty.entry(child.0).or_default().insert(child.1..child.1 + 1);
             }
         }
-    }
-}
-
-impl JobGroup {
-    /// Has a call wait for some that the job has.
-    pub(super) fn link(&mut self, call: CallId, parents: Vec<CallId>) {
-        let Some(calls) = self.calls.as_mut().filter(|_| !parents.is_empty()) else { return };
-        let mut tally = [0; 3];
-        for parent in &parents {
-            let state = self.groups[parent.0 as usize].track.states.get(&parent.1).expect("a parent comes first");
-            tally[Verdict::of(*state) as usize] += 1;
-            calls.links.downwards.entry(*parent).or_default().push(call);
-        }
-        calls.links.upwards.insert(call, Link { parents, tally });
-    }
-
-    /// Those of some tasks that are calls which wait for others.
-    pub(super) fn linked(&self, group_id: u32, positions: Range<u32>) -> impl Iterator<Item = (u32, &Link)> {
-        let found = self.calls.as_ref().map(|it| it.links.upwards.range(calls(group_id, positions)));
-        found.into_iter().flatten().map(|(call, link)| (call.1, link))
-    }
-
-    /// The node that has made the most of the results that a call takes.
-    pub(super) fn home_of_call(&self, group_id: u32, position: u32) -> Option<NodeId> {
-        let (_, link) = self.linked(group_id, position..position + 1).next()?;
-        let mut counts = BTreeMap::<NodeId, u32>::new();
-        for node in link.parents.iter().filter_map(|parent| self.groups[parent.0 as usize].track.ran_on(parent.1)) {
-            *counts.entry(node).or_default() += 1;
-        }
-        counts.into_iter().min_by_key(|(_, count)| Reverse(*count)).map(|(node, _)| node)
     }
 }

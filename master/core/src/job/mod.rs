@@ -9,6 +9,7 @@ mod interruptions;
 mod links;
 mod locality;
 mod mirror;
+mod openness;
 mod references;
 mod steering;
 mod sweeper;
@@ -33,8 +34,8 @@ use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 
 use self::{
-    calls::Calls,
     mirror::Mirror,
+    openness::Calls,
     references::{Gate, Referrers},
     sweeper::Sweeper,
 };
