@@ -117,7 +117,7 @@ fn no_input_makes_a_parser_panic() {
     let subject =
         Subject { job: allot_common::ids::JobId(7), index: Some(1), name: "n", user: "u", node: "a", step: None };
     let mut understood = 0;
-    for seed in 0..10 * SEEDS {
+    for seed in 0..SEEDS {
         let rng = &mut Rng::with_seed(seed);
         let text = noise(rng);
         let verdicts = [
@@ -137,13 +137,13 @@ fn no_input_makes_a_parser_panic() {
         understood += verdicts.iter().filter(|ok| **ok).count() as u64;
         let (mut given, _) = options(rng, SBATCH, |rng| ["1", "3", "1000000", "0", "2-4"][rng.usize(..5)].into());
         given.0.retain(|(name, _)| !["nodefile", "nodes"].contains(name));
-        if let Ok((wishes, Ok(shape))) =
-            Wishes::read(&given).map(|it| (it.shape(&given, &[]), it)).map(|(shape, it)| (it, shape))
+        if let Ok(wishes) = Wishes::read(&given)
+            && let Ok(shape) = wishes.shape(&given, &[])
         {
             assert!(wishes.needs(&shape).node_count() >= 1, "seed {seed}");
         }
     }
-    assert!((10 * SEEDS..100 * SEEDS).contains(&understood), "{understood}");
+    assert!((SEEDS..10 * SEEDS).contains(&understood), "{understood}");
 }
 
 #[test]

@@ -108,8 +108,9 @@ pub(crate) fn short(seconds: u64) -> String {
 
 /// Processor time, which has milliseconds while it is under an hour.
 pub(crate) fn processor(seconds: f64) -> String {
-    match (seconds * 1000.0) as u64 {
-        ms @ 1..3_600_000 => format!("{:02}:{:02}.{:03}", ms / 60_000, ms / 1000 % 60, ms % 1000),
-        ms @ (0 | 3_600_000..) => long(ms / 1000),
+    let ms = (seconds * 1000.0) as u64;
+    if ms == 0 || ms >= 3_600_000 {
+        return long(ms / 1000);
     }
+    format!("{:02}:{:02}.{:03}", ms / 60_000, ms / 1000 % 60, ms % 1000)
 }
