@@ -1,12 +1,12 @@
 //! The command line: every command, its help, and the function that carries it out.
 
+use allot_client::{client::block_on, output::note};
 use allot_common::wire::client::Steer;
 use clap::{CommandFactory, Parser, Subcommand, error::ErrorKind};
 use serde_json::json;
 
 use crate::{
     benchmark, brief_help,
-    client::block_on,
     commands::{
         accounts, analyze, audit, backup, chaos, dashboard, demo, edit, exec, generate, init, jobs, limits, local,
         logs, man, node, nodes, run, simulate, slurm, start_workers, status, steer, store, submit, tasks, tokens,
@@ -14,7 +14,6 @@ use crate::{
     },
     context::{Context, Exit, OneJob},
     freight::fetching,
-    output::note,
 };
 
 const FIRST_STEPS: &str = "\

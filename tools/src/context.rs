@@ -2,13 +2,12 @@
 
 use std::{process::ExitCode, str::FromStr};
 
-use allot_common::{failure::Failure, ids::JobId, net::access::Location, refuse, wire::client::Request};
-use serde::Serialize;
-
-use crate::{
+use allot_client::{
     client::{Client, pick},
     output::{print, print_json},
 };
+use allot_common::{failure::Failure, ids::JobId, net::access::Location, refuse, wire::client::Request};
+use serde::Serialize;
 
 /// How a command ends.
 pub(crate) type Exit = anyhow::Result<ExitCode>;

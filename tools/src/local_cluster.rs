@@ -8,6 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use allot_client::client::{Client, pick};
 use allot_common::{
     config::WorkerConfig, failure::FailureKind, net::access::Location, states::NodeState, wire::client::Request,
 };
@@ -15,10 +16,7 @@ use anyhow::{Context as _, anyhow, bail};
 use tempfile::TempDir;
 use tokio::time::{sleep, timeout};
 
-use crate::{
-    children::{allot, terminate, worker_arguments},
-    client::{Client, pick},
-};
+use crate::children::{allot, terminate, worker_arguments};
 
 const START_LIMIT: Duration = Duration::from_secs(60);
 /// Longer than the default grace period that a stopping worker gives its tasks.

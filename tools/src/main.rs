@@ -15,7 +15,7 @@ mod unread_input;
 
 use std::process::ExitCode;
 
-use allot_client::{client, output, remote, terminal};
+use allot_client::output;
 
 fn main() -> ExitCode {
     if let Some(code) = allot_slurm::run_by_name() {

@@ -9,7 +9,7 @@ use std::{
     },
 };
 
-use crate::output::note;
+use allot_client::output::note;
 
 /// Warns if input waits on standard input, and says whether it did.
 pub(crate) fn warn() -> bool {

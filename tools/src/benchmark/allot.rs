@@ -6,6 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use allot_client::client::{Client, pick};
 use allot_common::{
     config::WorkerConfig,
     ids::JobId,
@@ -23,10 +24,7 @@ use super::{
     sample::{Metric, Sample, median},
     trial::{Contender, Trial, Workload},
 };
-use crate::{
-    client::{Client, pick},
-    local_cluster::LocalCluster,
-};
+use crate::local_cluster::LocalCluster;
 
 const NO_OUTPUT: &str = "--stdout none --stderr none";
 

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Instant};
 
+use allot_client::client::{Client, pick, random_key};
 use allot_common::{
     spec::{GroupSpec, JobSpec, Launch},
     states::JobState,
@@ -17,7 +18,6 @@ use super::{
     sample::{Metric, Sample},
     trial::Trial,
 };
-use crate::client::{Client, pick, random_key};
 
 /// Each waits for the commit of one submit before it sends the next.
 pub(super) const CONNECTIONS: u32 = 16;

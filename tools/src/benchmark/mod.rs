@@ -20,6 +20,7 @@ mod trial;
 
 use std::path::{Path, PathBuf};
 
+use allot_client::{client::block_on, output::note};
 use allot_common::{net::interrupts::Interrupts, refuse};
 use allot_master::StoreUrl;
 use anyhow::{Context as _, bail};
@@ -35,10 +36,8 @@ use self::{
     trial::{Contender, Trial, Workload},
 };
 use crate::{
-    client::block_on,
     context::{Context, Exit},
     new_file::cannot_write,
-    output::note,
 };
 
 #[derive(clap::Args)]

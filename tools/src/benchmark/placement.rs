@@ -7,6 +7,7 @@ use std::{
 };
 
 use allot_analysis::simulation::Placement;
+use allot_client::output::print_json;
 use tokio::process::Command;
 
 use super::{
@@ -14,7 +15,7 @@ use super::{
     sample::{Metric, Sample},
     trial::Trial,
 };
-use crate::{context::Exit, output::print_json};
+use crate::context::Exit;
 
 /// The cluster that the larger one is compared with.
 pub(super) const SMALL_NODES: u32 = 1000;

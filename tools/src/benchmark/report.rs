@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use allot_client::output::line;
 use serde::Serialize;
 
 use super::{
@@ -17,7 +18,6 @@ use super::{
 };
 use crate::{
     describe::plural,
-    output::line,
     table::{facts, or_dash, table},
 };
 

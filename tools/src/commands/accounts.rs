@@ -1,9 +1,9 @@
 //! `allot accounts`: what each account may use.
 
+use allot_client::client::pick;
 use allot_common::{view::AccountView, wire::client::Request};
 
 use crate::{
-    client::pick,
     context::{Context, Exit},
     table::table,
 };

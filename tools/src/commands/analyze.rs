@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use allot_analysis::{PolicyStats, Report, Summary};
+use allot_client::output::{line, note};
 use allot_common::failure::Failure;
 
 use super::store::StoreFlag;
 use crate::{
     context::{Context, Exit},
-    output::{line, note},
     table::{or_dash, table},
 };
 

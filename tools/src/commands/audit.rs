@@ -1,9 +1,9 @@
 //! `allot audit`: the record of who submitted or changed what.
 
+use allot_client::client::pick;
 use allot_common::{view::AuditView, wire::client::Request};
 
 use crate::{
-    client::pick,
     context::{Context, Exit, JobRef},
     describe::local_time,
     table::{or_dash, table},

@@ -6,16 +6,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use allot_client::{client::pick, output::line};
 use allot_common::{net::interrupts::Interrupts, refuse, units::Size, wire::client::Request};
 use anyhow::bail;
 use serde_json::json;
 
 use crate::{
-    client::pick,
     context::{Context, Exit},
     freight::saving,
     new_file::{NewFile, cannot_write},
-    output::line,
 };
 
 #[derive(clap::Args)]

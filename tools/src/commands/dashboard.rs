@@ -1,13 +1,13 @@
 //! `allot dashboard`: a link that signs a browser in.
 
+use allot_client::{
+    client::pick,
+    output::{line, note},
+};
 use allot_common::wire::client::{Request, SIGN_IN_SECONDS};
 use serde_json::json;
 
-use crate::{
-    client::pick,
-    context::{Context, Exit},
-    output::{line, note},
-};
+use crate::context::{Context, Exit};
 
 pub(crate) async fn run(cx: &Context) -> Exit {
     let url = cx.connect().await?.ask(&Request::SignIn, pick!(SignIn)).await?;

@@ -6,6 +6,10 @@ use std::{
 };
 
 use allot_analysis::{Report, mixed_load};
+use allot_client::{
+    client::{Client, pick},
+    output::{line, note},
+};
 use allot_common::{
     config::{Config, PolicyName, WorkerConfig},
     failure::Failure,
@@ -23,12 +27,10 @@ use serde_json::json;
 use super::{analyze, demo_farm::Farm, generate, wait, word_count};
 use crate::{
     children::remote_host,
-    client::{Client, pick},
     context::{Context, Exit},
     describe::plural,
     local_cluster::LocalCluster,
     new_file::cannot_write,
-    output::{line, note},
 };
 
 const BUILT_IN_CONFIG: &str = include_str!("../../../config.json");

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
+use allot_client::{
+    client::{Client, pick, random_key},
+    output::note,
+};
 use allot_common::{config::Config, job_file, options::Remote, wire::client::Request};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use crate::{
-    client::{Client, pick, random_key},
-    local_cluster::LocalCluster,
-    output::note,
-};
+use crate::local_cluster::LocalCluster;
 
 const PAUSE: Duration = Duration::from_secs(3);
 /// No job is added while this many are unfinished, so the demo can run for days.

@@ -2,6 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use allot_client::{
+    client::pick,
+    output::{line, note, warn},
+};
 use allot_common::{
     failure::{Failure, FailureKind},
     placeholders::{Values, expand},
@@ -14,10 +18,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::{
-    client::pick,
     context::{Context, Exit},
     describe::{self, now_ms, plural},
-    output::{line, note, warn},
     table::facts,
 };
 

@@ -2,6 +2,11 @@
 
 use std::process::ExitCode;
 
+use allot_client::{
+    output::{note, print_json},
+    remote::{Printer, Remote, Signaller},
+    terminal,
+};
 use allot_common::{
     net::interrupts::is_under_nohup,
     options::variable,
@@ -15,12 +20,7 @@ use futures_util::future::select_all;
 use nix::sys::signal::Signal::{self, SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use tokio::signal::unix::{self, SignalKind};
 
-use crate::{
-    context::{Context, Exit, JobRef},
-    output::{note, print_json},
-    remote::{Printer, Remote, Signaller},
-    terminal,
-};
+use crate::context::{Context, Exit, JobRef};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -2,6 +2,11 @@
 
 use std::{io, time::Duration};
 
+use allot_client::{
+    client::{Client, incomplete, pick},
+    remote::{Printer, Remote},
+    terminal,
+};
 use allot_common::{
     failure::{Failure, FailureKind},
     ids::{AttemptId, JobId},
@@ -21,11 +26,6 @@ use tokio::{
 };
 
 use super::exec::pass_signals;
-use crate::{
-    client::{Client, incomplete, pick},
-    remote::{Printer, Remote},
-    terminal,
-};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, mem, ops::Range, time::Duration};
 
+use allot_client::client::Client;
 use allot_common::{
     failure::{Failure, FailureKind},
     ids::JobId,
@@ -11,7 +12,6 @@ use allot_common::{
 use tokio::{sync::watch, task::spawn_blocking, time::timeout};
 
 use super::task_output::TaskOutput;
-use crate::client::Client;
 
 /// A line that is longer than this is printed in parts.
 const MAX_LINE_BYTES: usize = 16 << 20;

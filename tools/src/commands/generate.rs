@@ -3,16 +3,18 @@
 use std::{process::ExitCode, time::Duration};
 
 use allot_analysis::load::LoadOptions;
+use allot_client::{
+    client::{Client, random_key},
+    output::{note, print, print_json, warn},
+};
 use allot_common::{ids::JobId, spec::JobSpec, states::JobState};
 use serde_json::json;
 use tokio::time::{Instant, sleep_until};
 
 use super::wait;
 use crate::{
-    client::{Client, random_key},
     context::{Context, Exit},
     describe::plural,
-    output::{note, print, print_json, warn},
 };
 
 #[derive(clap::Args)]

@@ -2,6 +2,7 @@
 
 use std::{fs::File, io::ErrorKind, io::Write, path::PathBuf};
 
+use allot_client::output::line;
 use allot_common::{net::files::DEFAULT_CONFIG, refuse, units::Milli};
 use serde_json::json;
 
@@ -9,7 +10,6 @@ use crate::{
     context::{Context, Exit},
     describe::plural,
     new_file::cannot_write,
-    output::line,
 };
 
 #[derive(clap::Args)]

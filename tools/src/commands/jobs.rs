@@ -2,6 +2,10 @@
 
 use std::process::ExitCode;
 
+use allot_client::{
+    client::{incomplete, pick},
+    output::{JsonList, line, note, print, warn},
+};
 use allot_common::{
     states::Reason,
     text::{excerpt, suggestion},
@@ -12,10 +16,8 @@ use serde::Serialize;
 
 use super::filters::Filters;
 use crate::{
-    client::{incomplete, pick},
     context::{Context, Exit, JobRef},
     describe::{self, counts, elapsed, local_time},
-    output::{JsonList, line, note, print, warn},
     table::{Table, facts, table},
 };
 

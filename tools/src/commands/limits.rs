@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use allot_client::{client::pick, output::line};
 use allot_common::{view::LimitView, wire::client::Request};
 
 use crate::{
-    client::pick,
     context::{Context, Exit},
-    output::line,
     table::table,
 };
 

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use allot_client::output::line;
 use allot_common::{config::WorkerConfig, net::interrupts::Interrupts, units::Milli};
 use clap::value_parser;
 use serde_json::json;
@@ -10,7 +11,6 @@ use tokio::sync::oneshot;
 use crate::{
     context::{Context, Exit},
     local_cluster::LocalCluster,
-    output::line,
 };
 
 #[derive(clap::Args)]

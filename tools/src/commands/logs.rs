@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use allot_client::client::{Client, pick};
 use allot_common::{
     failure::Failure,
     ids::JobId,
@@ -12,10 +13,7 @@ use allot_common::{
 };
 
 use super::{following::Following, task_output::TaskOutput};
-use crate::{
-    client::{Client, pick},
-    context::{Context, Exit, JobRef},
-};
+use crate::context::{Context, Exit, JobRef};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

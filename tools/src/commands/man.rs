@@ -2,13 +2,11 @@
 
 use std::{fs, path::PathBuf};
 
+use allot_client::output::line;
 use allot_common::failure::Failure;
 use serde_json::json;
 
-use crate::{
-    context::{Context, Exit},
-    output::line,
-};
+use crate::context::{Context, Exit};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

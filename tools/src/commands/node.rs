@@ -2,6 +2,10 @@
 
 use std::time::Duration;
 
+use allot_client::{
+    client::{Client, pick},
+    output::{line, note},
+};
 use allot_common::{
     failure::{Failure, FailureKind},
     refuse,
@@ -14,10 +18,8 @@ use serde_json::{Value, json};
 
 use super::nodes;
 use crate::{
-    client::{Client, pick},
     context::{Context, Exit},
     describe::plural,
-    output::{line, note},
 };
 
 /// How often `drain --wait` looks.

@@ -1,5 +1,6 @@
 //! `allot nodes` and `allot node show`: the machines, and what runs on one of them.
 
+use allot_client::{client::pick, output::line};
 use allot_common::{
     units::Size,
     view::{NodeDetail, NodeView, RunningView},
@@ -7,10 +8,8 @@ use allot_common::{
 };
 
 use crate::{
-    client::pick,
     context::{Context, Exit},
     describe::{elapsed, local_time},
-    output::line,
     table::{facts, or_dash, table},
 };
 

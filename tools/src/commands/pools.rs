@@ -1,5 +1,6 @@
 //! `allot pools`: the workers that are started on demand.
 
+use allot_client::{client::pick, output::line};
 use allot_common::{
     units::Size,
     view::{PoolView, PoolWorkerState},
@@ -7,10 +8,8 @@ use allot_common::{
 };
 
 use crate::{
-    client::pick,
     context::{Context, Exit},
     describe::local_time,
-    output::line,
     table::table,
 };
 

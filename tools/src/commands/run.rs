@@ -2,6 +2,10 @@
 
 use std::{future::pending, path::PathBuf, process::ExitCode};
 
+use allot_client::{
+    client::{Client, pick},
+    output::{is_unprintable, note, print},
+};
 use allot_common::{
     ids::JobId,
     net::interrupts::Interrupts,
@@ -22,11 +26,9 @@ use super::{
     wait,
 };
 use crate::{
-    client::{Client, pick},
     context::{Context, Exit},
     describe,
     freight::fetching::Wishes,
-    output::{is_unprintable, note, print},
     unread_input,
 };
 

@@ -7,6 +7,7 @@ use allot_analysis::{
     load::LoadOptions,
     simulation::{Figures, MAX_GENERATED_TASKS, Workload},
 };
+use allot_client::output::{note, warn};
 use allot_common::{
     config::PolicyName,
     net::files::{DEFAULT_CONFIG, read_config, read_text},
@@ -22,7 +23,6 @@ use super::{
 use crate::{
     context::{Context, Exit},
     describe::plural,
-    output::{note, warn},
     table::table,
 };
 

@@ -2,12 +2,10 @@
 
 use std::path::PathBuf;
 
+use allot_client::output::line;
 use serde_json::json;
 
-use crate::{
-    context::{Context, Exit},
-    output::line,
-};
+use crate::context::{Context, Exit};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {

@@ -6,6 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use allot_client::output::{line, note};
 use allot_common::{
     config::WorkerConfig,
     failure::Failure,
@@ -30,7 +31,6 @@ use tokio::{
 use crate::{
     children::{allot, is_loopback, remote_host, shield_from_terminal, terminate, tie_to_parent, worker_arguments},
     context::{Context, Exit},
-    output::{line, note},
 };
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);

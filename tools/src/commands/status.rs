@@ -1,13 +1,12 @@
 //! `allot status` and `allot reload`: the master itself.
 
+use allot_client::{client::pick, output::line};
 use allot_common::wire::client::Request;
 use serde_json::json;
 
 use crate::{
-    client::pick,
     context::{Context, Exit},
     describe::{elapsed, local_time},
-    output::line,
     table::facts,
 };
 

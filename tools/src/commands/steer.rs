@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use allot_client::{client::pick, output::note};
 use allot_common::{
     failure::Failure,
     ids::JobId,
@@ -15,10 +16,8 @@ use serde_json::json;
 
 use super::filters::Filters;
 use crate::{
-    client::pick,
     context::{Context, Exit, JobRef},
     describe::plural,
-    output::note,
     table::{or_dash, table},
 };
 

@@ -2,6 +2,7 @@
 
 use std::{env, path::PathBuf};
 
+use allot_client::output::line;
 use allot_common::{failure::Failure, refuse};
 use allot_master::{Loss, Place, StoreUrl, accept_loss, copy_store};
 use serde_json::json;
@@ -9,7 +10,6 @@ use serde_json::json;
 use crate::{
     context::{Context, Exit},
     describe::plural,
-    output::line,
 };
 
 #[derive(clap::Subcommand)]

@@ -7,7 +7,11 @@ use std::{
     time::Duration,
 };
 
-use allot_client::surroundings::{current_folder, variables};
+use allot_client::{
+    client::{Client, block_on, random_key},
+    output::{even_if_unread, note, print, print_json, warn},
+    surroundings::{current_folder, variables},
+};
 use allot_common::{
     failure::{Failure, FailureKind},
     ids::JobId,
@@ -27,11 +31,9 @@ use tokio::time::timeout;
 
 use super::{dry_run, hints, wait};
 use crate::{
-    client::{Client, block_on, random_key},
     context::{Context, Exit, JobRef},
     describe,
     freight::sending::Cargo,
-    output::{even_if_unread, note, print, print_json, warn},
     unread_input,
 };
 

@@ -2,6 +2,10 @@
 
 use std::io::{self, Write};
 
+use allot_client::{
+    client::{Client, pick},
+    output::{JsonList, print},
+};
 use allot_common::{
     ids::JobId,
     states::Stream,
@@ -9,11 +13,6 @@ use allot_common::{
     wire::client::{LogFilter, OutputChunk, Request},
 };
 use serde_json::json;
-
-use crate::{
-    client::{Client, pick},
-    output::{JsonList, print},
-};
 
 /// JSON joins consecutive chunks of one stream, up to this size, so that characters are not cut in two.
 const MAX_JOINED_BYTES: usize = 8 << 20;

@@ -2,6 +2,10 @@
 
 use std::process::ExitCode;
 
+use allot_client::{
+    client::pick,
+    output::{JsonList, print},
+};
 use allot_common::{
     plan::Selection,
     states::{Phase, TaskState},
@@ -12,10 +16,8 @@ use allot_common::{
 };
 
 use crate::{
-    client::pick,
     context::{Context, Exit, JobRef},
     describe::{cause, elapsed, local_time, nodes},
-    output::{JsonList, print},
     table::{Table, or_dash},
 };
 

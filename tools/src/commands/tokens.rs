@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use allot_client::{client::pick, output::line};
 use allot_common::{
     view::{Role, TokenView},
     wire::client::{Request, Response},
@@ -9,11 +10,9 @@ use allot_common::{
 use serde_json::json;
 
 use crate::{
-    client::pick,
     context::{Context, Exit},
     describe::local_time,
     new_file::NewFile,
-    output::line,
     table::{or_dash, table},
 };
 

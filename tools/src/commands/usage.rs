@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use allot_client::{client::pick, output::print};
 use allot_common::{
     text::printable,
     view::{SpendingView, UsageView},
@@ -11,10 +12,8 @@ use allot_common::{
 use serde::Serialize;
 
 use crate::{
-    client::pick,
     context::{Context, Exit},
     describe,
-    output::print,
     table::{or_dash, table},
 };
 

@@ -2,6 +2,10 @@
 
 use std::{process::ExitCode, time::Duration};
 
+use allot_client::{
+    client::{Client, pick},
+    output::{even_if_unread, line, note, print, print_json},
+};
 use allot_common::{
     ids::JobId,
     states::{JobState, Outcome, Reason, TaskState},
@@ -11,10 +15,8 @@ use allot_common::{
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::{
-    client::{Client, pick},
     context::{Context, Exit, JobRef},
     describe,
-    output::{even_if_unread, line, note, print, print_json},
 };
 
 /// How many failed jobs are explained, how many causes for each, and how many tasks are named for a cause.

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fs, path::Path};
 
+use allot_client::client::{Client, pick, random_key};
 use allot_common::{
     job_file,
     options::Remote,
@@ -15,7 +16,6 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::wait;
-use crate::client::{Client, pick, random_key};
 
 const FILES: u32 = 12;
 const LINES_PER_FILE: usize = 500;

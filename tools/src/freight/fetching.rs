@@ -2,6 +2,10 @@
 
 use std::{fs, path::PathBuf};
 
+use allot_client::{
+    client::{Client, pick},
+    output::{line, note},
+};
 use allot_common::{
     files::{Entry, TaskFiles, keep_apart},
     ids::JobId,
@@ -19,11 +23,9 @@ use serde::Serialize;
 
 use super::line::{Download, amount, progress_bar, with_courier};
 use crate::{
-    client::{Client, pick},
     context::{Context, Exit, JobRef},
     describe::plural,
     new_file::cannot_write,
-    output::{line, note},
     table::table,
 };
 

@@ -2,6 +2,7 @@
 
 use std::{cell::Cell, io::Cursor, time::Duration};
 
+use allot_client::{client::Client, output::note};
 use allot_common::{
     failure::{Failure, FailureKind},
     files::Hash,
@@ -12,7 +13,7 @@ use allot_common::{
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tokio::{runtime::Handle, task::spawn_blocking};
 
-use crate::{client::Client, describe::plural, output::note};
+use crate::describe::plural;
 
 /// How long the master may be away.
 const PATIENCE: Duration = Duration::from_secs(600);

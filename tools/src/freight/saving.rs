@@ -6,10 +6,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use allot_client::{client::Client, output::note};
 use allot_common::{failure::FailureKind, net::files::create_private_dir, wire::files::FileRequest};
 
 use super::line::with_courier;
-use crate::{client::Client, new_file::cannot_write, output::note};
+use crate::new_file::cannot_write;
 
 /// Fills a folder, laid out as a master's own, with all that the jobs in a backup refer to. Gives its bytes.
 pub(crate) async fn save(client: &Client, backup: PathBuf, folder: PathBuf) -> anyhow::Result<u64> {

@@ -6,6 +6,7 @@ use std::{
     sync::Arc,
 };
 
+use allot_client::{client::Client, output::note};
 use allot_common::{
     failure::Failure,
     files::{Content, Entry, Sent, plain_name},
@@ -22,7 +23,6 @@ use super::{
     choosing::{Choice, choose},
     line::{amount, progress_bar, with_courier},
 };
-use crate::{client::Client, output::note};
 
 /// How many names a note gives.
 const NAMED: usize = 5;

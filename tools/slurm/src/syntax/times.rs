@@ -101,7 +101,7 @@ pub(crate) fn long(seconds: u64) -> String {
 pub(crate) fn short(seconds: u64) -> String {
     match seconds {
         ..3600 => format!("{}:{:02}", seconds / 60, seconds % 60),
-        ..86_400 => format!("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60),
+        3600..86_400 => format!("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60),
         _ => long(seconds),
     }
 }

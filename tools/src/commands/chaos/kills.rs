@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
+use allot_client::output::note;
 use anyhow::ensure;
 use nix::{
     sys::signal::{Signal, kill},
@@ -10,7 +11,7 @@ use nix::{
 use tokio::time::{Instant, sleep};
 
 use super::ledger::{Life, Progress};
-use crate::{local_cluster::LocalCluster, output::note};
+use crate::local_cluster::LocalCluster;
 
 const POLL: Duration = Duration::from_millis(2);
 /// No recovery waits for a lease, so a cluster that starts nothing for this long is stuck.

@@ -7,6 +7,10 @@ mod verdict;
 
 use std::{collections::BTreeMap, fs::File, path::Path, process::ExitCode, time::Instant};
 
+use allot_client::{
+    client::{Client, pick, random_key},
+    output::{line, note},
+};
 use allot_common::{
     config::WorkerConfig,
     ids::JobId,
@@ -30,11 +34,9 @@ use self::{
     verdict::{Recorded, Verdict},
 };
 use crate::{
-    client::{Client, pick, random_key},
     context::{Context, Exit},
     describe::plural,
     local_cluster::LocalCluster,
-    output::{line, note},
 };
 
 /// How many violations the text shows.
