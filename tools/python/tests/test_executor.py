@@ -1,6 +1,7 @@
 """`Executor` behaves as the standard library says that one does."""
 
 import asyncio
+import ctypes
 import os
 import sys
 import threading
@@ -48,14 +49,15 @@ def test_an_exception_comes_back_as_itself(farm):
             self.code = code
 
     def fail(error):
-        print("out", end="")
+        print("o", end="")
+        ctypes.CDLL(None).printf(b"ut")
         os.system("echo err >&2")
         raise error()
 
     with Executor() as pool:
         error = pool.submit(fail, lambda: Odd(7, "no")).exception()
         assert (type(error), str(error), error.code) == (Odd, "7: no", 7)
-        assert isinstance(error.__cause__, RemoteTraceback) and "in fail" in str(error.__cause__)
+        assert isinstance(error.__cause__, RemoteTraceback) and "raise error()" in str(error.__cause__)
         assert type(pool.submit(sys.exit, 3).exception()) is SystemExit
         assert type(pool.submit(fail, lambda: ValueError(threading.Lock())).exception()) is ValueError
         assert len(pool.submit(fail, lambda: KeyError("x" * 100_000)).exception().args[0]) == 100_000

@@ -1,13 +1,16 @@
 """Futures as arguments, and large values."""
 
+import asyncio
 import os
 from itertools import repeat
+from types import ModuleType
 
 import numpy as np
 import pytest
 
 from allot import Executor
-from work import node
+from processes import until
+from work import at_gate, node
 
 
 def test_a_future_is_a_dependency(farm):
@@ -53,3 +56,31 @@ def test_what_many_calls_share_is_kept_once_and_each_gets_its_own_copy(farm):
         assert pool.submit(np.isfortran, np.asfortranarray(array.reshape(500, -1))).result()
     kept = sum(file.stat().st_size for file in (farm.state / "files").rglob("*") if file.is_file())
     assert kept < 2 * array.nbytes + 2 * len(blob)
+
+
+def test_equal_arguments_stay_apart_and_a_small_value_can_be_put(farm):
+    with Executor() as pool:
+        same = []
+        check = pool.submit(lambda _, a, b, c: (a is b, b is c), "x" * 40_000, [], same, same)
+        assert (check.result(), pool.submit(len, pool.put("abc")).result()) == ((False, True), 3)
+
+
+def test_a_module_that_is_pickled_by_value_is_taken_as_it_is(farm):
+    settings = ModuleType("settings")
+    read = eval("lambda: settings.number", {"__name__": "__main__", "settings": settings})
+    with Executor() as pool:
+        assert [pool.submit(read).result() for settings.number in (1, 2)] == [1, 2]
+
+
+def test_a_large_result_that_cannot_be_unpickled_fails_its_await(farm):
+    class Broken:
+        def __reduce__(self):
+            return int, ("x" * 40_000,)
+
+    async def call(pool):
+        await asyncio.get_running_loop().run_in_executor(pool, lambda: (at_gate(gate), Broken()))
+
+    gate = farm.folder / "gate"
+    with Executor() as pool, pytest.raises(ValueError, match="invalid literal"):
+        pool.submit(lambda: (until(gate.with_suffix(".reached").exists), gate.touch()))
+        asyncio.run(call(pool))

@@ -3,6 +3,7 @@
 import concurrent.futures
 import copy
 import inspect
+import json
 import os
 import sys
 import time
@@ -10,7 +11,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from datetime import timedelta
-from functools import partial
+from functools import cache, partial
 from itertools import chain, islice
 from types import TracebackType
 from typing import Any, Self, TypedDict, TypeVar, Unpack
@@ -73,6 +74,7 @@ class Executor(concurrent.futures.Executor):
     """
 
     job: SubmittedJob
+    _sent: dict[str, Any] | None = None
 
     def __init__(
         self,
@@ -95,11 +97,12 @@ class Executor(concurrent.futures.Executor):
         name = name or os.path.basename(getattr(sys.modules["__main__"], "__file__", "python"))
         job = Job(name, account=account, priority=priority, hold=hold, begin=begin, notify=notify).to_dict()
         self._files, self._options, self._detach = Files(client._transport, account), options, detach
-        job |= {"detach": detach, "abandon_after": seconds, "groups": [self._group(options)]}
+        group = self._group(options)
+        job |= {"detach": detach, "abandon_after": seconds, "groups": [group]}
         self.job = client._submit(job)
-        self._open = OpenJob(client._transport, self.job.id, account, detach, min(seconds / 4, 15))
+        self._open = OpenJob(client._transport, self.job.id, account, detach, seconds)
         self._place = self._open.note_group("calls")
-        self._places = {repr(sorted(options.items())): self._place}
+        self._places = {json.dumps(group, sort_keys=True): self._place}
         # The executor that this one is a view of. It is kept alive, because its end closes the job.
         self._owner: Executor | None = None
         self._is_shut = False
@@ -108,7 +111,8 @@ class Executor(concurrent.futures.Executor):
 
     def _group(self, options: CallOptions) -> dict[str, Any]:
         if unknown := options.keys() - CallOptions.__optional_keys__:
-            raise BadInput(f"calls have no option {min(unknown)!r}; they take {', '.join(CallOptions.__annotations__)}")
+            known = "max_parallel" if "max_workers" in unknown else ", ".join(CallOptions.__annotations__)
+            raise BadInput(f"calls have no option {min(unknown)!r}; they take {known}")
         keys: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
         send, is_contained = keys.pop("send", ()), "image" in keys
         paths = [send] if isinstance(send, str | os.PathLike) else list(send)
@@ -118,20 +122,23 @@ class Executor(concurrent.futures.Executor):
         if not (paths or keys.get("scratch")):
             keys["cwd"] = os.path.abspath(keys.get("cwd", "."))
         path = [os.path.abspath(path) for path in sys.path] if is_alike else _import_folders(paths)
-        program = f"{inspect.getsource(runner)}\nmain({sys.version_info[:2]!a}, {path!a})\n"
+        program = f"{_runner_source()}\nmain({sys.version_info[:2]!a}, {path!a})\n"
         keys["env"] = {**keys.get("env", {}), "ALLOT_RUNNER": program}
         job = Job()
-        job.group("calls", [python, "-c", _BOOT], **{"locality_wait": 0, **keys})
+        job.group("calls", [python, "-u", "-c", _BOOT], **{"locality_wait": 0, **keys})
         group: dict[str, Any] = job.to_dict()["groups"][0]
-        return {**group, "calls": True, **(self._files.send(paths) if paths else {})}
+        self._sent = self._sent or (self._files.send(paths) if paths else None)
+        return {**group, "calls": True, **(self._sent or {})}
 
     def options(self, **options: Unpack[CallOptions]) -> Self:
         """An executor for the same job, whose calls have these options in place of this one's."""
         view = copy.copy(self)
         view._options, view._owner = self._options | options, self._owner or self
-        key = repr(sorted(view._options.items()))
-        if key not in self._places:
-            self._places[key] = self._open.add_group(self._group(view._options))
+        # Files are sent as they are now only if they are named again.
+        view._sent = None if "send" in options else self._sent
+        group = view._group(view._options)
+        if (key := json.dumps(group, sort_keys=True, default=repr)) not in self._places:
+            self._places[key] = self._open.add_group(group)
         view._place = self._places[key]
         return view
 
@@ -212,6 +219,11 @@ class Executor(concurrent.futures.Executor):
     def _interrupt(self) -> None:
         if not (self._owner or self._detach):
             self._open.cancel()
+
+
+@cache
+def _runner_source() -> str:
+    return inspect.getsource(runner)
 
 
 def _name(function: object) -> str:

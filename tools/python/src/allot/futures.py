@@ -7,7 +7,7 @@ from base64 import b64decode
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from itertools import groupby
+from itertools import count, groupby
 from typing import Any, TypeAlias, TypeVar
 
 from .errors import AllotError, CallFailed
@@ -25,6 +25,7 @@ _POLL_S = 10
 _CANCEL_PATIENCE_S = 5
 _CANCEL_PAUSE_S = 0.005
 _RANGES_PER_REQUEST = 1000
+_serials = count()
 
 
 class CallFuture(Future[T], Remote):
@@ -34,10 +35,18 @@ class CallFuture(Future[T], Remote):
         super().__init__()
         self._collector, self._parents = collector, parents
         self._id: CallId | None = None
+        self._serial, self._is_awaited = next(_serials), False
 
     def result(self, timeout: float | None = None) -> T:
-        value = super().result(timeout)
-        return value.get() if isinstance(value, _Download) else value
+        start, value = time.monotonic(), super().result(timeout)
+        if not isinstance(value, _Download):
+            return value
+        downloaded: T = value.get(None if timeout is None else start + timeout - time.monotonic())
+        return downloaded
+
+    def add_done_callback(self, fn: Callable[[Future[T]], object]) -> None:
+        self._is_awaited = True
+        super().add_done_callback(fn)
 
     def running(self) -> bool:
         return not self.done() and any(state == "running" for _, state in self._collector.states([self]))
@@ -57,14 +66,23 @@ class _Download:
     """A large result, which stays on the cluster until it is asked for."""
 
     def __init__(self, load: Callable[[], Any]) -> None:
-        self._load: Callable[[], Any] | None = load
-        self._lock = threading.Lock()
+        self._load, self._lock = load, threading.Lock()
+        self._value: Future[Any] | None = None
 
-    def get(self) -> Any:
+    def get(self, timeout: float | None = None) -> Any:
+        """Past the timeout the download goes on. One that has failed is tried again."""
         with self._lock:
-            if self._load:
-                self._value, self._load = self._load(), None
-            return self._value
+            if not self._value or (self._value.done() and self._value.exception() is not None):
+                self._value = Future()
+                threading.Thread(target=self._run, args=[self._value], daemon=True).start()
+            value = self._value
+        return value.result(timeout)
+
+    def _run(self, value: Future[Any]) -> None:
+        try:
+            value.set_result(self._load())
+        except BaseException as error:
+            value.set_exception(error)
 
 
 class _Ranges:
@@ -124,6 +142,8 @@ class Collector:
         """Says whether that was the last that is wanted."""
         for call in page["calls"]:
             self._take(call)
+        # In the order of their submits, so that a failure goes all the way down at once.
+        self._skipped.sort(key=lambda future: future._serial)
         self._skipped = [future for future in self._skipped if not self._skip(future)]
         if page["complete"]:
             raise CallFailed(f"job {self.job} has ended, and takes no more calls")
@@ -142,6 +162,8 @@ class Collector:
                 outcome = self._outcome(
                     call.get("value", {}), None if state == "succeeded" else call.get("message", state)
                 )
+                # A callback, such as asyncio's, expects `result` neither to wait nor to fail.
+                outcome = outcome.get() if isinstance(outcome, _Download) and future._is_awaited else outcome
             except Exception as error:
                 return future.set_exception(error)
             future.set_result(outcome) if state == "succeeded" else future.set_exception(outcome)

@@ -1,6 +1,7 @@
 """An executor's job: numbering its calls, sending them in batches, showing that its client is there, and closing it."""
 
 import atexit
+import logging
 import os
 import pickle
 import sys
@@ -9,6 +10,7 @@ import time
 import warnings
 from base64 import b64encode
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import BrokenExecutor
 from contextlib import suppress
 from typing import Any
@@ -22,14 +24,21 @@ _MAX_PARTS = 10_000
 _BATCH_BYTES = 1 << 20
 # A submit waits while this much is unsent.
 _BACKLOG_BYTES = 32 << 20
+_log = logging.getLogger("allot")
 _unfinished: set["OpenJob"] = set()
 
 
 class OpenJob:
-    def __init__(self, transport: Transport, id: int, account: str | None, detach: bool, pulse_s: float) -> None:
+    def __init__(self, transport: Transport, id: int, account: str | None, detach: bool, abandon_s: float) -> None:
         self.collector = Collector(transport, id, account)
         self.collector.flush = self.flush
-        self._transport, self._path, self._detach, self._pulse_s = transport, f"jobs/{id}", detach, pulse_s
+        self._transport, self._path, self._detach, self._pulse_s = (
+            transport,
+            f"jobs/{id}",
+            detach,
+            min(abandon_s / 4, 15),
+        )
+        self._abandon_s = abandon_s
         self._counts: list[int] = []
         self._adding = threading.Lock()
         self._changed = threading.Condition()
@@ -132,7 +141,7 @@ class OpenJob:
                 self.collector.fail(lost, error)
             self._closed.set()
             with suppress(AllotError):
-                while not self.collector.done.wait(self._pulse_s):
+                while not self._rest(self.collector.done.wait, self._pulse_s):
                     self._pulse(line)
         _unfinished.discard(self)
 
@@ -142,7 +151,7 @@ class OpenJob:
             with self._changed:
                 pulse_at = time.monotonic() + self._pulse_s
                 while not self._unsent and not self._is_closing and (left := pulse_at - time.monotonic()) > 0:
-                    self._changed.wait(left)
+                    self._rest(self._changed.wait, left)
                 if self._is_closing and not self._unsent:
                     return
                 for call, size in self._unsent:
@@ -155,6 +164,15 @@ class OpenJob:
                     self._acknowledge(len(batch))
             else:
                 self._pulse(line)
+
+    def _rest(self, wait: Callable[[float], bool], seconds: float) -> bool:
+        """Waits, and says so if this thread was then kept from running for longer than the master waits for it."""
+        start, woken = time.monotonic(), wait(seconds)
+        if (silence := time.monotonic() - start) > self._abandon_s:
+            cause = f"this program was suspended, or held the interpreter's lock, for {silence:.0f} seconds"
+            fate = "closed" if self._detach else "cancelled"
+            _log.warning("job %s is %s: %s; raise abandon_after", self.collector.job, fate, cause)
+        return woken
 
     def _acknowledge(self, count: int) -> None:
         self._unsent_bytes -= sum(self._unsent.popleft()[1] for _ in range(count))
@@ -169,8 +187,12 @@ class OpenJob:
 @atexit.register
 def _finish_all() -> None:
     """A program ends only once its calls have, as with any executor, unless it has detached or was interrupted."""
+    is_interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
     for job in [job for job in list(_unfinished) if job._pid == os.getpid()]:
-        if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt) and not job._detach:
+        try:
+            if job._detach or not is_interrupted:
+                job.finish(wait=not job._detach)
+        except KeyboardInterrupt:
+            is_interrupted = True
+        if is_interrupted and not job._detach:
             job.cancel()
-        else:
-            job.finish(wait=not job._detach)

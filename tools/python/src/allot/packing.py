@@ -2,7 +2,9 @@
 
 import hashlib
 import io
+import marshal
 import pickle
+import sys
 from collections.abc import Iterator
 from functools import lru_cache
 from operator import is_
@@ -20,8 +22,7 @@ from .files import Content, Files
 _BUFFER_BYTES = 256 << 10
 _MAX_BUFFERS = 1000
 _NUMBERS = (NoneType, bool, float, int)
-# A module is pickled by its name.
-_IMMUTABLE = (*_NUMBERS, CodeType, ModuleType, bytes, str)
+_IMMUTABLE = (*_NUMBERS, CodeType, bytes, str)
 
 
 class Packed(NamedTuple):
@@ -73,6 +74,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.body = file.getvalue()
 
     def reducer_override(self, value: object) -> Any:
+        if isinstance(value, CodeType):
+            # cloudpickle leaves out the file, which a traceback needs.
+            return marshal.loads, (marshal.dumps(value),)
         if not isinstance(value, Remote):
             return super().reducer_override(value)
         if (packed := value._packed(self.job)) is None:
@@ -95,13 +99,15 @@ class Packer:
         """A function that holds nothing mutable is pickled again only when one of its names means something else."""
         if type(function) is not FunctionType or function.__closure__ or function.__kwdefaults__ or vars(function):
             return self.pack(function)
+        if cloudpickle.list_registry_pickle_by_value():
+            return self.pack(function)
         names, scope = _names(function.__code__), function.__globals__
         state = (function.__code__, *(function.__defaults__ or ()), *[scope.get(name) for name in names])
         known = self._functions.get(function)
         if known and len(known[0]) == len(state) and all(map(is_, known[0], state)):
             return known[1]
         packed = self.pack(function)
-        if all(type(value) in _IMMUTABLE for value in state):
+        if all(type(value) in _IMMUTABLE or _is_imported(value) for value in state):
             self._functions[function] = state, packed
         return packed
 
@@ -136,6 +142,11 @@ class Packer:
 
     def download(self, content: Content) -> Any:
         return pickle.load(io.BufferedReader(_Pieces(self._files.download(self._job, content))))
+
+
+def _is_imported(value: object) -> bool:
+    """Such a module is pickled by its name."""
+    return isinstance(value, ModuleType) and sys.modules.get(value.__name__) is value
 
 
 @lru_cache(1000)

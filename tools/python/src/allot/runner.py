@@ -29,17 +29,14 @@ class _Parts:
 
     def __init__(self, parts: Dict[Any, Any]) -> None:
         self._parts = parts
-        self._loaded: Dict[Any, Any] = {}
 
     def load(self, packet: Any) -> Any:
-        if packet not in self._loaded:
-            body, buffers = packet
-            source = body if isinstance(body, bytes) else self._parts[body]
-            with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
-                unpickler = _Unpickler(file, buffers=[_read(self._parts[key]) for key in buffers])
-                unpickler.parts = self
-                self._loaded[packet] = unpickler.load()
-        return self._loaded[packet]
+        body, buffers = packet
+        source = body if isinstance(body, bytes) else self._parts[body]
+        with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
+            unpickler = _Unpickler(file, buffers=[_read(self._parts[key]) for key in buffers])
+            unpickler.parts = self
+            return unpickler.load()
 
 
 class _Unpickler(pickle.Unpickler):
@@ -89,6 +86,10 @@ class _Runner:
             function, args, kwargs = self._unpack(request)
             return None, self._pack(function(*args, **kwargs))
         except BaseException as error:
+            if isinstance(error, ModuleNotFoundError):
+                remedy = "install it there, ship it with send=, or name another interpreter with python="
+                error.msg = f"{error} in {_interpreter()}; {remedy}"
+                error.args = (error.msg,)
             frames = error.__traceback__ and error.__traceback__.tb_next
             text = "".join(traceback.format_exception(type(error), error, frames))
             sys.stderr.write(text)
@@ -99,15 +100,9 @@ class _Runner:
     def _unpack(self, request: bytes) -> Tuple[Callable[..., Any], Any, Any]:
         items = self._items(request)
         keys, function_packet, arguments = pickle.loads(next(items))
-        try:
-            parts = _Parts(dict(zip(keys, items)))
-            function = self._functions.get(function_packet) or parts.load(function_packet)
-            args, kwargs = parts.load(arguments) if keys else pickle.loads(arguments[0])
-        except ImportError as error:
-            remedy = "install it there, ship it with send=, or name another interpreter with python="
-            error.msg = "{} in {} on node {}; {}".format(error, sys.executable, os.environ.get("ALLOT_NODE"), remedy)
-            error.args = (error.msg,)
-            raise
+        parts = _Parts(dict(zip(keys, items)))
+        function = self._functions.get(function_packet) or parts.load(function_packet)
+        args, kwargs = parts.load(arguments)
         if isinstance(function, FunctionType) and not function.__closure__ and function_packet not in self._functions:
             if len(self._functions) >= 100:
                 self._functions.clear()
@@ -146,6 +141,10 @@ class _Runner:
         return b""
 
 
+def _interpreter() -> str:
+    return "{} on node {}".format(sys.executable, os.environ.get("ALLOT_NODE"))
+
+
 def _text(error: BaseException) -> str:
     try:
         return str(error)
@@ -157,7 +156,7 @@ def _start(
     folder: str, version: Tuple[int, int], path: List[str]
 ) -> Callable[[bytes], Tuple[Optional[str], Optional[bytes]]]:
     """What answers calls. If this Python is unfit, each is told why."""
-    here = "{} on node {}".format(sys.executable, os.environ.get("ALLOT_NODE"))
+    here = _interpreter()
     if sys.version_info[:2] != version:
         problem = "{} is Python {}.{}, and cannot run the functions of Python {}.{}; name another with python="
         return lambda _: (problem.format(here, *sys.version_info[:2], *version), b"")
@@ -181,11 +180,9 @@ def main(version: Tuple[int, int], path: List[str]) -> None:
 
     folder = os.fsdecode(receive() or b"")
     answers = open(os.path.join(folder, "answers"), "wb")  # noqa: SIM115
-    streams: Any = (sys.stdout, sys.stderr)
     for number, name in enumerate(("stdout", "stderr"), 1):
         if os.path.exists(os.path.join(folder, name)):
             os.dup2(os.open(os.path.join(folder, name), os.O_WRONLY), number)
-        streams[number - 1].reconfigure(line_buffering=True)
     faulthandler.enable()
     call, pid, last_attempt = _start(folder, version, path), os.getpid(), 0
 
@@ -196,9 +193,6 @@ def main(version: Tuple[int, int], path: List[str]) -> None:
         if attempt != last_attempt:
             os.environ["ALLOT_ATTEMPT"], last_attempt = str(attempt), attempt
         error, value = call(request)
-        for stream in streams:
-            if not stream.closed:
-                stream.flush()
         if os.getpid() != pid:
             # The call has forked, and only one of the two may answer.
             os._exit(0)
