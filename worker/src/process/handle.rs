@@ -97,7 +97,8 @@ impl Handle {
     pub(super) fn stop(&self, urgency: Urgency) {
         let mut state = self.state();
         state.stop = state.stop.max(Some(urgency));
-        if let Some(newborn) = Pid::from_raw(self.newborn.load(SeqCst)) {
+        // On a busy machine it may be running its program by now, which a doom leaves alone.
+        if let Some(newborn) = Pid::from_raw(self.newborn.load(SeqCst)).filter(|_| urgency > Urgency::Doom) {
             state.signalled |= kill_process(newborn, urgency.signals()[0]).is_ok();
         }
         state.note_doom();
@@ -194,6 +195,15 @@ mod tests {
     use rustix::event::{EventfdFlags, eventfd};
 
     use super::*;
+
+    #[test]
+    fn a_doom_spares_a_program_that_its_thread_has_not_seen_start() {
+        let handle = Handle::new(Arc::new(eventfd(0, EventfdFlags::CLOEXEC).unwrap()), false);
+        let mut child = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
+        handle.newborn.store(child.id() as i32, SeqCst);
+        handle.stop(Urgency::Doom);
+        assert!(child.wait().unwrap().success());
+    }
 
     #[test]
     fn a_wanted_kill_counts_whoever_carries_it_out() {
