@@ -77,7 +77,9 @@ impl LocalCluster {
         let mut client = self.first_client().await?;
         for worker in workers {
             let name = format!("worker-{}", worker.worker_id);
-            let arguments = [worker_arguments(worker), vec!["--runtimes=none".into()]].concat();
+            let mut arguments = worker_arguments(worker);
+            // Trying the container runtimes would slow every start.
+            arguments.extend(std::env::var_os("ALLOT_RUNTIMES").is_none().then(|| "--runtimes=none".into()));
             self.workers.push(Daemon::start(name, &arguments, &self.location, self.folder.path())?);
         }
         loop {

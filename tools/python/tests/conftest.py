@@ -16,6 +16,7 @@ def cluster(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[Cluster
         monkeypatch.delenv(name)
     cluster = Cluster(tmp_path)
     monkeypatch.setenv("ALLOT_PROGRAM", ALLOT)
+    monkeypatch.setenv("ALLOT_RUNTIMES", "none")
     monkeypatch.setenv("ALLOT_DIR", str(cluster.state))
     try:
         cluster.start_master()

@@ -8,26 +8,25 @@ import os
 import sys
 import time
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from datetime import timedelta
 from functools import cache, partial
 from itertools import chain, islice
 from types import TracebackType
-from typing import Any, Self, TypedDict, TypeVar, Unpack
+from typing import Any, Self, TypeVar, Unpack
 
 from . import runner
 from .client import Client
 from .errors import BadInput
 from .files import Files
 from .futures import CallFuture
-from .job import Job, Path
+from .job import Job, Path, TaskOptions
 from .local_cluster import LocalCluster
 from .open_job import OpenJob
 from .packing import Packed, Shared
-from .selectors import Selector
 from .submitted import SubmittedJob
-from .times import Duration, When
+from .times import When
 
 T = TypeVar("T")
 
@@ -36,32 +35,11 @@ _BOOT = "import os; exec(os.environ.pop('ALLOT_RUNNER'))"
 _MAPPED_INLINE_BYTES = 2 << 10
 
 
-class CallOptions(TypedDict, total=False):
+class CallOptions(TaskOptions, total=False):
     """`python` names the interpreter on the workers. The others are the keys of a group in a job file."""
 
     python: Path
-    send: Path | Sequence[Path]
-    image: Path
-    cpus: float | str
-    mem: int | str
-    max_mem: int | str
-    gpus: float
-    where: Selector
-    prefer: Selector
-    limit: str | Sequence[str]
-    max_parallel: int
-    max_per_node: int
-    provision: Mapping[str, str]
-    setup: str
-    locality_wait: Duration
-    retries: int
-    time_limit: Duration
-    signal: str | int
-    grace: Duration
-    max_failures: int
-    cwd: Path
     scratch: bool
-    env: Mapping[str, str]
     stdout: str
     stderr: str
 

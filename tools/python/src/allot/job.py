@@ -24,7 +24,33 @@ Path: TypeAlias = str | os.PathLike[str]
 Upstream: TypeAlias = Group | SubmittedJob | int
 
 
-class GroupOptions(TypedDict, total=False):
+class TaskOptions(TypedDict, total=False):
+    """The keys of a group that calls take too."""
+
+    cpus: float | str
+    mem: int | str
+    max_mem: int | str
+    gpus: float
+    where: Selector
+    prefer: Selector
+    limit: str | Sequence[str]
+    max_parallel: int
+    max_per_node: int
+    provision: Mapping[str, str]
+    setup: str
+    locality_wait: Duration
+    retries: int
+    time_limit: Duration
+    signal: str | int
+    grace: Duration
+    max_failures: int
+    send: Path | Sequence[Path]
+    cwd: Path
+    image: Path
+    env: Mapping[str, str]
+
+
+class GroupOptions(TaskOptions, total=False):
     """The keys of a group in a job file."""
 
     array: str | range
@@ -35,20 +61,9 @@ class GroupOptions(TypedDict, total=False):
     rows: Rows
     grid: Mapping[str, Iterable[object]]
     sleep: Duration
-    cpus: float | str
-    mem: int | str
-    max_mem: int | str
-    gpus: float
     nodes: int
     same: str
     launch: Literal["all", "first"]
-    where: Selector
-    prefer: Selector
-    limit: str | Sequence[str]
-    max_parallel: int
-    max_per_node: int
-    provision: Mapping[str, str]
-    setup: str
     after: Upstream | Sequence[Upstream]
     after_each: Upstream | Sequence[Upstream]
     after_any: Upstream | Sequence[Upstream]
@@ -57,18 +72,8 @@ class GroupOptions(TypedDict, total=False):
     either: bool
     near: Upstream
     near_each: Upstream
-    locality_wait: Duration
-    retries: int
-    time_limit: Duration
-    signal: str | int
-    grace: Duration
-    max_failures: int
-    send: Path | Sequence[Path]
     fetch: str | Sequence[str]
     take: bool
-    cwd: Path
-    image: Path
-    env: Mapping[str, str]
     stdout: Path
     stderr: Path
     no_expand: bool
