@@ -47,17 +47,22 @@ async fn on_own_thread(service: &Service, errand: Box<Errand>) -> (Box<Errand>, 
     // A master that has lost its lock must start nothing that its successor cannot know of.
     service.ring.store.assured().await;
     let ((sender, result), copy, dir) = (oneshot::channel(), errand.clone(), service.setup.dir.clone());
-    std::thread::Builder::new().name("pool".into()).spawn(move || sender.send(run(&copy, &dir)).ok()).ok();
+    let hides_aws = service.setup.objects.is_bucket();
+    std::thread::Builder::new().name("pool".into()).spawn(move || sender.send(run(&copy, &dir, hides_aws)).ok()).ok();
     let result = result.await.context("got no thread").flatten();
     (errand, result.map_err(|error| printable(&format!("{error:#}")).into()))
 }
 
 /// Gives the words that a `list` printed.
-fn run(errand: &Errand, dir: &Path) -> Result<Vec<String>> {
+fn run(errand: &Errand, dir: &Path, hides_aws: bool) -> Result<Vec<String>> {
     // Files and not pipes, so that nothing waits for what a command leaves running.
     let scratch = || tempfile::tempfile().context("got no temporary file");
     let (mut output, mut errors, limit) = (scratch()?, scratch()?, errand.config.command_timeout);
     let (mut command, started) = (command(errand, &path::absolute(dir)?)?, Instant::now());
+    // Workers, and so tasks, may inherit a command's variables, and these open every account's files.
+    for (name, _) in env::vars_os().filter(|(name, _)| hides_aws && name.as_encoded_bytes().starts_with(b"AWS_")) {
+        command.env_remove(name);
+    }
     command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(errors.try_clone()?);
     let status = command.status().context("needs the program `timeout`")?;
     if !status.success() {

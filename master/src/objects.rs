@@ -56,6 +56,10 @@ fn key(shelf: &str, hash: Hash) -> Key {
 }
 
 impl Objects {
+    pub(crate) fn is_bucket(&self) -> bool {
+        self.folder.is_none()
+    }
+
     /// Opens what the config's `files` names. Nothing is asked of a bucket yet.
     pub(crate) fn open(files: Option<&str>, state: &Path) -> Result<Self, Failure> {
         let unusable = |error: &dyn Display| Failure::bad_input(format!("the config's `files`: {error}"));

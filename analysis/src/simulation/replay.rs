@@ -65,6 +65,10 @@ fn renumber(spec: &mut JobSpec, ids: &HashMap<JobId, JobId>) {
     for group in &mut spec.groups {
         group.after = group.after.iter().filter_map(find).collect();
         group.after_each = group.after_each.iter().filter_map(find).collect();
+        // Nothing fails here, so what ran because of a failure waits for the end.
+        group.after_any = group.after_any.iter().chain(&group.after_failure).filter_map(find).collect();
+        group.after_failure.clear();
+        group.after_start = group.after_start.iter().filter_map(find).collect();
         group.near = group.near.as_ref().and_then(find);
         group.near_each = group.near_each.as_ref().and_then(find);
     }

@@ -131,3 +131,15 @@ fn a_history_is_replayed_with_measured_durations_and_without_what_never_ran() {
     assert_eq!((workload.left_out(), run.figures.jobs), (1, 2));
     assert_eq!(spans, [(0, 10_000), (0, 30_000), (10_000, 15_000)]);
 }
+
+#[test]
+fn every_kind_of_dependency_follows_its_job_in_a_replay() {
+    let config = r#"{"workers": [{"slots": 8}]}"#;
+    for (key, start_ms) in [("after_any", 10_000), ("after_failure", 10_000), ("after_start", 0)] {
+        let past = Workload::from_jobs(["sleep = 1", "sleep = 10", "sleep = 1"].map(|text| (0, job(text)))).unwrap();
+        let history = simulate(&past, config).unwrap().history;
+        let jobs = vec![(JobId(2), job("sleep = 10")), (JobId(3), job(&format!("sleep = 1; {key} = 2")))];
+        let run = simulate(&Workload::from_history(jobs, &history).unwrap(), config).unwrap();
+        assert_eq!(Vec::from_iter(run.history.attempts.iter().map(|past| past.started_ms)), [0, start_ms], "{key}");
+    }
+}

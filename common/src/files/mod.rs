@@ -8,6 +8,6 @@ mod wishes;
 pub use self::{
     content::{CHUNK_BYTES, Content, Hash},
     listing::{Entry, SMALL_FILE_BYTES, Totals, plain_name, read_listing, write_listing},
-    results::{TaskFiles, keep_apart},
+    results::{TaskFiles, add_rivals, keep_apart},
     wishes::{Files, Sent},
 };

@@ -32,6 +32,13 @@ impl TaskFiles {
     }
 }
 
+/// Appends those of a job's tasks that a selection lacks. A name clashes even if only one of its writers is selected.
+pub fn add_rivals(selected: &mut Vec<TaskFiles>, mut all: Vec<TaskFiles>) {
+    let known: HashSet<_> = selected.iter().map(TaskFiles::folder).collect();
+    all.retain(|task| !known.contains(&task.folder()));
+    selected.extend(all);
+}
+
 /// Moves each file whose name several tasks used into a folder of its task's, or with `all` every file. Gives those
 /// names. `entries` has a list for each of `tasks`.
 pub fn keep_apart(tasks: &[TaskFiles], entries: &mut [Vec<Entry>], all: bool) -> BTreeSet<String> {

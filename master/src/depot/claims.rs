@@ -52,11 +52,20 @@ impl Claim {
         chunks.iter().map(|hash| self.sizes[hash]).sum()
     }
 
+    /// Names the chunk that would be the one cut short: all but the last are full as a rule.
+    fn suspect(&self, chunks: &[Hash]) -> String {
+        let short = chunks.iter().find(|hash| self.sizes[*hash] < CHUNK_BYTES as u64);
+        short.map(|hash| format!("; chunk {hash} may be damaged at the master")).unwrap_or_default()
+    }
+
     async fn add(&mut self, content: &Content) -> Result<(), Failure> {
         self.add_chunks(content.chunks.clone()).await?;
         match self.bytes(&content.chunks) {
             bytes if bytes == content.size => Ok(()),
-            bytes => refuse!("some content has a size of {}, but its chunks hold {bytes} bytes", content.size),
+            bytes => {
+                let (size, suspect) = (content.size, self.suspect(&content.chunks));
+                refuse!("some content has a size of {size}, but its chunks hold {bytes} bytes{suspect}")
+            }
         }
     }
 
@@ -68,7 +77,7 @@ impl Claim {
         for Entry { path, size, chunks, offset, .. } in &entries {
             if offset.saturating_add(*size) > self.bytes(chunks) || *offset > self.bytes(&chunks[..chunks.len().min(1)])
             {
-                refuse!("the chunks of `{}` hold too few bytes", excerpt(path));
+                refuse!("the chunks of `{}` hold too few bytes{}", excerpt(path), self.suspect(chunks));
             }
         }
         let largest = entries.iter().filter(|entry| entry.size >= CHUNK_BYTES as u64).max_by_key(|entry| entry.size);

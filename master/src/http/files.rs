@@ -2,7 +2,7 @@
 
 use allot_common::{
     failure::{Failure, FailureKind},
-    files::{CHUNK_BYTES, Content, Entry, Hash, TaskFiles, keep_apart},
+    files::{CHUNK_BYTES, Content, Entry, Hash, TaskFiles, add_rivals, keep_apart},
     ids::JobId,
     plan::Selection,
     refuse,
@@ -167,25 +167,47 @@ struct FileView {
     attempt: u32,
     /// Which member, if the task is a gang.
     rank: Option<u32>,
-    /// Its name among the files of all selected tasks: in a folder of its task's, if another has the same path.
+    /// Its name among the files of all the job's tasks: in a folder of its task's, if another has the same path.
     unique_path: String,
     #[serde(flatten)]
     entry: Entry,
 }
 
-async fn find(caller: &Caller, job: JobId, among: Among) -> Result<impl Iterator<Item = FileView> + use<>> {
-    let (Among { group, tasks, attempt, rank, failed, path }, depot) = (among, caller.gateway.service.depot.clone());
-    let filter = ResultFilter { selection: Selection { group, tasks }, failed: failed == Some(true), attempt };
+async fn results(caller: &Caller, job: JobId, filter: ResultFilter) -> std::result::Result<Vec<TaskFiles>, Failure> {
     let (answer, _) = ask(caller, FileRequest::Results(job, filter)).await?;
-    let mut tasks = if let FileResponse::Results(tasks) = answer { tasks } else { Vec::new() };
+    Ok(if let FileResponse::Results(tasks) = answer { tasks } else { Vec::new() })
+}
+
+/// With `has_rivals`, the tasks that are not selected count for `unique_path` too.
+async fn find(
+    caller: &Caller,
+    job: JobId,
+    among: Among,
+    has_rivals: bool,
+) -> Result<impl Iterator<Item = FileView> + use<>> {
+    let (Among { group, tasks, attempt, rank, failed, path }, depot) = (among, caller.gateway.service.depot.clone());
+    let whole = ResultFilter { failed: failed == Some(true), ..ResultFilter::default() };
+    let filter = ResultFilter { selection: Selection { group, tasks }, attempt, ..whole.clone() };
+    let is_part = filter != whole || rank.is_some();
+    let mut tasks = results(caller, job, filter).await?;
     tasks.retain(|task| rank.is_none_or(|rank| rank == task.rank.unwrap_or(0)));
+    let (selected, mut by_task) = (tasks.len(), false);
+    if has_rivals && is_part {
+        match results(caller, job, whole).await {
+            Ok(all) => add_rivals(&mut tasks, all),
+            // They are too many to compare.
+            Err(failure) if failure.kind == FailureKind::BadInput => by_task = true,
+            Err(failure) => return Err(failure.into()),
+        }
+    }
     let read = async move {
         let mut entries = depot.files_of(job, &tasks).await?;
         entries
             .iter_mut()
             .for_each(|entries| entries.retain(|entry| path.as_ref().is_none_or(|path| entry.path == *path)));
         let paths = Vec::from_iter(entries.iter().flatten().map(|entry| entry.path.clone()));
-        keep_apart(&tasks, &mut entries, false);
+        keep_apart(&tasks, &mut entries, by_task);
+        tasks.truncate(selected);
         Ok((tasks, entries, paths))
     };
     let (tasks, entries, paths) = apart(read).await?;
@@ -211,7 +233,10 @@ pub(super) async fn list_files(
 ) -> Result<impl IntoResponse> {
     let (paging, among): (Paging, Among) = input::split_query(&uri, &["offset", "limit"])?;
     let (offset, size) = (paging.offset.unwrap_or(0), input::page_size(paging.limit)?);
-    let files = find(&caller, JobId(id), among).await?.skip(offset as usize).take(size as usize + 1).collect();
+    // Looking at one attempt, as the dashboard does, must not cost a reading of all listings.
+    let has_rivals = among.attempt.is_none();
+    let files =
+        find(&caller, JobId(id), among, has_rivals).await?.skip(offset as usize).take(size as usize + 1).collect();
     Ok(input::page(&uri, files, size, "offset", |_| u64::from(offset) + u64::from(size)))
 }
 
@@ -224,7 +249,7 @@ pub(super) async fn download_file(
     Path(id): Path<u64>,
     Query(among): Query<Among>,
 ) -> Result<impl IntoResponse> {
-    let (job, mut files) = (JobId(id), find(&caller, JobId(id), among).await?);
+    let (job, mut files) = (JobId(id), find(&caller, JobId(id), among, false).await?);
     let Entry { path, mut size, chunks, mut offset, .. } = match (files.next(), files.next()) {
         (Some(FileView { entry, .. }), None) if entry.link.is_none() => entry,
         (Some(file), None) => refuse!("`{}` is a link, and has no bytes", excerpt(&file.entry.path)),

@@ -42,11 +42,12 @@ def test_a_folder_is_sent_as_the_command_sends_it(client: Client, cluster: Clust
     rules += "\r\n\\#h\r\nspace \r\nall/**"
     names = "x.log keep.log s/keep.log top s/top build/a s/build a/deep a/b/c/deep deep x1.tmp z1.tmp a.o z.o #h space"
     write(dict.fromkeys(f"{names} all/a/b .git/config s/own s/t/own own e.log".split(), "x"))
-    write({".gitignore": rules, "s/.gitignore": "/own", ".allotignore": "!e.log"})
+    write({".gitignore": rules, "s/.gitignore": "/own", ".allotignore": "!e.log\n!.git*"})
     Path("a.o").chmod(0o755)
     Path("s/link").symlink_to("../own")
     listed = run(client, LIST, send=".").logs().decode()
     assert "./a.o f 755" in listed and "./s/link l" in listed and "./e.log" in listed and "x.log" not in listed
+    assert ".git/config" not in listed
     cluster.folder /= "here"
     assert "".join(piece["text"] for piece in cluster.ask("run", "--send", ".", "--", *LIST)["output"]) == listed
 
@@ -58,6 +59,9 @@ def test_each_task_gets_its_own_input_and_results_are_kept_apart(client: Client)
     job = run(client, ["sh", "-c", script, "{line}"], lines=lines, send=["{line}", "n/{task:02}"], fetch="*")
     saved = {str(path): path.read_text() for path in job.fetch("got")}
     assert saved == {"got/1.count": "2\n", "got/2.count": "2\n", "got/main.1/same": "onea", "got/main.2/same": "twobb"}
+    Path("got/main.2/same").chmod(0o600)
+    assert job.fetch("got", tasks=2) == [Path("got/2.count"), Path("got/main.2/same")]
+    assert Path("got/main.2/same").stat().st_mode & 0o777 == 0o600
     [file] = job.files(tasks=2, path="same")
     assert (file.index, file.size, b"".join(job.read(file))) == (2, 5, b"twobb")
     assert run(client, ["cat", "main.1/same", "2.count"], after=job, take=True).logs() == b"onea2\n"
@@ -88,6 +92,15 @@ def test_large_content_goes_both_ways(client: Client, cluster: Cluster) -> None:
         files.attach(job.id, {**content, "size": 1})
 
 
+def test_a_link_to_what_is_not_sent_is_warned_of(client: Client) -> None:
+    write({"d/1": "data", "in/y": "-"})
+    Path("in/x").symlink_to("../d/1")
+    Path("in/z").symlink_to("y")
+    with pytest.warns(UserWarning, match=r"not sent: in/x -> ../d/1$"):
+        run(client, ["true"], send="in")
+
+
+@pytest.mark.filterwarnings("ignore:these links")
 def test_what_cannot_be_sent_is_named(client: Client) -> None:
     Path("out").symlink_to("..")
     for path, message in [("nothing", "nothing"), ("../x", "not inside"), ("in/{task}", r"no in/\*"), (".", "outside")]:

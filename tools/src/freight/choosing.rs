@@ -47,6 +47,9 @@ impl Rules {
 
     /// The nearest folder with a rule for it decides, up to the current one.
     fn ignore(&mut self, path: &Path, is_folder: bool) -> Result<bool, Failure> {
+        if path.ends_with(".git") {
+            return Ok(true);
+        }
         for folder in path.ancestors().skip(1) {
             if !self.0.contains_key(folder) {
                 self.0.insert(folder.into(), Self::of(folder)?);
@@ -57,7 +60,7 @@ impl Rules {
                 return Ok(verdict.is_ignore());
             }
         }
-        Ok(path.ends_with(".git"))
+        Ok(false)
     }
 }
 
@@ -106,4 +109,21 @@ pub(super) fn choose(paths: &BTreeSet<String>) -> Result<Choice, Failure> {
     }
     choice.entries = entries.into_values().collect();
     Ok(choice)
+}
+
+/// The links among what a group sends that lead to something which is here, and is not sent.
+pub(super) fn stranded<'a>(entries: impl Iterator<Item = &'a Entry> + Clone) -> Vec<String> {
+    let links = BTreeMap::from_iter(entries.clone().filter_map(|it| Some((Path::new(&it.path), it.link.as_ref()?))));
+    if links.is_empty() {
+        return Vec::new();
+    }
+    let sent = BTreeSet::from_iter(entries.flat_map(|entry| Path::new(&entry.path).ancestors()));
+    let is_stranded = |(link, target): &(&&Path, &&String)| {
+        let mut end = link.with_file_name("");
+        for part in target.split('/').filter(|part| !matches!(*part, "" | ".")) {
+            if part == ".." { _ = end.pop() } else { end.push(part) }
+        }
+        link.exists() && !sent.contains(&*end) && !end.ancestors().any(|on_the_way| links.contains_key(on_the_way))
+    };
+    links.iter().filter(is_stranded).map(|(link, target)| format!("{} -> {target}", link.display())).collect()
 }

@@ -7,7 +7,8 @@ use allot_client::{
     output::{line, note},
 };
 use allot_common::{
-    files::{Entry, TaskFiles, keep_apart},
+    failure::FailureKind,
+    files::{Entry, TaskFiles, add_rivals, keep_apart},
     ids::JobId,
     net::freight::{read_listings, unpack},
     plan::Selection,
@@ -107,12 +108,24 @@ impl Wishes {
 
     pub(crate) async fn fetch(self, client: &Client, job: JobId) -> anyhow::Result<Fetched> {
         with_courier(client, move |courier| {
-            let filter = ResultFilter { selection: self.selection, failed: self.failed, attempt: None };
-            let tasks = courier.results(FileRequest::Results(job, filter))?;
+            let whole = ResultFilter { failed: self.failed, ..ResultFilter::default() };
+            let filter = ResultFilter { selection: self.selection, ..whole.clone() };
+            let mut tasks = courier.results(FileRequest::Results(job, filter.clone()))?;
+            let (selected, mut by_task) = (tasks.len(), self.by_task);
+            if filter != whole && !by_task {
+                match courier.results(FileRequest::Results(job, whole)) {
+                    Ok(all) => add_rivals(&mut tasks, all),
+                    // They are too many to compare.
+                    Err(failure) if failure.kind == FailureKind::BadInput => by_task = true,
+                    Err(failure) => return Err(failure.into()),
+                }
+            }
             let mut download = Download { courier, job, bar: ProgressBar::hidden() };
             let mut entries = read_listings(&mut download, &Vec::from_iter(tasks.iter().map(|task| &task.listing)))?;
-            let clashing = keep_apart(&tasks, &mut entries, self.by_task);
-            if let Some(name) = clashing.first().filter(|_| !self.by_task) {
+            let clashing = keep_apart(&tasks, &mut entries, by_task);
+            tasks.truncate(selected);
+            entries.truncate(selected);
+            if let Some(name) = clashing.first().filter(|_| !by_task) {
                 let others = (clashing.len() > 1).then(|| format!(" and {} more", clashing.len() - 1));
                 let others = others.unwrap_or_default();
                 note(format!("several tasks wrote {name}{others}, so each one's copy goes in a folder GROUP.TASK"));

@@ -20,7 +20,7 @@ use allot_common::{
 };
 
 use super::{
-    choosing::{Choice, choose},
+    choosing::{Choice, choose, stranded},
     line::{amount, progress_bar, with_courier},
 };
 
@@ -103,6 +103,13 @@ impl Cargo {
         let ignored = BTreeSet::from_iter(self.choices.iter().flat_map(|choice| &choice.ignored));
         if !ignored.is_empty() {
             note(format!("ignoring {}", some_of(ignored.iter().map(|path| path.display().to_string()))));
+        }
+        let mut links = BTreeSet::new();
+        for listings in BTreeSet::from_iter(self.groups.iter().map(|(_, listings)| listings)) {
+            links.extend(stranded(listings.iter().flatten().flat_map(|at| &self.choices[*at].entries)));
+        }
+        if !links.is_empty() {
+            note(format!("warning: these links lead to what is not sent: {}", some_of(links.into_iter())));
         }
     }
 

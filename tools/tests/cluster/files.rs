@@ -128,7 +128,8 @@ fn only_what_a_task_wrote_is_kept_and_a_failure_keeps_its_own() {
     cluster.allot("fetch 1 --out got").exits(0).says("1 task failed");
     assert_eq!(["changed", "left", "link"].map(|name| cluster.read(&format!("got/{name}"))), ["2", "", "1\n"]);
     cluster.ok("fetch 1 --failed --tasks 2 --out got");
-    assert_eq!(cluster.read("got/d/new"), "2\n");
+    assert_eq!(cluster.read("got/main.2/d/new"), "2\n");
+    assert_eq!(cluster.read("got/d/new"), "1\n");
 
     here(&cluster, "run --fetch nothing -- true").exits(0).says("1 task wrote nothing that --fetch matches");
     here(&cluster, "run --fetch out -- ln -s ../x out").exits(1).says("outside the folder").says("--failed` gets");
@@ -136,6 +137,71 @@ fn only_what_a_task_wrote_is_kept_and_a_failure_keeps_its_own() {
     symlink("../here", cluster.path("got/d")).unwrap();
     cluster.allot("fetch 1 --out got").exits(2).says("not a folder");
     assert!(!cluster.path("here/new").exists());
+}
+
+#[test]
+fn git_travels_only_when_named_and_a_replaced_file_keeps_its_permissions() {
+    let cluster = Cluster::with_cores(1);
+    for (name, text) in [(".git/config", "mine"), (".gitignore", ".*\n!.git*\n"), ("secret", "old")] {
+        cluster.write(&format!("here/{name}"), text);
+    }
+    fs::set_permissions(cluster.path("here/secret"), fs::Permissions::from_mode(0o600)).unwrap();
+    let script = sh("mkdir .git && echo theirs > .git/config && echo new > secret");
+    here(&cluster, &format!("run --send . --fetch . {script}")).exits(0);
+    assert_eq!(["here/.git/config", "here/secret"].map(|name| cluster.read(name)), ["mine", "new\n"]);
+    assert_eq!(cluster.path("here/secret").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    here(&cluster, &format!("run --fetch .git {script}")).exits(0);
+    assert_eq!(cluster.read("here/.git/config"), "theirs\n");
+}
+
+#[test]
+fn links_lose_no_data_in_silence() {
+    let cluster = Cluster::with_cores(2);
+    here(&cluster, &format!("run --fetch . {}", sh("echo precious > r; ln -s /usr/bin/env py; exit 1"))).exits(1);
+    assert!(cluster.json("tasks 1").to_string().contains("the link `py` leads to"));
+    cluster.ok("fetch 1 --failed --out failed");
+    assert_eq!(cluster.read("failed/r"), "precious\n");
+
+    for (glob, out) in [("out", "whole"), ("'out/*.png'", "some")] {
+        let script = sh("mkdir real; echo x > real/a.png; ln -s real out; ln -s . loop");
+        cluster.ok(&format!("run --fetch {glob} --out {out} {script}"));
+        assert_eq!(files_in(&cluster.path(out)), [cluster.path(out).join("out/a.png")]);
+    }
+    let script = sh("mkdir d$ALLOT_TASK; ln -s d$ALLOT_TASK latest; echo $ALLOT_TASK > latest/n");
+    cluster.ok(&format!("run --array 1-2 --fetch . --out both {script}"));
+    assert_eq!([1, 2].map(|task| cluster.read(&format!("both/main.{task}/latest/n"))), ["1\n", "2\n"]);
+
+    ["here/d/1", "here/in/1/y"].iter().for_each(|name| cluster.write(name, "data"));
+    symlink("../../d/1", cluster.path("here/in/1/x")).unwrap();
+    symlink("d", cluster.path("here/alias")).unwrap();
+    here(&cluster, "run --array 1 --send in/{task} -- true").exits(0).says("not sent: in/1/x -> ../../d/1");
+    assert!(!here(&cluster, "run --send . --fetch . -- touch alias/2").exits(0).stderr.contains("not sent"));
+    assert!(cluster.path("here/d/2").exists() && cluster.path("here/alias").is_symlink());
+}
+
+#[test]
+fn tasks_that_are_fetched_one_by_one_do_not_overwrite_each_other() {
+    let cluster = Cluster::with_cores(2);
+    let job = cluster.submit(&format!("--array 1-2 --fetch . {}", sh("echo $ALLOT_TASK | tee log > $ALLOT_TASK")));
+    cluster.ends_as(job, "succeeded");
+    (1..=2).for_each(|task| drop(cluster.ok(&format!("fetch 1 --tasks {task} --out got"))));
+    let names = ["1", "2", "main.1/log", "main.2/log"];
+    assert_eq!(files_in(&cluster.path("got")), names.map(|name| cluster.path("got").join(name)));
+    assert_eq!(
+        column(&Http::admin(&cluster).get("jobs/1/files?tasks=2").json(), "unique_path"),
+        json!(["2", names[3]])
+    );
+}
+
+#[test]
+fn a_chunk_that_is_cut_short_is_named() {
+    let cluster = Cluster::with_config("{}");
+    cluster.write("here/big", noise(5, 1));
+    here(&cluster, "submit --send big -- true").exits(0);
+    let chunks = files_in(&cluster.path("state/files"));
+    let largest = chunks.iter().max_by_key(|file| file.metadata().unwrap().len()).unwrap();
+    fs::write(largest, "cut").unwrap();
+    here(&cluster, "submit --send big -- true").exits(2).says(largest.file_name().unwrap().to_str().unwrap());
 }
 
 #[test]

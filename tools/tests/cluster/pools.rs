@@ -165,3 +165,30 @@ fn simulate_tells_what_a_pool_would_cost() {
     assert!(cluster.ok("simulate --swf trace.swf").contains("WORKER-HOURS"));
     cluster.allot("simulate --swf trace.swf --boot 1h").exits(2).says("join_timeout");
 }
+
+#[test]
+fn a_pool_that_cannot_stop_its_machines_leaves_the_work_to_others() {
+    let mut both: Value = serde_json::from_str(&config(json!({}))).unwrap();
+    both["pools"]["a"] = json!({"cpus": 2, "max": 1, "start": ["false"], "stop": ["false"]});
+    let cluster = Cluster::with_config(&both.to_string());
+    cluster.ok("run -- true");
+    // A reload ends its rest, so it comes first again.
+    wait_until("the other pool is empty", || cluster.json("pools")[1]["workers"] == json!([]));
+    cluster.ok("reload");
+    assert_eq!(cluster.ok(&format!("run {}", sh("echo $ALLOT_NODE"))), "pool-p-2\n");
+    assert_eq!(cluster.pool()["status"], "is at its max of 1, with machines whose `stop` fails");
+}
+
+#[test]
+fn the_keys_to_the_bucket_of_files_reach_no_task() {
+    let (mut cluster, bucket) = (Cluster::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let mut keys: Value = serde_json::from_str(&config(json!({}))).unwrap();
+    keys["files"] = json!("s3://allot/files");
+    cluster.write("config.json", keys.to_string());
+    let server = format!("http://{}", bucket.local_addr().unwrap());
+    let given = [("AWS_ENDPOINT", &*server), ("AWS_ACCESS_KEY_ID", "id"), ("AWS_SECRET_ACCESS_KEY", "hush")];
+    cluster.master_variables =
+        given.into_iter().chain([("OTHER", "kept")]).map(|(name, it)| (name, it.into())).collect();
+    cluster.start_master("");
+    assert_eq!(cluster.ok(&format!("run {}", sh("echo $AWS_ACCESS_KEY_ID $AWS_SECRET_ACCESS_KEY $OTHER"))), "kept\n");
+}

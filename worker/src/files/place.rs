@@ -26,7 +26,9 @@ const KEPT_LISTINGS: usize = 4;
 /// What a task's `--fetch` matches, and how such files stood before it ran.
 #[derive(Default)]
 pub(crate) struct Placed {
-    pub(super) wanted: GlobSet,
+    wanted: GlobSet,
+    /// Those of its globs that name `.git`.
+    wanted_of_git: GlobSet,
     before: HashMap<String, [i64; 5]>,
 }
 
@@ -34,7 +36,16 @@ fn stamp(file: &Metadata) -> [i64; 5] {
     [file.ino() as i64, file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()]
 }
 
+fn names_git(path: &Path) -> bool {
+    path.iter().any(|part| part == ".git")
+}
+
 impl Placed {
+    /// A `.git` has to be named, since its files would replace those of the submitter's own.
+    pub(super) fn wants(&self, path: &Path) -> bool {
+        if names_git(path) { self.wanted_of_git.is_match(path) } else { self.wanted.is_match(path) }
+    }
+
     /// Whether a file was put there, and the task has left it alone.
     pub(super) fn is_untouched(&self, path: &Path, file: &Metadata) -> bool {
         path.to_str().and_then(|path| self.before.get(path)) == Some(&stamp(file))
@@ -46,7 +57,9 @@ impl Errand<'_> {
     pub(crate) fn place(mut self, task: &Assignment, folder: &Path) -> Result<Placed, Failure> {
         let Some(files) = &task.launch.files else { return Ok(Placed::default()) };
         let globs = Vec::from_iter(files.fetch.iter().map(|glob| expand_glob(glob, task.into()).into_owned()));
-        let mut placed = Placed { wanted: Files::matcher(&globs)?, before: HashMap::new() };
+        let of_git = Vec::from_iter(globs.iter().filter(|glob| names_git(Path::new(glob))).cloned());
+        let mut placed =
+            Placed { wanted: Files::matcher(&globs)?, wanted_of_git: Files::matcher(&of_git)?, before: HashMap::new() };
         let (shared, own) = (self.listing(files.sent.shared.as_ref())?, self.listing(files.sent.own.as_ref())?);
         let taken = if files.take { self.taken(task)? } else { Vec::new() };
         let mut entries = BTreeMap::from_iter(shared.iter().map(|entry| (&entry.path, entry)));

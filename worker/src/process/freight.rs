@@ -51,14 +51,17 @@ pub(super) fn keep(
         errand.collect(task, folder, placed).map_err(|failure| failure.message)
     });
     match kept {
-        _ if ending.outcome == Outcome::Failed => ending,
-        Ok(0) => Ending { message: Some("it wrote no file that --fetch matches".into()), ..ending },
+        Ok(0) if ending.outcome == Outcome::Succeeded => {
+            Ending { message: Some("it wrote no file that --fetch matches".into()), ..ending }
+        }
         Ok(_) => ending,
         Err(cause) => {
-            if must_stop() {
+            if must_stop() && ending.outcome == Outcome::Succeeded {
                 handle.note_signalled();
             }
-            Ending { outcome: Outcome::Failed, message: Some(format!("cannot keep its files: {cause}")), ..ending }
+            let before = ending.message.as_ref().map(|message| format!("{message}; ")).unwrap_or_default();
+            let message = Some(format!("{before}cannot keep all its files: {cause}"));
+            Ending { outcome: Outcome::Failed, message, ..ending }
         }
     }
 }

@@ -123,6 +123,10 @@ fn write_file(supply: &mut Supply<impl Source>, entry: &Entry, path: &Path) -> i
     }
     let mode = Permissions::from_mode(if entry.executable { 0o777 } else { 0o666 });
     let mut file = builder.permissions(mode).tempfile_in(parent)?;
+    if let Some(old) = path.symlink_metadata().ok().filter(|old| old.is_file()) {
+        let mode = old.permissions().mode() & 0o777 | if entry.executable { 0o100 } else { 0 };
+        file.as_file().set_permissions(Permissions::from_mode(mode))?;
+    }
     supply.copy(&entry.chunks, entry.offset, entry.size, file.as_file_mut())?;
     Ok(file.persist(path).map(drop)?)
 }

@@ -53,7 +53,7 @@ pub struct Prospect {
     pub(crate) coming: Vec<u32>,
     /// How many more it may have.
     pub(crate) headroom: u32,
-    /// A start has failed, and none has succeeded since.
+    /// A start has failed, and none has succeeded since; or it is full of machines that it cannot stop.
     pub(crate) is_failing: bool,
     /// It starts nothing for now.
     pub(crate) is_resting: bool,

@@ -109,7 +109,7 @@ impl<'a> Demand<'a> {
     fn able(&self, needs: &Needs, has_other_nodes: bool) -> Vec<usize> {
         let suits = |at: &usize| self.supplies[*at].pool.config.most() > 0 && self.supplies[*at].suits(needs);
         let mut able = Vec::from_iter((0..self.supplies.len()).filter(suits));
-        if needs.nodes.is_none() && (has_other_nodes || able.iter().any(|at| !self.supplies[*at].has_gpus())) {
+        if needs.nodes.is_none() && (has_other_nodes || able.iter().any(|at| self.supplies[*at].spares_gpus())) {
             able.retain(|at| !self.supplies[*at].has_gpus());
         }
         able

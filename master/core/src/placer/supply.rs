@@ -44,6 +44,11 @@ impl Supply {
         suits(needs, &self.info) && needs.time_limit_ms.zip(self.pool.config.lifetime).is_none_or(lasts)
     }
 
+    /// Whether work that it suits is no reason to start GPU machines.
+    pub(super) fn spares_gpus(&self) -> bool {
+        !self.has_gpus() && !self.pool.is_failing
+    }
+
     pub(super) fn has_gpus(&self) -> bool {
         self.pool.config.gpus > 0
     }

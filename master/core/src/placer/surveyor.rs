@@ -62,7 +62,10 @@ impl Surveyor {
 
     /// The pools that could run a task, if they can make up its gang together with the other nodes.
     pub(super) fn able(&self, books: &Books, needs: &Needs) -> Vec<&Prospect> {
-        let able = Vec::from_iter(self.supplies.iter().filter(|it| it.pool.config.most() > 0 && it.suits(needs)));
+        let mut able = Vec::from_iter(self.supplies.iter().filter(|it| it.pool.config.most() > 0 && it.suits(needs)));
+        if needs.nodes.is_none() && able.iter().any(|it| it.spares_gpus()) {
+            able.retain(|it| !it.has_gpus());
+        }
         let is_enough = |one: &&Supply| {
             let is_alike = |info: &NodeInfo| {
                 needs.same.as_ref().is_none_or(|key| info.labels.get(key) == one.info.labels.get(key))

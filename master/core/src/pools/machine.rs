@@ -82,6 +82,10 @@ impl PoolMachine {
         matches!(self.stage, Stage::Starting | Stage::Booting)
     }
 
+    pub(super) fn will_not_stop(&self) -> bool {
+        self.failed_stops > 0
+    }
+
     /// Whether its `start` may still make it. It cannot leave meanwhile, or a restart would forget that.
     pub(super) fn is_in_the_making(&self, now_ms: u64) -> bool {
         self.stage == Stage::Starting && (self.has_errand || now_ms < self.stops_from_ms)

@@ -80,6 +80,16 @@ impl Pool {
         self.count(|machine| machine.stage != Stage::Leaving)
     }
 
+    /// How many more machines it may start. Those that are leaving still count.
+    fn headroom(&self) -> u32 {
+        self.config.most().saturating_sub(self.machines.len() as u32)
+    }
+
+    /// Whether all its room is taken by machines whose `stop` fails.
+    fn is_clogged(&self) -> bool {
+        self.count(PoolMachine::will_not_stop) >= self.config.most().max(1)
+    }
+
     /// Acts on a survey, and says whether the placer's picture of the pool is now out of date.
     pub(super) fn review(
         &mut self,
@@ -189,7 +199,7 @@ impl Pool {
             _ => u32::from(now_ms >= self.rests_until_ms && self.count(PoolMachine::is_coming) == 0),
         };
         let wanted = wanted.max(self.config.min.saturating_sub(self.staying()));
-        for _ in 0..wanted.min(allowed).min(self.config.most().saturating_sub(self.machines.len() as u32)) {
+        for _ in 0..wanted.min(allowed).min(self.headroom()) {
             self.record.last_number += 1;
             let machine =
                 self.machines.entry(self.record.last_number).or_insert(PoolMachine::new(now_ms, Stage::Starting));
@@ -290,6 +300,7 @@ impl Pool {
                 "has left the config; put it back with max 0, to stop its workers".into()
             }
             _ if !self.is_configured => "has left the config, and is stopping its workers".into(),
+            _ if self.is_clogged() => format!("is at its max of {most}, with machines whose `stop` fails"),
             _ if now_ms < self.rests_until_ms => {
                 format!("backs off for {} after a failure: {}", Span { ms: pause_ms(self.failures) }, self.failed_start)
             }
@@ -310,8 +321,8 @@ impl Pool {
                 .filter(|(_, machine)| machine.is_coming())
                 .map(|(number, _)| *number)
                 .collect(),
-            headroom: self.config.most().saturating_sub(self.staying()),
-            is_failing: self.failures > 0,
+            headroom: self.headroom(),
+            is_failing: self.failures > 0 || self.is_clogged(),
             is_resting: now_ms < self.rests_until_ms,
             status: self.status(now_ms),
         }

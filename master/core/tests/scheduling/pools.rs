@@ -143,3 +143,12 @@ fn a_pool_that_a_reload_shrinks_or_removes_lets_its_tasks_end() {
     assert_eq!((farm.at(200).rented(), farm.at(220).rented()), (1, 0));
     assert_eq!(farm.outcomes(job), [Outcome::Succeeded; 4]);
 }
+
+#[test]
+fn gpu_machines_stand_in_for_a_pool_that_fails() {
+    let pools = json!({"cpu": pool(json!({"join_timeout": "5s"})), "gpu": pool(json!({"gpus": 1}))});
+    let mut farm = farm(json!({"pools": pools}), &[]);
+    let job = farm.start("sleep = '1s'");
+    assert_eq!(farm.at(3).why(job).1, "pool cpu has 1 worker on the way");
+    assert_eq!((farm.at(30).state(job), farm.started()), (JobState::Succeeded, "cpu gpu".into()));
+}

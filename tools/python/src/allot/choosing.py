@@ -65,11 +65,24 @@ def choose(root: Path, paths: set[str]) -> list[Entry]:
     return [entries[name] for name in sorted(entries) if name]
 
 
+def stranded(root: Path, entries: list[Entry]) -> Iterator[str]:
+    """The links among what a group sends that lead to something which is here, and is not sent."""
+    links = {PurePosixPath(entry["path"]): entry["link"] for entry in entries if "link" in entry}
+    paths = (PurePosixPath(entry["path"]) for entry in entries if links)
+    sent = {part for path in paths for part in (path, *path.parents)}
+    for link, target in links.items():
+        end = PurePosixPath(os.path.normpath(link.parent / target))
+        if end not in sent and not any(parent in links for parent in end.parents) and (root / link).exists():
+            yield f"{link} -> {target}"
+
+
 def _is_ignored(path: str, is_folder: bool, rules: list[_Rule]) -> bool:
+    if PurePosixPath(path).name == ".git":
+        return True
     for folder, pattern, keeps, only_folders in reversed(rules):
         if (is_folder or not only_folders) and pattern.fullmatch(path[len(folder) :].lstrip("/")):
             return not keeps
-    return PurePosixPath(path).name == ".git"
+    return False
 
 
 def _rules(root: Path, folder: str) -> list[_Rule]:

@@ -5,12 +5,13 @@ import io
 import json
 import os
 import uuid
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, TypedDict
 
-from .choosing import PLACEHOLDER, Entry, choose, fillings, plain_name
+from .choosing import PLACEHOLDER, Entry, choose, fillings, plain_name, stranded
 from .errors import BadInput
 from .transport import Transport
 from .views import File
@@ -116,7 +117,10 @@ class Files:
         listed = {"shared": {plain_name(path) for path in send if path not in varying}, "own": own}
         upload = _Upload(self._transport, self._account)
         try:
-            sent = {key: upload.add_files(folder, choose(folder, names)) for key, names in listed.items() if names}
+            chosen = {key: choose(folder, names) for key, names in listed.items() if names}
+            if links := list(stranded(folder, [entry for entries in chosen.values() for entry in entries])):
+                warnings.warn(f"these links lead to what is not sent: {', '.join(links[:5])}", stacklevel=2)
+            sent = {key: upload.add_files(folder, entries) for key, entries in chosen.items()}
         except (OSError, UnicodeError) as error:
             raise BadInput(f"cannot send the files: {error}") from error
         upload.flush()
@@ -160,6 +164,8 @@ class Files:
                 else:
                     draft.touch(0o777 if file.executable else 0o666)
                     with draft.open("wb") as written:
+                        if path.is_file() and not path.is_symlink():
+                            draft.chmod(path.stat().st_mode & 0o777 | (0o100 if file.executable else 0))
                         written.writelines(self.read(job, file, last))
                 saved.append(draft.replace(path))
             finally:
