@@ -79,12 +79,14 @@ fn assemble(
         farewell: guardian.is_none(),
     };
     let (spool, cpus) = (folder.join(SPOOL), profile.offer.cpus);
+    let partition = profile.offer.labels.get("partition").cloned();
     let session = SpoolFile::open(&spool)
         .and_then(|spool| Session::new(now, profile, spool))
         .map_err(|error| Failure::bad_input(format!("cannot use {}: {error}", spool.display())))?;
     let dialler = Dialler::new(location, access);
     let site = Site {
         node: name,
+        partition,
         depot: Depot::new(folder.join("cache"), options.cache.bytes, dialler.access()),
         identity,
         gpus,

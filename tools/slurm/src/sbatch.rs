@@ -21,11 +21,14 @@ use crate::{
         request::{self, Request},
     },
     program::{self, Complaint, Exit, say, variable, warn},
-    run::launcher::{Batch, keeps_output},
+    run::{
+        habits::Habits,
+        launcher::{Batch, keeps_output},
+    },
     syntax::{
         directives,
         getopt::Given,
-        options::{SBATCH, from_variables, joined},
+        options::{SBATCH, check_memory, from_variables, joined, vet},
     },
 };
 
@@ -39,11 +42,10 @@ pub(crate) async fn run(words: Vec<String>) -> Exit {
     if !flags.has("ignore-pbs") && text.lines().any(|line| line.starts_with("#PBS") || line.starts_with("#BSUB")) {
         warn("Allot ignores #PBS and #BSUB lines");
     }
-    if [&flags, &lines].iter().any(|given| given.has("mem") && given.has("mem-per-cpu")) {
-        return Err(Complaint::plain("sbatch: fatal: --mem, --mem-per-cpu, and --mem-per-gpu are mutually exclusive."));
-    }
+    check_memory(&lines)?;
+    check_memory(&flags)?;
     let given = joined([lines, from_variables(SBATCH, "SBATCH"), flags]);
-    SBATCH.vet_aloud(&given)?;
+    vet(SBATCH, &given)?;
 
     let mut client = program::connect().await?;
     let submitting = async {
@@ -110,7 +112,8 @@ fn launch(given: &Given, request: &mut Request, script: &[u8], words: &[String])
     let mut variables = exported(export);
     if variable("SLURM_JOB_ID").is_some() {
         // They describe the job that this is submitted from.
-        variables.retain(|name, _| !name.starts_with("SLURM"));
+        let is_named = |name: &str| export.split(',').any(|item| item.split('=').next() == Some(name));
+        variables.retain(|name, _| !name.starts_with("SLURM") || is_named(name));
     }
     variables.append(&mut request.variables);
     if !export.split(',').any(|item| item.eq_ignore_ascii_case("all")) {
@@ -138,7 +141,8 @@ fn launch(given: &Given, request: &mut Request, script: &[u8], words: &[String])
         restarts,
         is_array: given.has("array"),
         is_exclusive: given.has("exclusive"),
-        gpus: request.spec.groups.iter().map(|group| (group.needs.gpus.0 / 1000) as u32).sum(),
+        mem: request.mem(),
+        habits: Habits::own(given)?,
     };
     let command = request::launcher("batch", words.get(1..).unwrap_or_default());
     Ok(Launch { command, env: batch.pack(variables, script)?, ..Launch::default() })

@@ -30,11 +30,20 @@ const OPTIONS: Table = Table {
 const VERBS: [&str; 9] = ["show", "hold", "uhold", "release", "requeue", "requeuehold", "update", "ping", "version"];
 const ENTITIES: [&str; 8] =
     ["jobs", "jobid", "nodes", "partitions", "config", "hostnames", "hostlist", "hostlistsorted"];
+/// Slurm has these too.
+const OTHER_VERBS: &str = "abort cancel_reboot completing create delete errnumstr fsdampeningfactor listpids notify \
+    pidinfo reboot reconfigure resume schedloglevel setdebug setdebugflags shutdown suspend takeover token top wait_job \
+    write";
+const OTHER_ENTITIES: &str = "aliases assoc_mgr bbstat burstbuffer daemons dwstat federation frontend licenses \
+    reservations slurmd steps topology";
 
 /// The first of some keywords that starts with a word, in any case.
-fn keyword(word: &str, known: &[&'static str]) -> Result<&'static str> {
-    let found = known.iter().find(|name| word.len() > 1 && name.starts_with(&word.to_lowercase()));
-    found.copied().ok_or_else(|| Complaint::plain(format!("invalid keyword: {word}")))
+fn keyword(word: &str, known: &[&'static str], others: &str) -> Result<&'static str> {
+    let is_meant = |name: &&str| word.len() > 1 && name.starts_with(&word.to_lowercase());
+    known.iter().copied().find(is_meant).ok_or_else(|| match others.split_whitespace().find(is_meant) {
+        Some(name) => anyhow!("Allot does not support `{name}`"),
+        None => Complaint::plain(format!("invalid keyword: {word}")),
+    })
 }
 
 pub(crate) async fn run(words: Vec<String>) -> Exit {
@@ -42,7 +51,7 @@ pub(crate) async fn run(words: Vec<String>) -> Exit {
     OPTIONS.vet_aloud(&given)?;
     let (verb, rest) =
         words.split_first().context("give a command, such as `show job`; there is no interactive mode")?;
-    match keyword(verb, &VERBS)? {
+    match keyword(verb, &VERBS, OTHER_VERBS)? {
         "show" => print(show(rest, given.has("oneliner")).await?)?,
         "version" => print(format!("slurm {VERSION}\n"))?,
         "ping" => {
@@ -72,7 +81,7 @@ async fn show(words: &[String], on_one_line: bool) -> Result<String> {
     let (entity, name) = first
         .split_once('=')
         .map_or((first.as_str(), rest.first().map(String::as_str)), |(entity, name)| (entity, Some(name)));
-    let entity = match keyword(entity.trim_end_matches("Name"), &ENTITIES)? {
+    let entity = match keyword(entity.trim_end_matches("Name"), &ENTITIES, OTHER_ENTITIES)? {
         "config" => return show::config(&mut program::connect().await?).await,
         "jobid" => "jobs",
         entity @ ("hostnames" | "hostlist" | "hostlistsorted") => {

@@ -45,9 +45,10 @@ fn ignored_directives(launch: &Launch) -> Option<String> {
         let word = line.split_whitespace().next()?;
         DIRECTIVES.into_iter().find(|directive| *directive == word && line.contains('-'))
     })?;
+    let other_way = if directive == "#SBATCH" { "submit it with sbatch (see `allot slurm install`), or " } else { "" };
     Some(format!(
-        "the {directive} lines in {script} are ignored; give them as options, such as --cpus, --mem and --time-limit, \
-         or in a job file"
+        "the {directive} lines in {script} are ignored; {other_way}give them as options, such as --cpus, --mem and \
+         --time-limit, or in a job file"
     ))
 }
 

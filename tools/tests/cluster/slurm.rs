@@ -173,3 +173,92 @@ fn an_allocation_ends_with_the_command_that_holds_it() {
         salloc -Q --no-shell -J kept; srun --jobid 3 printenv SLURM_JOB_NAME; scancel 3; gone 3";
     check(&cluster, script, "srun: error: Job allocation 2 has been revoked\nFAILED    \nCANCELLED \nkept\n");
 }
+
+#[test]
+fn the_commands_the_umask_and_the_limits_reach_scripts_and_steps() {
+    let cluster = cluster([""; 3]);
+    let script = r#"
+        echo 'MINE=read' >mine; mkdir home; echo PATH=/usr/bin:/bin >home/.bash_profile
+        printf '#!/bin/bash -leu\necho $MINE; srun bash -lc "echo \$MINE; sbatch -V"' >job
+        HOME=$PWD/home BASH_ENV=$PWD/mine batch -o out job; tail -3 out
+        (umask 077; ulimit -Sn 200; batch -o private --wrap 'umask; ulimit -n; umask 027; ulimit -Ss 4000
+            srun sh -c "umask; ulimit -s"; srun --propagate=STACK sh -c "ulimit -n" | grep -cx 200; true')
+        stat -c %a private; cat private
+        batch -o out --wrap 'sbatch -QW -o inner --export=ALL,SLURM_MINE=1 --wrap "printenv SLURM_MINE"'; cat inner"#;
+    check(&cluster, script, "[0]\nread\nread\nslurm 22.05.8\n[0]\n600\n0077\n200\n0027\n4000\n0\n[0]\n1\n");
+}
+
+#[test]
+fn a_job_takes_nodes_that_are_up_or_waits_for_more_of_their_size() {
+    let cluster = cluster([""; 3]);
+    let script = "
+        scontrol update nodename=n[2-3] state=drain reason=test
+        batch -N1-2 -o out --wrap 'echo $SLURM_JOB_NODELIST'; cat out
+        for tasks in 8 14; do squeue -h -o '%D %c' -j $(sbatch -QH --parsable -n$tasks --wrap true); done";
+    check(&cluster, script, "[0]\nn1\n2 4\n4 4\n");
+}
+
+#[test]
+fn a_job_sees_the_partition_and_the_amounts_that_it_started_with() {
+    let cluster = cluster(["--label partition=cpu", "--label partition=cpu", "--label partition=gpu --gpus 2"]);
+    let script = "
+        sbatch -QH -p cpu --mem-per-cpu=100 -o out --wrap 'echo $SLURM_JOB_PARTITION $SLURM_MEM_PER_CPU $SLURM_MEM_PER_NODE $SLURM_GPUS_ON_NODE'
+        scontrol update job=1 Partition=gpu MinMemoryNode=1G Gres=gpu:2; scontrol release 1; gone 1; cat out
+        batch -w n1 --mem-per-cpu=100 -o out --wrap 'echo $SLURM_JOB_PARTITION $SLURM_MEM_PER_CPU'; cat out
+        srun -Q -w n3 printenv SLURM_JOB_PARTITION";
+    check(&cluster, script, "gpu 1024 2\n[0]\ncpu 100\ngpu\n");
+}
+
+#[test]
+fn a_step_has_the_cores_gpus_and_nodes_that_it_asks_for() {
+    let cluster = cluster(["--gpus 2", "", ""]);
+    let script = r#"
+        batch -n4 --gres=gpu:2 -o out --wrap 'srun -n1 printenv OMP_NUM_THREADS
+            SLURM_CPUS_PER_TASK=2 SRUN_CPUS_PER_TASK=4 srun -n1 printenv OMP_NUM_THREADS SLURM_CPUS_PER_TASK
+            for none in none gpu:0; do srun -n1 --gres=$none env | grep ^CUDA_VISIBLE; done
+            srun -l --ntasks-per-gpu=2 printenv CUDA_VISIBLE_DEVICES | sort
+            X=1 SRUN_EXPORT_ENV=NONE srun -n1 env | grep -c ^X=
+            srun sh -c "touch up; until [ -e over ]; do sleep 0.1; done" &
+            until [ -e up ]; do sleep 0.1; done; srun -I true; touch over; wait'; cat out
+        batch -w n[1-3] -o out --wrap 'srun -N2 -n2 -w n3 printenv SLURMD_NODENAME'; wc -l <out; grep n3 out
+        batch -G2 --ntasks-per-gpu=1 -o out --wrap 'srun -l printenv CUDA_VISIBLE_DEVICES'; sort out
+        SLURM_NTASKS=2 SLURM_NNODES=2 SLURM_LABELIO=1 srun -Q printenv SLURM_NODEID | sort"#;
+    let expected = "[0]\n1\n4\n4\nCUDA_VISIBLE_DEVICES=\nCUDA_VISIBLE_DEVICES=\n0: 0\n1: 0\n2: 1\n3: 1\n0\n\
+        srun: error: Unable to create step for job 1: Requested nodes are busy\n[0]\n2\nn3\n[0]\n0: 0\n1: 1\n0: 0\n1: 1\n";
+    check(&cluster, script, expected);
+}
+
+#[test]
+fn tasks_that_ignore_signals_are_killed() {
+    let cluster = cluster([""; 3]);
+    let script = r#"
+        echo 'trap "" TERM INT; touch up$SLURM_PROCID; [ $SLURM_PROCID = 1 ] && until [ -e up0 ]; do sleep 0.1; done && exit 3; sleep 600' >task
+        SLURM_KILL_BAD_EXIT=1 try srun -Q -w n1 -n2 sh task; rm up0
+        srun -Q -w n1 --quit-on-interrupt sh task & until_ '[ -e up0 ]'; kill -INT $!; try wait $!"#;
+    let killed = "srun: error: n1: task 0: Killed\n";
+    check(
+        &cluster,
+        script,
+        &format!("srun: error: n1: task 1: Exited with exit code 3\n{killed}[137]\n{killed}[137]\n"),
+    );
+}
+
+#[test]
+fn values_fields_and_keywords_that_allot_lacks_are_named() {
+    let cluster = cluster([""; 3]);
+    let script = "
+        for options in -mplane=1 -mbogus --exclusive=bogus '--mem-per-cpu=1 --mem-per-gpu=1'; do srun $options true; done
+        sbatch -H -m block:block --wrap true
+        sacct -nP -o jobid,ReqCPUFreq,ConsumedEnergyRaw; squeue -h -O BatchFlag:2,Deadline:3; squeue -h -o %X
+        scontrol suspend 1; scontrol show res; scontrol bogus";
+    let expected = "srun: error: Allot does not support --distribution=plane=1
+srun: error: Invalid --distribution specification
+srun: error: Invalid --exclusive specification
+srun: fatal: --mem, --mem-per-cpu, and --mem-per-gpu are mutually exclusive.
+sbatch: warning: Allot ignores all but the first part of --distribution
+Submitted batch job 1\n1||\n1 N/A\nN/A
+scontrol: error: Allot does not support `suspend`
+scontrol: error: Allot does not support `reservations`
+invalid keyword: bogus\n";
+    check(&cluster, script, expected);
+}

@@ -118,7 +118,7 @@ fn another_schedulers_directives_draw_a_warning() {
     for command in
         ["submit -- ./job.sh", "run -- sh -e job.sh", "submit --dry-run -- ./job.sh", "submit --file job.toml"]
     {
-        cluster.allot(command).exits(0).says("warning: the #SBATCH lines in");
+        cluster.allot(command).exits(0).says("warning: the #SBATCH lines in").says("submit it with sbatch");
     }
     cluster.allot("submit --cwd inner -- ./pbs.sh").exits(0).says("#PBS lines");
     for command in ["submit -- ./plain.sh", "submit -- cat job.sh"] {

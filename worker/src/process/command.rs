@@ -184,6 +184,9 @@ impl Setting<'_> {
         let others = [
             ("ALLOT_NODE", Some(site.node.clone())),
             ("ALLOT_CPUS", Some(task.cpus.to_string())),
+            ("ALLOT_MEM", Some(task.mem.to_string())),
+            ("ALLOT_GPUS", Some(task.devices.len().to_string())),
+            ("ALLOT_PARTITION", site.partition.clone()),
             ("ALLOT_DEADLINE", self.deadline.map(|deadline| unix_seconds(deadline).to_string())),
             ("ALLOT_LINE", task.line.clone()),
             ("ALLOT_FIRST", task.frames.first().map(i64::to_string)),

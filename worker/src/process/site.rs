@@ -37,6 +37,8 @@ const THREAD_COUNTS: [&str; 3] = ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLA
 
 pub(crate) struct Site {
     pub(crate) node: String,
+    /// Its label of that name.
+    pub(crate) partition: Option<String>,
     pub(crate) identity: u64,
     pub(crate) gpus: Gpus,
     pub(crate) cgroup: Option<Subtree>,

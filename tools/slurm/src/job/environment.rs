@@ -18,6 +18,9 @@ pub(crate) type Variables = BTreeMap<String, String>;
 const THREAD_COUNTS: [&str; 3] = ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"];
 /// Names those of them that were set for that reason, and not by the user.
 const COUNTED: &str = "ALLOT_SLURM_THREADS";
+/// The name of the file that a launcher gives as `BASH_ENV`, and the variable that then has the user's own.
+pub(crate) const BASH_HOOK: &str = "slurm-bash-env";
+pub(crate) const USERS_BASH_ENV: &str = "ALLOT_SLURM_BASH_ENV";
 
 /// Whether a variable belongs to the place where a process runs, and so is never carried to another.
 pub(crate) fn is_local(name: &str) -> bool {
@@ -28,6 +31,10 @@ pub(crate) fn is_local(name: &str) -> bool {
 pub(crate) fn exported(export: &str) -> Variables {
     let (mut own, counted) = (variables(), variable(COUNTED).unwrap_or_default());
     own.retain(|name, value| !is_local(name) && !counted.split(' ').any(|it| it == format!("{name}={value}")));
+    if own.get("BASH_ENV").is_some_and(|path| path.ends_with(BASH_HOOK)) {
+        own.remove("BASH_ENV");
+        own.extend(variable(USERS_BASH_ENV).map(|path| ("BASH_ENV".into(), path)));
+    }
     let mut quote = None;
     let separates = |letter: char| {
         quote = if quote == Some(letter) { None } else { quote.or("'\"".contains(letter).then_some(letter)) };
@@ -50,6 +57,16 @@ pub(crate) fn count_threads(variables: &mut Variables, cpus: u32) {
     let unset = Vec::from_iter(THREAD_COUNTS.into_iter().filter(|name| !variables.contains_key(*name)));
     variables.insert(COUNTED.into(), Vec::from_iter(unset.iter().map(|name| format!("{name}={cpus}"))).join(" "));
     variables.extend(unset.into_iter().map(|name| (name.into(), cpus.to_string())));
+}
+
+/// Sets the partition that a job has started in, and its memory if that was changed while it waited.
+pub(crate) fn describe_booking(variables: &mut Variables, partition: Option<&str>, submitted_mem: u64, mem: u64) {
+    // Where no node has a partition, the name that the job gave stands.
+    partition.into_iter().for_each(|name| set(variables, "JOB_PARTITION", name));
+    if mem != submitted_mem {
+        variables.retain(|name, _| !name.starts_with("SLURM_MEM_PER_"));
+        set(variables, "MEM_PER_NODE", mem >> 20);
+    }
 }
 
 /// What a running job holds.

@@ -66,6 +66,9 @@ impl Request {
         let shape = wishes.shape(given, &candidates)?;
 
         let mut group = GroupSpec { name: "main".into(), needs: wishes.needs(&shape), ..GroupSpec::default() };
+        if matches!(wishes.memory, Some(("mem-per-gpu", _))) && group.needs.gpus.0 == 0 {
+            warn("the job has no GPUs, so --mem-per-gpu books no memory");
+        }
         group.launchers = if shape.nodes > 1 { Launchers::First } else { Launchers::All };
         group.needs.preferred.extend(given.get("prefer").map(|text| placement::constraint(text, &nodes)).transpose()?);
         (group.needs.required, group.needs.limits, group.needs.time_limit_ms) =
@@ -129,6 +132,11 @@ impl Request {
             arrangements: Arrangements { hold: given.has("hold"), begin, notes, ..Arrangements::default() },
         };
         Ok(Self { spec, variables })
+    }
+
+    /// The bytes that it asks for on each node.
+    pub(crate) fn mem(&self) -> u64 {
+        self.spec.groups.iter().map(|group| group.needs.mem).sum()
     }
 
     /// The whole job. It runs in a scratch folder, which its launcher leaves for the user's.

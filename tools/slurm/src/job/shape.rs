@@ -2,6 +2,7 @@
 
 use allot_common::{
     spec::{Cpus, Needs},
+    states::NodeState,
     units::Milli,
     view::NodeView,
 };
@@ -27,7 +28,7 @@ pub(crate) struct Wishes {
     pub(crate) gpus_per_node: u32,
     pub(crate) gpus_per_task: u32,
     pub(crate) cpus_per_gpu: Option<u32>,
-    tasks_per_gpu: Option<u32>,
+    pub(crate) tasks_per_gpu: Option<u32>,
     least_cpus: u32,
     /// The option, and its megabytes.
     pub(crate) memory: Option<(&'static str, u64)>,
@@ -132,15 +133,26 @@ impl Wishes {
             }
             (least, most) = (least.max(needed).min(tasks), most.min(tasks));
         }
-        let fits = |shape: &Shape| {
-            let holds = |node: &&&NodeView| {
-                node.cpus.0 / 1000 >= shape.cpus && node.gpus.0 / 1000 >= shape.gpus && node.mem >= shape.mem
-            };
-            candidates.iter().filter(holds).count() >= shape.nodes as usize
+        let holds = |node: &NodeView, shape: &Shape| {
+            node.cpus.0 / 1000 >= shape.cpus && node.gpus.0 / 1000 >= shape.gpus && node.mem >= shape.mem
         };
-        let mut shapes = (least..=most.min(candidates.len() as u32)).map(|nodes| self.on(nodes));
-        let found = if self.nodes.is_some() && self.tasks.is_none() { shapes.rfind(fits) } else { shapes.find(fits) };
-        Ok(found.unwrap_or_else(|| self.on(least)))
+        let fits = |shape: &Shape, only_up: bool| {
+            let usable = candidates.iter().filter(|node| !only_up || node.state == NodeState::Up);
+            usable.filter(|node| holds(node, shape)).count() >= shape.nodes as usize
+        };
+        let shapes = || (least..=most.min(candidates.len() as u32)).map(|nodes| self.on(nodes));
+        let now = match self.nodes.is_some() && self.tasks.is_none() {
+            true => shapes().rfind(|shape| fits(shape, true)),
+            false => shapes().find(|shape| fits(shape, true)),
+        };
+        // Or else it waits for nodes to come back, or for more of a size that there is.
+        let once_back = || shapes().find(|shape| fits(shape, false));
+        let has_size = |shape: &Shape| candidates.iter().any(|node| holds(node, shape));
+        let once_joined = || {
+            Some(self.on(most)).filter(has_size)?;
+            (least..=most).map(|nodes| self.on(nodes)).find(has_size)
+        };
+        Ok(now.or_else(once_back).or_else(once_joined).unwrap_or_else(|| self.on(least)))
     }
 
     pub(crate) fn needs(&self, shape: &Shape) -> Needs {

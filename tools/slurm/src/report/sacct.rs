@@ -44,7 +44,13 @@ const FIELDS: &str = "Account AllocCPUS AllocNodes AllocTRES AveCPU AveRSS Clust
     TRESUsageInMax:14 TRESUsageInTot:14 UID:6 User:9 WCKey WorkDir:20 \
     AdminComment:14 AllocGRES:12 AveCPUFreq AveDiskRead:14 AveDiskWrite:14 AvePages AveVMSize ConsumedEnergy:14 Flags Layout:9 \
     MaxDiskRead:12 MaxDiskWrite:12 MaxPages:8 MaxRSSTask MaxVMSize MaxVMSizeNode:14 MinCPU ReqGRES:12 Reservation:20 \
-    SubmitLine:20 SystemCPU TRESUsageInAve:14 UserCPU";
+    SubmitLine:20 SystemCPU TRESUsageInAve:14 UserCPU \
+    AssocID BlockID ConsumedEnergyRaw:17 Container DBIndex MaxDiskReadNode:15 MaxDiskReadTask:15 MaxDiskWriteNode:16 \
+    MaxDiskWriteTask:16 MaxPagesNode:12 MaxPagesTask:12 MaxVMSizeTask:13 McsLabel MinCPUNode MinCPUTask QOSRAW \
+    ReqCPUFreq ReqCPUFreqGov:13 ReqCPUFreqMax:13 ReqCPUFreqMin:13 ReservationId:13 ResvCPU ResvCPURAW \
+    SystemComment:13 TRESUsageInMaxNode:18 TRESUsageInMaxTask:18 TRESUsageInMin:14 TRESUsageInMinNode:18 \
+    TRESUsageInMinTask:18 TRESUsageOutAve:15 TRESUsageOutMax:15 TRESUsageOutMaxNode:19 TRESUsageOutMaxTask:19 \
+    TRESUsageOutMin:15 TRESUsageOutMinNode:19 TRESUsageOutMinTask:19 TRESUsageOutTot:15 WCKeyID";
 const USUAL: &str = "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode";
 const LONG: &str = "JobID,JobIDRaw,JobName,Partition,MaxRSS,MaxRSSNode,AveRSS,AveCPU,NTasks,AllocCPUS,Elapsed,State,ExitCode,ReqMem,ReqTRES,AllocTRES";
 

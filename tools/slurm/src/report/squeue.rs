@@ -54,7 +54,21 @@ const FIELDS: Fields = Fields(
      wckey/w/WCKEY licenses/W/LICENSES excnodes/x/EXC_NODES nice/y/NICE schednodes/Y/SCHEDNODES sct/z/S:C:T workdir/Z/WORK_DIR \
      cluster/-/CLUSTER cpus-per-task/-/CPUS_PER_TASK eligibletime/-/ELIGIBLE_TIME exit_code/-/EXIT_CODE numtasks/-/TASKS \
      pendingtime/-/PENDING_TIME requeue/-/REQUEUE restartcnt/-/RESTART_COUNT stdin/-/STDIN stdout/-/STDOUT stderr/-/STDERR \
-     tres/-/TRES_ALLOC tres-alloc/-/TRES_ALLOC tres-per-job/-/TRES_PER_JOB tres-per-task/-/TRES_PER_TASK",
+     tres/-/TRES_ALLOC tres-alloc/-/TRES_ALLOC tres-per-job/-/TRES_PER_JOB tres-per-task/-/TRES_PER_TASK \
+     batchflag/-/BATCH_FLAG nodes/-/NODELIST sockets/H/SOCKETS_PER_NODE cores/I/CORES_PER_SOCKET \
+     threads/J/THREADS_PER_CORE contiguous/O/CONTIGUOUS selectjobinfo/s/SELECT_JOBINFO corespec/X/CORE_SPEC \
+     accruetime/-/ACCRUE_TIME admin_comment/-/ADMIN_COMMENT allocnodes/-/ALLOC_NODES allocsid/-/ALLOC_SID \
+     associd/-/ASSOC_ID boardspernode/-/BOARDS_PER_NODE burstbuffer/-/BURST_BUFFER \
+     burstbufferstate/-/BURST_BUFFER_STATE clusterfeature/-/CLUSTER_FEATURE container/-/CONTAINER cpufreq/-/CPUFREQ \
+     cpus-per-tres/-/CPUS_PER_TRES deadline/-/DEADLINE delayboot/-/DELAY_BOOT derivedec/-/DERIVED_EC \
+     hetjobid/-/HET_JOB_ID hetjobidset/-/HET_JOB_IDSET hetjoboffset/-/HET_JOB_OFFSET lastschedeval/-/LAST_SCHED_EVAL \
+     maxcpus/-/MAX_CPUS maxnodes/-/MAX_NODES mcslabel/-/MCSLABEL mem-per-tres/-/MEM_PER_TRES mintime/-/MIN_TIME \
+     network/-/NETWORK ntperboard/-/NTPER_BOARD ntpercore/-/NTPER_CORE ntpernode/-/NTPER_NODE \
+     ntpersocket/-/NTPER_SOCKET origin/-/ORIGIN originraw/-/ORIGIN_RAW preempttime/-/PREEMPT_TIME prefer/-/PREFER \
+     profile/-/PROFILE reboot/-/REBOOT reqswitch/-/REQ_SWITCH resizetime/-/RESIZE_TIME resvport/-/RESV_PORT \
+     siblingsactive/-/SIBLINGS_ACTIVE siblingsactiveraw/-/SIBLINGS_ACTIVE_RAW siblingsviable/-/SIBLINGS_VIABLE \
+     siblingsviableraw/-/SIBLINGS_VIABLE_RAW sperboard/-/SPER_BOARD system_comment/-/SYSTEM_COMMENT \
+     tres-bind/-/TRES_BIND tres-freq/-/TRES_FREQ tres-per-socket/-/TRES_PER_SOCKET tres-per-step/-/TRES_PER_STEP",
 );
 
 pub(crate) async fn run(words: Vec<String>) -> Exit {
@@ -124,6 +138,7 @@ pub(super) fn field(record: &Record, name: &str, cluster: &[NodeView]) -> String
         "account" => view.account.clone(),
         "arrayjobid" => view.id.to_string(),
         "arraytaskid" => record.indices().unwrap_or("N/A".into()),
+        "batchflag" => u8::from(record.job.note("via") == Some("sbatch")).to_string(),
         "batchhost" => record.nodes().first().cloned().unwrap_or("n/a".into()),
         "cluster" => CLUSTER.into(),
         "command" if record.job.note("via").is_none() => {
@@ -151,7 +166,7 @@ pub(super) fn field(record: &Record, name: &str, cluster: &[NodeView]) -> String
         "mintmpdisk" => "0".into(),
         "name" => view.name.clone(),
         "nice" => (-i64::from(view.priority)).to_string(),
-        "nodelist" => record.node_list(),
+        "nodelist" | "nodes" => record.node_list(),
         "numcpus" => record.cpus(cluster).to_string(),
         "numnodes" => needs.node_count().to_string(),
         "numtasks" => record.note_or("ntasks", &needs.node_count().to_string()),
@@ -193,6 +208,7 @@ pub(super) fn field(record: &Record, name: &str, cluster: &[NodeView]) -> String
         "userid" => user().map_or("N/A".into(), |user| user.uid.to_string()),
         "username" => record.job.user().into(),
         "workdir" => noted("folder"),
-        _ => "(null)".into(),
+        "dependency" | "licenses" | "reservation" | "schednodes" => "(null)".into(),
+        _ => "N/A".into(),
     }
 }

@@ -22,12 +22,13 @@ use tokio::{
 
 use crate::{
     job::{
-        environment::{Allocation, Variables},
+        environment::{Allocation, Variables, describe_booking},
+        placement::WHOLE,
         records::{self, Job, State, Wanted},
         request::{self, Request},
     },
     program::say,
-    syntax::getopt::Given,
+    syntax::{getopt::Given, options::patience},
 };
 
 /// A job that starts within this time has not had to wait.
@@ -43,9 +44,10 @@ pub(super) async fn obtain(
     name: &str,
     launch: Launch,
 ) -> Result<(Allocation, Variables)> {
-    let patience = given.read("immediate", |text| if text.is_empty() { Some(1) } else { text.parse().ok() })?;
+    let patience = patience(given)?;
     let mut request = Request::new(client, given, name).await?;
     let mut variables = std::mem::take(&mut request.variables);
+    let mem = request.mem();
     let mut interrupts = Interrupts::catch()?;
     let id = request::submit(client, given, request.with_launch(given, launch)?).await?;
     let mut has_waited = false;
@@ -55,10 +57,10 @@ pub(super) async fn obtain(
         if has_waited {
             say(format!("job {id} queued and waiting for resources"));
         }
-        sleep(patience.map_or(Duration::MAX, |seconds| Duration::from_secs(seconds).saturating_sub(MOMENT))).await;
+        sleep(patience.map_or(Duration::MAX, |time| time.saturating_sub(MOMENT))).await;
     };
     let found = tokio::select! {
-        found = await_start(client, id) => found,
+        found = await_start(client, id, &mut variables, mem) => found,
         () = waiting => Err(anyhow!("Unable to allocate resources: Requested nodes are busy")),
         () = interrupts.next() => Err(anyhow!("Job allocation {id} has been revoked")),
     };
@@ -73,7 +75,7 @@ pub(super) async fn obtain(
     Ok((allocation, variables))
 }
 
-async fn await_start(client: &mut Client, id: JobId) -> Result<Allocation> {
+async fn await_start(client: &mut Client, id: JobId, variables: &mut Variables, mem: u64) -> Result<Allocation> {
     loop {
         let runs_or_ends = async |client: &mut Client| {
             let mut answer = client.send(&Ask::Wait(id)).await?;
@@ -84,7 +86,10 @@ async fn await_start(client: &mut Client, id: JobId) -> Result<Allocation> {
         let job = Job::fetch(client, id).await?.context("the job has been forgotten")?;
         match job.records(client, &Wanted::ALL).await?.first() {
             Some(record) if record.state == State::Running => {
-                return Ok(record.allocation(&records::nodes(client).await?));
+                let cluster = records::nodes(client).await?;
+                let partition = Some(record.partition(&cluster)).filter(|name| name != WHOLE);
+                describe_booking(variables, partition.as_deref(), mem, record.needs().mem);
+                return Ok(record.allocation(&cluster));
             }
             Some(record) if !record.state.has_ended() => client.patiently(runs_or_ends).await?,
             other => {

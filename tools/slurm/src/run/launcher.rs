@@ -7,7 +7,7 @@ use std::{
     fs::{self, File},
     io::{self, Write},
     os::unix::{fs::OpenOptionsExt, process::CommandExt},
-    path::{Path, PathBuf},
+    path::Path,
     process::{self, Command, ExitCode},
 };
 
@@ -18,11 +18,14 @@ use nix::unistd::{dup2_stderr, dup2_stdin, dup2_stdout, getgid, getuid};
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::ledger;
+use super::{
+    habits::Habits,
+    ledger,
+    reach::{on_path, provide_commands},
+};
 use crate::{
-    install::{install, is_ours},
     job::{
-        environment::{Allocation, Variables, count_threads, is_local, set},
+        environment::{Allocation, Variables, count_threads, describe_booking, is_local, set},
         records::{self, Job, Wanted},
     },
     program::{self, Complaint, Exit, say, variable},
@@ -62,7 +65,11 @@ pub(crate) struct Batch {
     pub(crate) restarts: bool,
     pub(crate) is_array: bool,
     pub(crate) is_exclusive: bool,
-    pub(crate) gpus: u32,
+    /// The bytes on each node that it was submitted with.
+    #[serde(default)]
+    pub(crate) mem: u64,
+    #[serde(default)]
+    pub(crate) habits: Habits,
 }
 
 /// How to start a task of a step.
@@ -71,6 +78,8 @@ pub(super) struct Task {
     pub(super) folder: String,
     /// Which of the job's GPUs on its node it sees, if not all.
     pub(super) gpus: Option<Vec<u32>>,
+    #[serde(default)]
+    pub(super) habits: Habits,
 }
 
 pub(crate) fn keeps_output(given: &Given) -> Result<bool> {
@@ -131,6 +140,7 @@ fn batch(arguments: &[String]) -> Exit {
     if is_away(&output) || is_away(&error) {
         bail!("{} is not on node {node}, so the job's output cannot go there", order.folder);
     }
+    order.habits.adopt_umask();
     let files = [pattern::create(&output, order.keeps_output)?, pattern::create(&error, order.keeps_output)?];
     dup2_stdout(&files[0])?;
     dup2_stderr(&files[1])?;
@@ -144,13 +154,16 @@ fn batch(arguments: &[String]) -> Exit {
     let path = scratch.join("slurm_script");
     File::options().create_new(true).write(true).mode(0o700).open(&path)?.write_all(&script)?;
     allocation.describe(&mut variables);
+    // Memory that is booked may not be enforced.
+    let mem = variable("ALLOT_MEM").filter(|bytes| bytes != "0").map_or(Ok(order.mem), |bytes| bytes.parse())?;
+    describe_booking(&mut variables, variable("ALLOT_PARTITION").as_deref(), order.mem, mem);
     set(&mut variables, "PROCID LOCALID NODEID GTIDS", 0);
     set(&mut variables, "CPUS_ON_NODE", allocation.cpus[0]);
     if restarts > 0 {
         set(&mut variables, "RESTART_COUNT", restarts);
     }
-    if order.gpus > 0 {
-        set(&mut variables, "GPUS_ON_NODE", order.gpus);
+    if allocation.gpus > 0 {
+        set(&mut variables, "GPUS_ON_NODE", allocation.gpus);
         set(&mut variables, "JOB_GPUS", variable("CUDA_VISIBLE_DEVICES").unwrap_or_default());
     }
     if let Some(deadline) = variable("ALLOT_DEADLINE") {
@@ -165,7 +178,7 @@ fn batch(arguments: &[String]) -> Exit {
     variables.insert("ENVIRONMENT".into(), "BATCH".into());
     variables.insert("HOSTNAME".into(), node.clone());
     variables.insert(ledger::VARIABLE.into(), scratch.display().to_string());
-    turn_into(&[&[path.display().to_string()], arguments].concat(), &order.folder, variables)
+    turn_into(&[&[path.display().to_string()], arguments].concat(), &order.folder, variables, &order.habits)
 }
 
 /// What this attempt holds, and how many ran before it. The usual job needs no master to tell.
@@ -174,10 +187,8 @@ fn allocation(order: &Batch) -> Result<(Allocation, usize)> {
     let (job, index) = (JobId(own("ALLOT_JOB")?.parse()?), own("ALLOT_TASK")?);
     if variable("ALLOT_NODES").is_none() && own("ALLOT_ATTEMPT")? == "1" {
         let (nodes, cpus) = (vec![own("ALLOT_NODE")?], vec![own("ALLOT_CPUS")?.parse::<f64>()?.ceil() as u32]);
-        return Ok((
-            Allocation { job, index: index.parse().ok().filter(|_| order.is_array), nodes, cpus, gpus: order.gpus },
-            0,
-        ));
+        let gpus = variable("ALLOT_GPUS").map_or(Ok(0), |count| count.parse())?;
+        return Ok((Allocation { job, index: index.parse().ok().filter(|_| order.is_array), nodes, cpus, gpus }, 0));
     }
     block_on(async {
         let client = &mut program::connect_later()?;
@@ -202,22 +213,13 @@ fn task(command: &[String]) -> Exit {
     {
         set(&mut variables, "STEP_GPUS", devices);
     }
-    turn_into(command, &order.folder, variables)
+    order.habits.adopt_umask();
+    turn_into(command, &order.folder, variables, &order.habits)
 }
 
-fn on_path(variables: &Variables, name: &str) -> Option<PathBuf> {
-    env::split_paths(variables.get("PATH")?).map(|folder| folder.join(name)).find(|path| path.is_file())
-}
-
-fn turn_into(command: &[String], folder: &str, mut variables: Variables) -> Exit {
+fn turn_into(command: &[String], folder: &str, mut variables: Variables, habits: &Habits) -> Exit {
     let (program, arguments) = command.split_first().context("there is nothing to run")?;
-    if !on_path(&variables, "srun").is_some_and(|path| is_ours(&path)) {
-        // This node lacks the submitter's folder of commands, or it was not exported.
-        let own = env::current_dir()?.join("slurm-commands");
-        install(&own)?;
-        let path = variables.entry("PATH".into()).or_insert_with(|| "/usr/bin:/bin".into());
-        *path = format!("{}:{path}", own.display());
-    }
+    provide_commands(&mut variables, &env::current_dir()?)?;
     let folder = env::set_current_dir(folder).map(|()| folder).or_else(|error| {
         say(format!("error: couldn't chdir to `{folder}': {}: going to /tmp instead", plain(&error)));
         env::set_current_dir("/tmp").map(|()| "/tmp")
@@ -232,6 +234,7 @@ fn turn_into(command: &[String], folder: &str, mut variables: Variables) -> Exit
     set(&mut variables, "JOB_USER", program::user());
     let is_here = !program.contains('/') && on_path(&variables, program).is_none() && fs::metadata(program).is_ok();
     let file: OsString = if is_here { format!("./{program}") } else { program.clone() }.into();
+    habits.adopt_limits()?;
     let error = Command::new(file).args(arguments).env_clear().envs(variables).exec();
     let code = error.raw_os_error().unwrap_or(1) as u8;
     Err(Complaint(format!("slurmstepd: error: execve(): {program}: {}", plain(&error)), code).into())

@@ -20,13 +20,14 @@ use super::{
 use crate::{
     job::environment::{Allocation, Variables},
     program::{self, Exit, say, variable},
-    syntax::options::{SALLOC, from_variables, joined},
+    syntax::options::{SALLOC, check_memory, from_variables, joined, vet},
 };
 
 pub(crate) async fn run(words: Vec<String>) -> Exit {
     let (flags, command) = SALLOC.read(words, false, "[PROGRAM [ARGUMENT...]]")?;
+    check_memory(&flags)?;
     let given = joined([from_variables(SALLOC, "SALLOC"), flags]);
-    SALLOC.vet_aloud(&given)?;
+    vet(SALLOC, &given)?;
     let tell = |what: &str, allocation: &Allocation| {
         if !given.has("quiet") {
             say(format!("{what} job allocation {}", allocation.job));

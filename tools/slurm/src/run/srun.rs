@@ -14,7 +14,7 @@ use crate::{
     program::{self, Complaint, Exit, variable},
     syntax::{
         ids::Target,
-        options::{SRUN, from_variables, joined},
+        options::{SRUN, check_memory, from_variables, joined, sruns_variables, vet},
     },
 };
 
@@ -39,20 +39,23 @@ pub(crate) async fn run(words: Vec<String>) -> Exit {
     let mut defaults = from_variables(SRUN, "SLURM");
     // In a job the others describe the job, and a step has its own way to go by them.
     defaults.0.retain(|(name, _)| id.is_none() || *name == "open-mode");
-    let given = joined([defaults, flags]);
+    check_memory(&flags)?;
+    let given = joined([defaults, sruns_variables(id.is_some()), flags]);
     // Programs that start steps ask for quiet binding, and expect no word of it.
     let mut vetted = given.clone();
     vetted.0.retain(|(name, value)| {
         !(name.starts_with("cpu") && name.ends_with("bind") && ["q", "quiet", "no", "none"].contains(&&**value))
     });
-    SRUN.vet_aloud(&vetted)?;
+    vet(SRUN, &vetted)?;
     let mut client = program::connect().await?;
 
     let Some(id) = id else {
         let mut rest = given.clone();
         rest.0.retain(|(name, _)| !OF_THE_JOB.contains(name));
         let step = async |client: &mut _, allocation: &_, job| {
-            Step { given: &rest, command: &command, allocation, job: &job, ledger: None }.run(client).await
+            Step { given: &rest, command: &command, allocation, job: &job, ledger: None, is_whole_job: true }
+                .run(client)
+                .await
         };
         return Ok(hold(&mut client, &given, name, step).await?.into());
     };
@@ -74,6 +77,13 @@ pub(crate) async fn run(words: Vec<String>) -> Exit {
         set(&mut job, "JOB_NAME", &found.view.name);
     }
     let ledger = variable(ledger::VARIABLE).filter(|_| is_inside).map(PathBuf::from);
-    let step = Step { given: &given, command: &command, allocation: &allocation, job: &job, ledger: ledger.as_deref() };
+    let step = Step {
+        given: &given,
+        command: &command,
+        allocation: &allocation,
+        job: &job,
+        ledger: ledger.as_deref(),
+        is_whole_job: false,
+    };
     Ok(step.run(&mut client).await?.into())
 }

@@ -1,6 +1,6 @@
 //! A step: tasks in a running job, each an exec on one of its nodes.
 
-use std::{cell::Cell, collections::BTreeMap, fs, future::pending, path::Path, time::Duration};
+use std::{cell::Cell, collections::BTreeMap, fs, path::Path, time::Duration};
 
 use allot_client::{
     client::Client,
@@ -14,14 +14,15 @@ use allot_common::{
 };
 use anyhow::{Context, Result, bail};
 use futures_util::{StreamExt, future::select_all, stream::FuturesUnordered};
-use nix::sys::signal::Signal::{self, SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use nix::sys::signal::Signal::{self, SIGALRM, SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use tokio::{
     signal::unix::{SignalKind, signal},
     sync::Mutex,
-    time::sleep,
+    time::{Instant, sleep},
 };
 
 use super::{
+    habits::Habits,
     launcher::{self, Task, keeps_output},
     layout::{Demand, ranks},
     ledger::Entry,
@@ -38,6 +39,7 @@ use crate::{
         amounts::{ranges, runs},
         getopt::Given,
         hostlist,
+        options::patience,
         pattern::Subject,
         times,
     },
@@ -52,6 +54,8 @@ const MPI_ADVICE: &str = "on Allot, srun cannot start the ranks of an MPI progra
 /// The helpers that `mpirun` itself starts through `srun`.
 const MPI_HELPERS: [&str; 5] = ["orted", "prted", "hydra_pmi_proxy", "hydra_bstrap_proxy", "pmi_proxy"];
 const ROOM_PAUSE: Duration = Duration::from_millis(100);
+/// Between the SIGTERM and the SIGKILL that stop a step.
+const KILL_WAIT: Duration = Duration::from_secs(5);
 /// Long enough for the master to have heard that its worker is stopping the job.
 const STOP_NEWS: Duration = Duration::from_millis(500);
 
@@ -62,6 +66,8 @@ pub(super) struct Step<'a> {
     /// The job's `SLURM_` variables.
     pub(super) job: &'a Variables,
     pub(super) ledger: Option<&'a Path>,
+    /// The job was made for this step alone.
+    pub(super) is_whole_job: bool,
 }
 
 /// One task, ready to start.
@@ -75,10 +81,10 @@ impl Step<'_> {
     /// Runs it to its end, and gives the highest exit code.
     pub(super) async fn run(&self, client: &mut Client) -> Result<u8> {
         let Self { given, allocation, .. } = *self;
-        let demand = Demand::new(given, self.job, allocation)?;
+        let (demand, habits) = (Demand::new(given, self.job, allocation)?, Habits::own(given)?);
         let entry = self.await_room(&demand).await?;
         let distribution = given.get("distribution").or(self.job.get("SLURM_DISTRIBUTION").map(String::as_str));
-        let places = ranks(&entry.shares, distribution.is_some_and(|it| it.starts_with("cyclic")));
+        let places = ranks(&entry.shares, distribution.is_some_and(|it| it.to_lowercase().starts_with("cyclic")));
         let (folder, common) = (request::folder(given)?, self.variables(&entry, places.len())?);
         let (name, user) = (self.job.get("SLURM_JOB_NAME").cloned().unwrap_or_default(), program::user());
         let in_lines = !given.has("pty") && (given.has("label") || (places.len() > 1 && !given.has("unbuffered")));
@@ -106,12 +112,13 @@ impl Step<'_> {
                 allocation.cpus[share.rank]
             };
             set(&mut variables, "CPUS_ON_NODE", cpus);
-            let threads = variables.get("SLURM_CPUS_PER_TASK").and_then(|count| count.parse().ok());
-            count_threads(&mut variables, threads.unwrap_or(if places.len() == 1 { cpus } else { 1 }));
-            let gpus = match demand.gpus_per_task as usize {
-                0 => Some(share.gpus.clone()).filter(|gpus| !gpus.is_empty()),
-                each => share.gpus.chunks(each).nth(local as usize).map(Into::into),
+            let threads = match share.cpus / share.tasks.max(1) {
+                _ if self.is_whole_job && places.len() == 1 => cpus,
+                0 => variables.get("SLURM_CPUS_PER_TASK").and_then(|count| count.parse().ok()).unwrap_or(1),
+                held => held,
             };
+            count_threads(&mut variables, threads);
+            let gpus = demand.gpus_of(share, local);
             if allocation.gpus > 0 {
                 set(
                     &mut variables,
@@ -119,7 +126,7 @@ impl Step<'_> {
                     if gpus.is_some() { share.gpus.len() as u32 } else { allocation.gpus },
                 );
             }
-            let env = launcher::pack(&Task { folder: folder.clone(), gpus }, variables, &[])?;
+            let env = launcher::pack(&Task { folder: folder.clone(), gpus, habits: habits.clone() }, variables, &[])?;
             let program = Program { command: request::launcher("task", &self.command_of(rank)?), env, cwd: None };
             program.check()?;
             let exec = Exec {
@@ -151,15 +158,18 @@ impl Step<'_> {
         };
         let overlaps = self.given.has("overlap")
             || ["SLURM_STEP_ID", "SLURM_OVERLAP"].iter().any(|name| self.job.contains_key(*name));
-        let mut waited = false;
+        let (patience, start, mut waited) = (patience(self.given)?, Instant::now(), false);
         loop {
             if let Some(entry) = Entry::take(folder, overlaps, |held| demand.place(held))? {
-                if waited && !self.given.has("quiet") {
+                if waited && patience.is_none() && !self.given.has("quiet") {
                     say(format!("Step created for job {}", self.allocation.number()));
                 }
                 return Ok(entry);
             }
-            if !std::mem::replace(&mut waited, true) && !self.given.has("quiet") {
+            if patience.is_some_and(|patience| start.elapsed() >= patience) {
+                bail!("Unable to create step for job {}: Requested nodes are busy", self.allocation.number());
+            }
+            if !std::mem::replace(&mut waited, true) && patience.is_none() && !self.given.has("quiet") {
                 say(format!(
                     "Job {} step creation temporarily disabled, retrying (Requested nodes are busy)",
                     self.allocation.number()
@@ -258,7 +268,11 @@ impl Step<'_> {
                 to.started().await;
                 to.send(SIGTERM as i32);
             }
-            pending().await
+            // A signal is lost while the master is away.
+            loop {
+                sleep(KILL_WAIT).await;
+                signallers.iter().for_each(|to| _ = to.send(SIGKILL as i32));
+            }
         };
         let (failed, failure) = tokio::sync::oneshot::channel();
         let gather = async {
@@ -306,7 +320,8 @@ impl Step<'_> {
                 continue;
             }
             let asks_to_stop = matches!(kind, SIGINT | SIGTERM | SIGHUP);
-            let reached = tasks.iter().filter(|task| task.send(kind as i32)).count();
+            let sent = if kind == SIGINT && self.given.has("quit-on-interrupt") { SIGKILL } else { kind };
+            let reached = tasks.iter().filter(|task| task.send(sent as i32)).count();
             if asks_to_stop && (reached == 0 || std::mem::replace(&mut was_asked_to_stop, true)) {
                 return Ok(kind);
             }
@@ -329,7 +344,7 @@ fn report(endings: &[(usize, ExecEnding)], nodes: &[&str]) {
     let mut failures = BTreeMap::<_, Vec<u64>>::new();
     for (rank, ending) in endings.iter().filter(|(_, ending)| ending.code() != 0) {
         let how = match (ending.signal.map(Signal::try_from), &ending.message) {
-            (Some(Ok(Signal::SIGKILL)), _) => "Killed".into(),
+            (Some(Ok(SIGKILL)), _) => "Killed".into(),
             (Some(Ok(SIGTERM)), _) => "Terminated".into(),
             (Some(Ok(SIGINT)), _) => "Interrupt".into(),
             (Some(Ok(Signal::SIGSEGV)), _) => "Segmentation fault".into(),
