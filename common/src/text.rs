@@ -29,7 +29,12 @@ pub fn suggestion<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -
 
 /// The start of a text that may be too long to quote in a message.
 pub fn excerpt(text: &str) -> Cow<'_, str> {
-    match text.char_indices().nth(60) {
+    shortened(text, 60)
+}
+
+/// At most so many characters of a text, with dots for the rest.
+pub fn shortened(text: &str, characters: usize) -> Cow<'_, str> {
+    match text.char_indices().nth(characters) {
         Some((end, _)) => format!("{}...", &text[..end]).into(),
         None => text.into(),
     }

@@ -9,6 +9,7 @@ use allot_common::{
     plan::Plan,
     refuse,
     states::TaskState,
+    text::shortened,
     wire::exec::{Call, Exec},
 };
 use allot_core::root::Command;
@@ -74,10 +75,7 @@ impl Service {
                 let command = program.command.join(" ");
                 let folder = program.cwd.iter().map(|cwd| format!(" --cwd {cwd}"));
                 let options = String::from_iter(folder.chain(program.env.keys().map(|name| format!(" --env {name}"))));
-                let [options, command] = [options, command].map(|text| match text.char_indices().nth(1000) {
-                    Some((end, _)) => format!("{}...", &text[..end]),
-                    None => text,
-                });
+                let [options, command] = [&options, &command].map(|text| shortened(text, 1000));
                 format!("exec {task} --rank {}{options} -- {command}", exec.rank)
             }
             None => format!("give input to {task}"),

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use allot_common::{ids::AttemptId, wire::worker::Ending};
-use allot_core::record::Attempt;
+use allot_core::{record::Attempt, room::Room};
 use anyhow::Result;
 
 use super::{
@@ -25,9 +25,7 @@ type End<'a> = (AttemptId, u64, &'a Ending);
 pub(super) fn write(db: &mut dyn Database, mut started: Vec<&Attempt>, mut ended: Vec<End>) -> Result<()> {
     started.sort_by_cached_key(|attempt| attempt.id);
     ended.sort_by_key(|(id, ..)| *id);
-    let gpus =
-        started.iter().map(|it| (!it.grant.gpus.is_empty()).then(|| serde_json::to_string(&it.grant.gpus)).transpose());
-    let gpus = gpus.collect::<Result<Vec<_>, _>>()?;
+    let gpus = started.iter().map(|it| gpus_json(&it.grant)).collect::<Result<Vec<_>>>()?;
     let (mut ended, mut earlier) = (ended.into_iter().peekable(), Vec::new());
     let mut values = Vec::with_capacity(started.len() * INSERT.columns.len());
     for (attempt, gpus) in started.iter().zip(&gpus) {
@@ -48,6 +46,11 @@ pub(super) fn write(db: &mut dyn Database, mut started: Vec<&Attempt>, mut ended
         add_end(&mut values, end);
         db.execute_in_bulk(&UPDATE, &values)
     })
+}
+
+/// What the column `gpus` holds.
+pub(super) fn gpus_json(grant: &Room) -> Result<Option<String>> {
+    Ok((!grant.gpus.is_empty()).then(|| serde_json::to_string(&grant.gpus)).transpose()?)
 }
 
 fn add_key(values: &mut Vec<Value>, id: AttemptId) {

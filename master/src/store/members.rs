@@ -13,7 +13,10 @@ use allot_core::{
 };
 use anyhow::Result;
 
-use super::database::{Database, Row, Value, params};
+use super::{
+    attempts::gpus_json,
+    database::{Database, Row, Value, params},
+};
 
 const OF_ATTEMPT: &str = "job = $1 AND place = $2 AND task = $3 AND number = $4";
 
@@ -44,7 +47,7 @@ pub(super) fn apply(db: &mut dyn Database, id: AttemptId, record: &GangRecord) -
 fn insert(db: &mut dyn Database, id: AttemptId, rank: u32, Member { node, address, grant }: &Member) -> Result<()> {
     let sql = "INSERT INTO members (job, place, task, number, rank, node, address, cpus, mem, gpus, enlisted) \
                VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, 0)";
-    let gpus = (!grant.gpus.is_empty()).then(|| serde_json::to_string(&grant.gpus)).transpose()?;
+    let gpus = gpus_json(grant)?;
     db.execute(sql, &key(id, params![rank, node.0, address, grant.cpus, grant.mem, gpus.as_ref()]))
 }
 
