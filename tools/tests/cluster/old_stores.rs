@@ -55,6 +55,14 @@ fn a_store_of_schema_1_opens_and_its_work_finishes() {
 }
 
 #[test]
+fn a_store_of_schema_2_opens_and_its_work_finishes() {
+    let cluster = open(include_bytes!("../fixtures/schema-2.db"));
+    check_contents(&cluster);
+    assert!(cluster.attempts(4)[0]["peak_mem"].as_u64() > Some(0));
+    finish_the_work(&cluster);
+}
+
+#[test]
 fn a_store_of_schema_3_opens_and_its_work_finishes() {
     let cluster = open(include_bytes!("../fixtures/schema-3.db"));
     check_contents(&cluster);
@@ -62,9 +70,8 @@ fn a_store_of_schema_3_opens_and_its_work_finishes() {
 }
 
 #[test]
-fn a_store_of_schema_2_opens_and_its_work_finishes() {
-    let cluster = open(include_bytes!("../fixtures/schema-2.db"));
+fn a_store_of_schema_4_opens_and_its_work_finishes() {
+    let cluster = open(include_bytes!("../fixtures/schema-4.db"));
     check_contents(&cluster);
-    assert!(cluster.attempts(4)[0]["peak_mem"].as_u64() > Some(0));
     finish_the_work(&cluster);
 }
