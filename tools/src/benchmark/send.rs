@@ -3,7 +3,7 @@
 use std::{env, fs::File, io::Write, path::Path, time::Duration};
 
 use tempfile::TempDir;
-use tokio::process::Command;
+use tokio::{process::Command, time::sleep};
 
 use super::{
     allot::start_cluster,
@@ -14,6 +14,9 @@ use super::{
 
 /// The file's size at scale 1.
 const MIB: f64 = 1024.0;
+/// A virtual machine may give freed memory back to its host, and memory that it has just freed is then several times
+/// faster to fill. After this long at scale 1, no contender gains from the turn before its own.
+const SETTLING: Duration = Duration::from_secs(25);
 
 /// A folder with the file `data`, in which no chunk comes twice, and its size. Nothing is left to be synced.
 async fn input(scale: f64) -> anyhow::Result<(TempDir, u64)> {
@@ -25,6 +28,7 @@ async fn input(scale: f64) -> anyhow::Result<(TempDir, u64)> {
         file.write_all(&block)?;
     }
     timed(&mut Command::new("sync")).await?;
+    sleep(SETTLING.mul_f64(scale)).await;
     Ok((folder, count << 20))
 }
 

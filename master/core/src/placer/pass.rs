@@ -24,9 +24,11 @@ use super::{
 use crate::{effects::Effects, messages::Wish};
 
 /// A pass stops after booking some number of tasks and goes to the back of the mailbox, so that queries get through.
-const BOOKINGS_PER_PASS: RangeInclusive<u32> = 1024..=8192;
+const BOOKINGS_PER_PASS: RangeInclusive<u32> = 1024..=81920;
 /// Within those bounds it books this many for each node, so that a node's tasks share their messages.
 const BOOKINGS_PER_NODE: u32 = 8;
+/// Of those, at most this many are the costly kind: by eviction, or from another lane than the booking before.
+const COSTLY_PER_PASS: u32 = 8192;
 /// How long tasks that a freed node is warm for may go ahead of one that needs a setup.
 const PASS_OVER_MS: u64 = 60_000;
 /// How many heads are searched for such a task.
@@ -43,6 +45,9 @@ pub(super) struct Pass<'a> {
     wanted_by_gpu_work: Option<NodeSet>,
     /// Lanes that hold out for a particular node. They are out of the queue until the pass ends.
     parked: Vec<LaneId>,
+    last_booked: Option<LaneId>,
+    /// How many bookings were from the same lane as the one before.
+    repeats: u32,
 }
 
 enum Attempted {
@@ -80,15 +85,16 @@ impl<'a> Pass<'a> {
             chances,
             wanted_by_gpu_work: None,
             parked: Vec::new(),
+            last_booked: None,
+            repeats: 0,
         }
     }
 
     pub(super) fn run(mut self) {
         // The last turn that found nothing to start, and the last head that was passed over for each account.
         let (mut spent, mut passed_over) = (None, FxHashMap::default());
-        let most = self.books.fleet.size() * BOOKINGS_PER_NODE;
-        let (mut booked, most) = (0, most.clamp(*BOOKINGS_PER_PASS.start(), *BOOKINGS_PER_PASS.end()));
-        while booked < most / self.books.fleet.pick_cost() {
+        let mut booked = 0;
+        while !self.has_done_enough(booked) {
             let Some(turn) = self.books.shares.turns_after(spent).next() else { break };
             let mut passed = passed_over.remove(&turn.account);
             if !self.chances.update(&Victims { now_ms: self.now_ms, books: self.books, turn }, booked) {
@@ -102,6 +108,7 @@ impl<'a> Pass<'a> {
             }
             self.books.update_turns();
         }
+        let is_cut_short = self.has_done_enough(booked);
         let Books { backlog, fleet, .. } = self.books;
         self.parked.into_iter().for_each(|lane| backlog.requeue(self.now_ms, lane, fleet));
         self.books.update_turns();
@@ -109,9 +116,15 @@ impl<'a> Pass<'a> {
         queue_ahead(self.now_ms, self.books, self.effects);
         // Borrowers may have been kept off nodes for GPU work that has since been placed.
         let kept_off = booked > 0 && self.wanted_by_gpu_work.is_some_and(|wanted| !wanted.is_empty());
-        if booked >= most / self.books.fleet.pick_cost() || kept_off || self.books.backlog.next_review_ms() == Some(0) {
+        if is_cut_short || kept_off || self.books.backlog.next_review_ms() == Some(0) {
             self.wakeups.request_pass(self.effects);
         }
+    }
+
+    fn has_done_enough(&self, booked: u32) -> bool {
+        let (most, cost) = (self.books.fleet.size() * BOOKINGS_PER_NODE, self.books.fleet.pick_cost());
+        booked >= most.clamp(*BOOKINGS_PER_PASS.start(), *BOOKINGS_PER_PASS.end()) / cost
+            || booked - self.repeats >= COSTLY_PER_PASS / cost
     }
 
     /// Books an account's first task that can start, after the heads that this pass has `passed` over.
@@ -127,7 +140,10 @@ impl<'a> Pass<'a> {
             let (lane, shape) = (head.0.lane, head.1);
             let known = self.chances.is_blocked(shape);
             match if known { Attempted::Blocked } else { self.attempt(turn, head) } {
-                Attempted::Booked => return true,
+                Attempted::Booked => {
+                    self.repeats += u32::from(self.last_booked.replace(lane) == Some(lane));
+                    return true;
+                }
                 Attempted::Blocked => {}
                 Attempted::Parked => {
                     self.books.backlog.dequeue(lane);
