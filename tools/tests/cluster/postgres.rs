@@ -117,7 +117,8 @@ fn urls_that_psql_takes_reach_the_database() {
 fn sslmode_prefer_falls_back_when_tls_is_offered_but_of_no_use() {
     let Some(database) = Database::private() else { return };
     let (cluster, base) = (Cluster::new(), database.url.split_once('?').unwrap().0);
-    for (rules, settings) in [("hostnossl", ""), ("host", "ssl_max_protocol_version = 'TLSv1.2'")] {
+    let old_cipher = "ssl_max_protocol_version = 'TLSv1.2'\nssl_ciphers = 'ECDHE-ECDSA-AES128-SHA'";
+    for (rules, settings) in [("hostnossl", ""), ("host", old_cipher)] {
         database.reconfigure(&format!("{rules} all all 127.0.0.1/32 scram-sha-256"), settings);
         cluster.allot(&format!("analyze --store {base}")).says(REACHED);
         cluster.allot(&format!("analyze --store {base}?sslmode=require")).exits(3);

@@ -154,8 +154,7 @@ fn a_worker_spares_the_daemons_of_the_script_that_became_it() {
 fn a_worker_orphaned_before_it_starts_spares_the_children_of_its_new_parent() {
     let cluster = Cluster::with_config("{}");
     let (mut guardian, child) = UnixStream::pair().unwrap();
-    let briefing =
-        json!({"name": "a", "identity": 1, "folder": cluster.path(""), "guardian": i32::MAX, "strangers": []});
+    let briefing = json!({"name": "a", "identity": 1, "folder": cluster.path(""), "guardian": i32::MAX, "strangers": [], "runtimes": []});
     writeln!(guardian, "{briefing}").unwrap();
     drop(guardian);
     let script = r#"setsid sh -c ': >apart; exec sleep 600' &

@@ -172,7 +172,13 @@ impl World {
         self.wait_until("the pool has shrunk", |world| {
             let stored = &world.around.store.stored().pools[POOL].machines;
             let names = BTreeSet::from_iter(stored.iter().map(|(number, _)| node_name(POOL, *number)));
-            names.len() == config.min as usize && names == world.around.cloud.machines
+            // Without a `list`, nothing tells of a stray whose worker was stopped before it had joined.
+            let cloud = &world.around.cloud;
+            let runs = |name| cloud.slots.iter().any(|(slot, own)| own == name && world.workers[*slot].is_running());
+            let is_hidden =
+                |name| config.list.is_empty() && cloud.strays.contains(name) && !names.contains(name) && !runs(name);
+            names.len() == config.min as usize
+                && names.iter().eq(cloud.machines.iter().filter(|&name| !is_hidden(name)))
         });
         self.around.audit.count("gangs that a pool grew for");
     }

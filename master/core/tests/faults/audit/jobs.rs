@@ -191,7 +191,10 @@ impl Audit {
         // Neither of these changes anything that it finds done, or under way.
         let is_moot =
             matches!(steer, Steer::Withdraw(_)) || *steer == Steer::Close && job.checkpoints.iter().any(shows);
-        let committed = edited || is_moot || job.checkpoints[mark.0..].iter().any(shows);
+        // A job may find its client silent, and cancel its calls, in the very step that retries them.
+        let closed_at = job.checkpoints.iter().position(|checkpoint| checkpoint.closed);
+        let is_overtaken = matches!(steer, Steer::Retry { .. }) && closed_at >= Some(mark.0);
+        let committed = edited || is_moot || is_overtaken || job.checkpoints[mark.0..].iter().any(shows);
         assert!(tasks == 0 || committed, "{steer:?} of job {id} was acknowledged, and is not committed");
     }
 }
