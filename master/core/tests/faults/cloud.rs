@@ -34,6 +34,8 @@ pub(crate) struct Cloud {
     strays: BTreeSet<String>,
     /// Those that the master has stored as up.
     seen: BTreeSet<String>,
+    /// Those that an admin has resumed, which may so get tasks while their `stop` is on its way.
+    pub(crate) resumed: BTreeSet<String>,
     /// The slots of their workers.
     slots: BTreeMap<usize, String>,
     pub(crate) is_sound: bool,
@@ -123,8 +125,9 @@ impl Surroundings {
 
     fn check_drained(&mut self, name: &str) {
         let stored = self.store.stored();
+        let Cloud { seen, machines, strays, resumed, .. } = &self.cloud;
         let is_known =
-            self.cloud.seen.contains(name) && self.cloud.machines.contains(name) && !self.cloud.strays.contains(name);
+            seen.contains(name) && machines.contains(name) && !strays.contains(name) && !resumed.contains(name);
         let Some(at) = stored.nodes.iter().position(|node| is_known && node.name == name && node.drained) else {
             return;
         };

@@ -65,6 +65,9 @@ impl World {
         if self.master.is_none() {
             return;
         }
+        if let Command::Node(name, NodeAction::Resume) = &command {
+            self.around.cloud.resumed.insert(name.clone());
+        }
         let pending = match &command {
             Command::Submit(_) => Pending::Submit,
             Command::Steer(job, steer) => Pending::Steer(*job, steer.clone(), self.around.audit.on_steer(*job, steer)),
