@@ -123,6 +123,18 @@ def test_jobs_are_filtered_and_paged(cluster: Cluster, page: Page) -> None:
     expect(page.get_by_text("No job matches")).to_be_visible()
 
 
+def test_choices_made_before_the_page_is_redrawn_add_up(cluster: Cluster, page: Page) -> None:
+    page.goto(cluster.url("/jobs"))
+    page.get_by_role("combobox", name="Account").evaluate("""menu => {
+        const tab = (text) => [...document.querySelectorAll(".tabs a")].find((link) => link.textContent === text);
+        tab("Waiting").click();
+        menu.value = "default";
+        menu.dispatchEvent(new Event("change", { bubbles: true }));
+        tab("Mine").click();
+    }""")
+    expect(page).to_have_url(re.compile(r"#/jobs\?state=waiting&account=default&mine=true$"))
+
+
 @pytest.mark.failing_requests
 def test_what_does_not_exist_is_named(cluster: Cluster, page: Page) -> None:
     page.goto(cluster.url("/jobs/99"))

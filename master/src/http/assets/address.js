@@ -18,9 +18,10 @@ export class Address {
     this.query = Object.fromEntries(new URLSearchParams(query));
   }
 
-  /** A link to this page with some choices changed. @param {Query} changes */
+  /** A link to this page with some choices changed. It keeps those that are not drawn yet. @param {Query} changes */
   with(changes) {
-    return withQuery(`#${this.path}`, { ...this.query, ...changes });
+    const now = new Address();
+    return withQuery(`#${this.path}`, { ...(now.path === this.path ? now : this).query, ...changes });
   }
 
   /** Changes choices without a step in the browser's history. @param {Query} changes */

@@ -19,8 +19,10 @@ const valueOf = (event) => /** @type {HTMLInputElement} */ (event.target).value;
  */
 export function tabs(address, name, label, options) {
   const links = options.map(([value, text]) => {
-    const href = address.with({ ...FIRST_PAGE, [name]: value });
-    return h("a", { key: value, href, "aria-current": value === (address.query[name] ?? "") }, text);
+    const link = () => address.with({ ...FIRST_PAGE, [name]: value });
+    const onclick = (/** @type {Event} */ event) =>
+      /** @type {Element} */ (event.currentTarget).setAttribute("href", link());
+    return h("a", { key: value, href: link(), onclick, "aria-current": value === (address.query[name] ?? "") }, text);
   });
   return h("div.tabs", { role: "group", "aria-label": label }, links);
 }
