@@ -101,22 +101,24 @@ fn top_up(now_ms: u64, books: &mut Books, (id, level): (LaneId, Level), node: No
         && host.info.capabilities.has(Capability::Successors)
         && books.backlog.shapes()[lane.shape].could.contains(node);
     let Some(stock) = books.successions.stock(node, id, level).filter(|_| is_fit) else { return };
-    let own = Vec::from_iter(host.bookings.values().filter(|it| lane_of(it.dispatch.attempt.id) == id));
-    let (needs, slots) = (&lane.group.spec.needs, own.len() as u32);
+    let (needs, own) =
+        (&lane.group.spec.needs, host.bookings.values().filter(|it| lane_of(it.dispatch.attempt.id) == id));
     // Those from before an edit may hold something else than a successor needs.
-    let is_current = |booking: &&Booking| {
+    let is_current = |booking: &Booking| {
         let grant = &booking.dispatch.attempt.grant;
         booking.awaits.is_empty()
             && (grant.cpus, grant.mem, grant.gpu_total())
                 == (host.info.capacity.cores_for(needs), needs.mem, needs.gpus.0)
     };
+    let slots = own.clone().count() as u32;
     let least = slots.saturating_mul(books.successions.per_lap(id)).min(slots.max(DEEPEST));
     // Twice the lane's bookings stay behind, so that successors drain by themselves before it ceases to lead.
     let spare = lane.waiting.saturating_sub(2 * lane.booked.len() as u32);
     let share = spare.saturating_mul(slots).div_ceil(lane.booked.len().max(1) as u32);
     let wanted = if stock < least { (least + least / 2 - stock).min(share) } else { 0 };
     let is_within_cap = lane.group.spec.max_per_node.is_none_or(|most| slots <= most);
-    let Some(booking) = own.first().filter(|_| wanted > 0 && is_within_cap && own.iter().all(is_current)) else {
+    let Some(booking) = own.clone().next().filter(|_| wanted > 0 && is_within_cap && own.clone().all(is_current))
+    else {
         return;
     };
     let model = Dispatch { group: lane.group.clone(), ..Dispatch::clone(&booking.dispatch) };

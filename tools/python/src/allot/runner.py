@@ -32,8 +32,6 @@ class _Parts:
 
     def load(self, packet: Any) -> Any:
         body, buffers = packet
-        if isinstance(body, bytes) and not buffers and b"allot.runner" not in body:
-            return pickle.loads(body)
         source = body if isinstance(body, bytes) else self._parts[body]
         with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
             unpickler = _Unpickler(file, buffers=[_read(self._parts[key]) for key in buffers])
