@@ -143,9 +143,10 @@ class Host:
         run("ip", "netns", "exec", self.name, "nft", "flush", "ruleset")
 
     def processes(self):
-        """The ids of everything that runs there, apart from the listening sshd."""
+        """The ids of everything that runs there, apart from the listening sshd and what rootless Podman keeps."""
         listed = subprocess.check_output(["ip", "netns", "pids", self.name], text=True)
-        return {int(pid) for pid in listed.split()} - {self.sshd.pid}
+        podman = subprocess.run(["pgrep", "-x", "podman pause|catatonit"], capture_output=True, text=True).stdout
+        return {int(pid) for pid in listed.split()} - {int(pid) for pid in podman.split()} - {self.sshd.pid}
 
     def ledger(self, kind):
         """The attempt and the time of each line of that kind that tasks wrote."""

@@ -168,7 +168,7 @@ fn an_allocation_ends_with_the_command_that_holds_it() {
     let cluster = cluster([""; 3]);
     let script = "
         srun -Q -N2 sh -c 'touch up$SLURM_PROCID; exec sleep 60' & until_ '[ -e up0 -a -e up1 ]'
-        { kill -9 $!; wait; } 2>/dev/null; gone 1
+        disown; kill -9 $!; gone 1
         srun -Q -H true & until_ 'squeue -h | grep -q .'; kill $!; wait; sacct -nX -o state%-9
         salloc -Q --no-shell -J kept; srun --jobid 3 printenv SLURM_JOB_NAME; scancel 3; gone 3";
     check(&cluster, script, "srun: error: Job allocation 2 has been revoked\nFAILED    \nCANCELLED \nkept\n");
