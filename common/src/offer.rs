@@ -45,6 +45,10 @@ named! {
 }
 
 impl Capability {
+    fn bit(self) -> u64 {
+        1 << self as u32
+    }
+
     /// What a node must have installed for it, beside a worker.
     pub fn software(self) -> Option<&'static str> {
         match self {
@@ -77,18 +81,36 @@ impl Capability {
 
 /// The names of capabilities. Those of a later release are kept, and mean nothing.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Capabilities(BTreeSet<String>);
+#[serde(from = "BTreeSet<String>", into = "BTreeSet<String>")]
+pub struct Capabilities {
+    /// A bit for each of [`Capability::ALL`].
+    known: u64,
+    later: Vec<String>,
+}
+
+impl From<BTreeSet<String>> for Capabilities {
+    fn from(names: BTreeSet<String>) -> Self {
+        let known = names.iter().filter_map(|name| Capability::from_name(name)).map(Capability::bit).sum();
+        Self { known, later: names.into_iter().filter(|name| Capability::from_name(name).is_none()).collect() }
+    }
+}
+
+impl From<Capabilities> for BTreeSet<String> {
+    fn from(capabilities: Capabilities) -> Self {
+        let known = Capability::ALL.iter().filter(|it| capabilities.has(**it)).map(Capability::to_string);
+        known.chain(capabilities.later.iter().cloned()).collect()
+    }
+}
 
 impl Capabilities {
     /// Whether this one is among them.
     pub fn has(&self, capability: Capability) -> bool {
-        self.0.contains(capability.name())
+        self.known & capability.bit() != 0
     }
 
     /// Takes one out.
     pub fn remove(&mut self, capability: Capability) {
-        self.0.remove(capability.name());
+        self.known &= !capability.bit();
     }
 
     /// The first of some that is not among them.
@@ -132,8 +154,23 @@ impl Default for Offer {
             gpus: 0,
             labels: Labels::new(),
             version: env!("CARGO_PKG_VERSION").into(),
-            capabilities: Capabilities(Capability::ALL.iter().map(Capability::to_string).collect()),
+            capabilities: BTreeSet::from_iter(Capability::ALL.iter().map(Capability::to_string)).into(),
             address: None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn capabilities_of_a_later_release_are_kept() {
+        let json = r#"["append","gangs","teleporting"]"#;
+        let mut read: Capabilities = serde_json::from_str(json).unwrap();
+        assert_eq!(serde_json::to_string(&read).unwrap(), json);
+        assert_eq!(read.lacks(&[Capability::Gangs, Capability::Append, Capability::Exec]), Some(Capability::Exec));
+        read.remove(Capability::Gangs);
+        assert_eq!(serde_json::to_string(&read).unwrap(), r#"["append","teleporting"]"#);
     }
 }

@@ -152,7 +152,7 @@ impl Node {
         readings.retain(|reading| {
             self.keep_early(*reading);
             let Some(held) = self.attempts.get_mut(&reading.attempt) else { return false };
-            held.reading = Some(*reading);
+            held.reading = Some(Box::new(*reading));
             let attempt = &held.dispatch.attempt;
             if let Some(gang) = &attempt.gang {
                 tell_leader(attempt, GangMessage::Measured(gang.rank, *reading), effects);
@@ -183,7 +183,7 @@ impl Node {
         if stop == Some(Outcome::Requeued) && ending.outcome != Outcome::Lost {
             ending.outcome = Outcome::Requeued;
         }
-        ending.used = ending.used.or(reading.and_then(|reading| reading.used));
+        ending.used = ending.used.or(reading.as_ref().and_then(|reading| reading.used));
         let Attempt { started_ms, ref grant, .. } = dispatch.attempt;
         self.used.subtract(grant);
         if let Some(most) = dispatch.group.spec.needs.max_mem.filter(|_| ending.outcome == Outcome::OutOfMemory) {

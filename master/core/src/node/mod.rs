@@ -82,7 +82,7 @@ struct Held {
     dispatch: Arc<Dispatch>,
     stop: Option<Outcome>,
     /// The last one that was passed on.
-    reading: Option<Reading>,
+    reading: Option<Box<Reading>>,
     pace: Option<Box<Pace>>,
 }
 

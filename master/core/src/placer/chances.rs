@@ -37,7 +37,7 @@ impl Chances {
         self.room = fleet.has_room()
             && advance(shapes, &mut self.witnesses.0, |id, shape, known| {
                 self.lost[id.0 as usize].0 != self.pass
-                    && (known && fresh || !fleet.with_room(&shape.needs, &shape.could).is_empty())
+                    && (known && fresh || fleet.has_room_for(&shape.needs, &shape.could))
             });
         self.victims = victims.may_exist()
             && advance(shapes, &mut self.witnesses.1, |id, shape, known| {

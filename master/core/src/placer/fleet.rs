@@ -314,6 +314,12 @@ impl Fleet {
         candidates
     }
 
+    /// Whether there is such a node.
+    pub(super) fn has_room_for(&self, needs: &Needs, among: &NodeSet) -> bool {
+        self.free.has_enough_for(needs, among)
+            && (matches!(needs.cpus, Cpus::Cores(_)) || !self.with_room(needs, among).is_empty())
+    }
+
     /// The nodes that have a watched shape's GPUs free.
     pub(super) fn with_free_gpus(&self, needs: &Needs) -> &NodeSet {
         self.free.gpus.at_least(needs.gpus.0)

@@ -73,7 +73,24 @@ impl NodeSet {
 
     /// The nodes that are in both sets.
     pub(super) fn and(&self, other: &Self) -> Candidates {
-        Candidates(self.words_and(other).collect())
+        // Every booking comes here, and plain loops take a quarter of the time of collecting `words_and`.
+        let shared = || self.summary.iter().zip(&other.summary).map(|(own, other)| own & other);
+        let mut words = Vec::with_capacity(shared().map(|bits| bits.count_ones() as usize).sum());
+        for (group, bits) in shared().enumerate() {
+            for word in ones(bits).map(|word| group * 64 + word) {
+                let both = self.words[word] & other.words[word];
+                if both != 0 {
+                    words.push((word, both));
+                }
+            }
+        }
+        Candidates(words)
+    }
+
+    /// Whether some node is in this set, in `other`, and in all the `further` ones.
+    pub(super) fn meets_all(&self, other: &Self, further: [Option<&Self>; 2]) -> bool {
+        let is_shared = |(word, bits)| further.iter().flatten().fold(bits, |bits, set| bits & set.word(word)) != 0_u64;
+        self.words_and(other).any(is_shared)
     }
 
     pub(super) fn add_all(&mut self, other: &Self) {

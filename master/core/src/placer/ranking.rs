@@ -97,8 +97,10 @@ impl Ranking {
 
     /// Walking the order finds one of many candidates quickly, and going through the candidates one of few.
     fn first_from(&self, from: Key, candidates: &Candidates) -> Option<NodeId> {
-        let mut walk = self.order.range(from..).take(candidates.len() / 4).map(|(.., node)| *node);
-        walk.find(|node| candidates.contains(*node)).or_else(|| {
+        let mut walk = self.order.range(from..).map(|(.., node)| *node);
+        let mut find_within = |steps| walk.by_ref().take(steps).find(|node| candidates.contains(*node));
+        // The first is most often the one, and counting the candidates takes longer than that.
+        find_within(1).or_else(|| find_within(candidates.len() / 4)).or_else(|| {
             let keys = candidates.iter().filter_map(|node| self.entries.get(node)?.key(node));
             keys.filter(|key| *key >= from).min().map(|(.., node)| node)
         })

@@ -57,13 +57,17 @@ impl RoomIndex {
     /// The nodes among some that have what a watched shape asks for. Cores that depend on the node count as few.
     pub(super) fn enough_for(&self, needs: &Needs, among: &NodeSet) -> Candidates {
         let mut candidates = self.cpus.at_least(least_cores(needs)).and(among);
-        if needs.mem > 0 {
-            candidates.keep(self.mem.at_least(needs.mem));
-        }
-        if needs.gpus.0 > 0 {
-            candidates.keep(self.gpus.at_least(needs.gpus.0));
-        }
+        self.besides_cores(needs).into_iter().flatten().for_each(|enough| candidates.keep(enough));
         candidates
+    }
+
+    /// Whether there is such a node.
+    pub(super) fn has_enough_for(&self, needs: &Needs, among: &NodeSet) -> bool {
+        self.cpus.at_least(least_cores(needs)).meets_all(among, self.besides_cores(needs))
+    }
+
+    fn besides_cores(&self, needs: &Needs) -> [Option<&NodeSet>; 2] {
+        [(&self.mem, needs.mem), (&self.gpus, needs.gpus.0)].map(|(index, it)| (it > 0).then(|| index.at_least(it)))
     }
 }
 
