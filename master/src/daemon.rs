@@ -53,7 +53,8 @@ pub fn run(mut options: MasterOptions, location: &Location) -> Result<ExitCode> 
     // Each worker takes a descriptor.
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    // Actors that the relays' thread wakes, as for a heartbeat, get every other turn.
+    let runtime = tokio::runtime::Builder::new_current_thread().global_queue_interval(2).enable_all().build()?;
     let (config, dir) = (options.read_config()?, location.state_dir()?);
     let _lock = files::lock(&dir, "stop it, or give this one its own --dir")?;
     let result = runtime.block_on(async { supervise(Arc::new(Setup::new(options, config, dir).await?), |_| {}).await });
@@ -157,6 +158,7 @@ pub(crate) async fn live(service: &Arc<Service>, mut vitals: Vitals, stop: impl 
 
 async fn serve(service: &Arc<Service>) {
     let setup = &service.setup;
+    service.ring.begun().await;
     if let Ok(status) = service.status().await {
         let (listen, policy, dir) = (status.listen, status.policy, setup.dir.display());
         tracing::info!("listening on {listen} with policy {policy}; the state folder is {dir}");

@@ -16,6 +16,7 @@ use allot_common::{
         v1,
     },
 };
+use futures_util::FutureExt;
 use tokio::{
     net::{TcpListener, TcpStream},
     task::JoinSet,
@@ -42,13 +43,11 @@ pub(crate) async fn accept<F: Future<Output = Result<(), Failure>> + Send + 'sta
         tokio::select! {
             accepted = listener.accept() => match accepted {
                 Ok((socket, peer)) => {
-                    let served = serve(socket);
-                    connections.spawn(async move {
-                        match served.await {
-                            Err(failure) if failure.kind != FailureKind::Unreachable => tracing::warn!("refused {peer}: {}", printable(&failure.message)),
-                            _ => {}
+                    connections.spawn(serve(socket).map(move |served| {
+                        if let Some(failure) = served.err().filter(|failure| failure.kind != FailureKind::Unreachable) {
+                            tracing::warn!("refused {peer}: {}", printable(&failure.message));
                         }
-                    });
+                    }));
                 }
                 Err(error) => {
                     tracing::warn!("cannot accept a connection: {error}");
@@ -60,15 +59,29 @@ pub(crate) async fn accept<F: Future<Output = Result<(), Failure>> + Send + 'sta
     }
 }
 
-/// Serves a worker or a client.
+/// Serves a worker or a client. Thousands of workers each keep this future, so what they do not need is boxed.
 pub(crate) async fn serve(service: Arc<Service>, socket: TcpStream) -> Result<(), Failure> {
+    let (connection, who, Hello { worker, version, .. }) = Box::pin(greet(&service, socket)).await?;
+    let served = match worker {
+        true => worker_link::serve(&service, connection, version).boxed(),
+        false => serve_client(&service, &who, connection).boxed(),
+    };
+    // Biased, so that an admin who revokes their own token still gets the answer.
+    tokio::select! {
+        biased;
+        result = served => result,
+        () = who.revoked.cancelled() => Ok(()),
+    }
+}
+
+async fn greet(service: &Service, socket: TcpStream) -> Result<(Connection, Arc<Principal>, Hello), Failure> {
     let deadline = Instant::now() + Duration::from_secs(HELLO_SECONDS);
     let late = || Failure::new(FailureKind::Unreachable, format!("no greeting came within {HELLO_SECONDS} seconds"));
     let mut connection =
         timeout_at(deadline, service.credentials.acceptor.accept(socket)).await.map_err(|_| late())??;
     let hello = timeout_at(deadline, connection.reader.receive::<Hello>()).await.unwrap_or_else(|_| Err(late()));
     let admitted = match hello {
-        Ok(hello) => admit(&service, &hello).await.map(|who| (who, hello)),
+        Ok(hello) => admit(service, &hello).await.map(|who| (who, hello)),
         Err(failure) => Err(failure),
     };
     service.ring.store.assured().await;
@@ -77,19 +90,7 @@ pub(crate) async fn serve(service: Arc<Service>, socket: TcpStream) -> Result<()
         .send::<Welcome>(&admitted.as_ref().map(|_| service.ring.store.epoch()).map_err(Failure::clone))
         .await?;
     let (who, hello) = admitted?;
-    let served = async {
-        if hello.worker {
-            worker_link::serve(&service, connection, hello.version).await
-        } else {
-            serve_client(&service, &who, connection).await
-        }
-    };
-    // Biased, so that an admin who revokes their own token still gets the answer.
-    tokio::select! {
-        biased;
-        result = served => result,
-        () = who.revoked.cancelled() => Ok(()),
-    }
+    Ok((connection, who, hello))
 }
 
 async fn admit(service: &Service, hello: &Hello) -> Result<Arc<Principal>, Failure> {

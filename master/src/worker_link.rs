@@ -1,6 +1,11 @@
 //! A worker's connection: its messages go to its node, and the node's come back.
 
-use std::{pin::pin, time::Duration};
+use std::{
+    io,
+    pin::pin,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use allot_common::{
     failure::{Failure, FailureKind},
@@ -20,7 +25,11 @@ use allot_core::{
     node::NodeMessage,
     root::RootMessage,
 };
-use tokio::time::{Instant, sleep, timeout};
+use tokio::{
+    runtime::{Builder, Runtime},
+    task::JoinSet,
+    time::{Instant, error::Elapsed, sleep, timeout},
+};
 
 use crate::{
     depot,
@@ -34,6 +43,12 @@ const WRITE_PATIENCE: Duration = Duration::from_secs(30);
 const ACK_LINGER: Duration = Duration::from_millis(20);
 /// A leader that hangs closes no connection, so its workers must leave it about when a standby takes over.
 const SILENCE_WITH_STANDBYS_MS: u64 = 5000;
+/// This many workers are served on the ring's thread, which spares each message the wait for another thread.
+const NEAR_LINKS: usize = 64;
+
+/// The TLS and the sockets of any further workers.
+static RELAYS: LazyLock<io::Result<Runtime>> =
+    LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).thread_name("relays").enable_time().build());
 
 /// How messages travel to and from a worker.
 enum Protocol {
@@ -42,23 +57,20 @@ enum Protocol {
 }
 
 /// Tells the node when the connection ends, however it does.
-struct Relay<'a> {
-    ring: &'a Ring,
+struct Relay {
+    ring: Arc<Ring>,
     id: LinkId,
     node: Option<NodeId>,
-    inbox: tokio::sync::mpsc::UnboundedReceiver<ToLink>,
+    inbox: tokio::sync::mpsc::UnboundedReceiver<Box<ToLink>>,
     /// Report frames and heartbeats that have no answer yet. Too many, and the connection is not read.
     unanswered: usize,
 }
 
-pub(crate) async fn serve(service: &Service, connection: Connection, version: u32) -> Result<(), Failure> {
-    let ring = &*service.ring;
-    let Connection { mut reader, mut writer } = connection;
-    let (id, inbox) = ring.open_link();
-    let mut link = Relay { ring, id, node: None, inbox, unanswered: 0 };
-    let mut protocol =
-        if version == v1::VERSION { Protocol::V1 } else { Protocol::Current(Packer::default(), Vec::new()) };
-    let stalled = |_| Failure::new(FailureKind::Unreachable, "the worker has stalled");
+pub(crate) async fn serve(service: &Arc<Service>, connection: Connection, version: u32) -> Result<(), Failure> {
+    let Connection { mut reader, writer } = connection;
+    let (id, inbox) = service.ring.open_link();
+    let link = Relay { ring: service.ring.clone(), id, node: None, inbox, unanswered: 0 };
+    let protocol = if version == v1::VERSION { Protocol::V1 } else { Protocol::Current(Packer::default(), Vec::new()) };
     reader.allow(MAX_REPORT_BYTES);
     let join =
         match timeout(Duration::from_secs(HELLO_SECONDS), protocol.receive(&mut reader)).await.map_err(stalled)?? {
@@ -68,25 +80,44 @@ pub(crate) async fn serve(service: &Service, connection: Connection, version: u3
                 return Ok(());
             }
             FromWorker::Files => {
-                return depot::link::serve(&service.depot, Role::Worker, Connection { reader, writer }).await;
+                return Box::pin(depot::link::serve(&service.depot, Role::Worker, Connection { reader, writer })).await;
             }
             _ => refuse!("a worker must join first"),
         };
-    ring.send(Message::Root(RootMessage::Join(id, join)));
-    let (mut batch, mut lingering) = (Vec::new(), false);
+    service.ring.send(Message::Root(RootMessage::Join(id, join)));
+    let relaying = Box::pin(relay(service.clone(), Connection { reader, writer }, protocol, link));
+    let Some(Ok(relays)) = (service.ring.link_count() > NEAR_LINKS).then(|| &*RELAYS) else { return relaying.await };
+    // It ends with the set, when this future is dropped.
+    let mut task = JoinSet::new();
+    task.spawn_on(relaying, relays.handle());
+    task.join_next().await.and_then(Result::ok).unwrap_or(Ok(()))
+}
+
+fn stalled(_: Elapsed) -> Failure {
+    Failure::new(FailureKind::Unreachable, "the worker has stalled")
+}
+
+async fn relay(
+    service: Arc<Service>,
+    connection: Connection,
+    mut protocol: Protocol,
+    mut link: Relay,
+) -> Result<(), Failure> {
+    let (ring, Connection { mut reader, mut writer }) = (&*service.ring, connection);
+    let (mut batch, mut lingering) = (Vec::<Box<ToLink>>::new(), false);
     let mut linger = pin!(sleep(ACK_LINGER));
     loop {
         tokio::select! {
             biased;
             count = link.inbox.recv_many(&mut batch, 256) => {
-                lingering = !lingering && matches!(batch[..], [ToLink::Send(ToWorker::Ack)]);
+                lingering = !lingering && batch.len() == 1 && matches!(*batch[0], ToLink::Send(ToWorker::Ack));
                 if lingering {
                     linger.as_mut().reset(Instant::now() + ACK_LINGER);
                 }
                 let written = async {
                     // An answered heartbeat extends a lease, which a master that may have been deposed must not do.
                     ring.store.assured().await;
-                    let messages = batch.drain(..).filter_map(|message| link.note(message)).collect();
+                    let messages = batch.drain(..).filter_map(|message| link.note(*message)).collect();
                     for message in service.fill_calls(messages).await? {
                         protocol.queue(&mut writer, service.sign_tokens(message)).await?;
                     }
@@ -133,7 +164,7 @@ impl Protocol {
     }
 }
 
-impl Relay<'_> {
+impl Relay {
     /// Returns what is to be written.
     fn note(&mut self, message: ToLink) -> Option<ToWorker> {
         match message {
@@ -161,7 +192,7 @@ impl Relay<'_> {
     }
 }
 
-impl Drop for Relay<'_> {
+impl Drop for Relay {
     fn drop(&mut self) {
         self.ring.close_link(self.id);
         if let Some(node) = self.node {

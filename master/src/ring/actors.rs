@@ -119,9 +119,18 @@ impl Directory {
         }
     }
 
-    /// To be called after every step. Only machines write to jobs.
-    pub(super) fn wake_jobs(&mut self, stage: &Arc<impl Stage>) {
-        self.jobs.wake(|job| child(&self.root, stage, job));
+    /// To be called after every step. Only machines write to jobs. Says whether a new round must be begun, once the
+    /// other actors have had their turn.
+    pub(super) fn wake_jobs(&mut self, stage: &Arc<impl Stage>) -> bool {
+        self.jobs.wake(|job| child(&self.root, stage, job))
+    }
+
+    pub(super) fn begin_round(&mut self) {
+        self.jobs.begin_round();
+    }
+
+    pub(super) fn jobs_have_mail(&self) -> bool {
+        self.jobs.has_mail()
     }
 
     pub(super) fn retire(&mut self, job: JobId) {

@@ -16,6 +16,9 @@ use allot_core::{
 };
 use rustc_hash::FxHashMap;
 
+/// Once this many tasks are booked, the next pass waits for a commit, so that no commit keeps other users waiting long.
+const MOST_BOOKED: usize = 16_384;
+
 pub(super) struct Intake {
     most_bytes: usize,
     /// Output that was let in, and is not committed yet.
@@ -26,19 +29,33 @@ pub(super) struct Intake {
     /// The node of each of those connections, and how many messages it has there.
     links: FxHashMap<LinkId, (NodeId, usize)>,
     has_pass: bool,
+    /// Tasks that were booked since the last commit.
+    booked: usize,
 }
 
 impl Intake {
     pub(super) fn new(most_bytes: usize, is_shut: bool) -> Self {
-        Self { most_bytes, bytes: 0, is_shut, waiting: VecDeque::new(), links: FxHashMap::default(), has_pass: false }
+        Self {
+            most_bytes,
+            bytes: 0,
+            is_shut,
+            waiting: VecDeque::new(),
+            links: FxHashMap::default(),
+            has_pass: false,
+            booked: 0,
+        }
     }
 
     /// Gives a message back if it may be delivered now.
     pub(super) fn offer(&mut self, message: Message) -> Option<Message> {
         let (node, link, bytes) = match &message {
-            Message::Placer(PlacerMessage::Pass) if self.is_shut => {
+            Message::Placer(PlacerMessage::Pass) if self.is_shut || self.booked >= MOST_BOOKED => {
                 self.has_pass = true;
                 return None;
+            }
+            Message::Node(_, NodeMessage::Assign(tasks)) => {
+                self.booked += tasks.len();
+                return Some(message);
             }
             Message::Node(
                 _,
@@ -70,7 +87,7 @@ impl Intake {
 
     /// Notes that some bytes are committed, and whether the store has room. Gives what may now be delivered.
     pub(super) fn advance(&mut self, committed_bytes: usize, has_room: bool) -> Vec<Message> {
-        (self.bytes, self.is_shut) = (self.bytes - committed_bytes, !has_room);
+        (self.bytes, self.booked, self.is_shut) = (self.bytes - committed_bytes, 0, !has_room);
         let mut due = Vec::new();
         while self.waiting.front().is_some_and(|(_, bytes, _)| *bytes == 0 || self.fits(*bytes))
             && let Some((link, bytes, message)) = self.waiting.pop_front()
@@ -95,7 +112,7 @@ impl Intake {
 
     /// Whether something waits only for the next commit.
     pub(super) fn is_backed_up(&self) -> bool {
-        !self.is_shut && !self.waiting.is_empty()
+        !self.is_shut && (self.has_pass || !self.waiting.is_empty())
     }
 
     fn fits(&self, bytes: usize) -> bool {
@@ -144,6 +161,17 @@ mod tests {
         assert_due(intake.advance(9, true), [output(1, 2), said(1, FromWorker::Goodbye)]);
         assert_due(intake.advance(2, true), [output(2, 3)]);
         assert!(!intake.is_backed_up());
+    }
+
+    #[test]
+    fn passes_do_not_run_far_ahead_of_the_commits() {
+        let (mut intake, pass) = (Intake::new(4, false), || Message::Placer(PlacerMessage::Pass));
+        intake.booked = MOST_BOOKED - 1;
+        assert!(intake.offer(pass()).is_some());
+        intake.booked += 1;
+        assert!(intake.offer(pass()).is_none() && intake.is_backed_up());
+        assert_due(intake.advance(0, true), [pass()]);
+        assert!(intake.offer(pass()).is_some() && !intake.is_backed_up());
     }
 
     #[test]

@@ -19,6 +19,9 @@ use ractor::ActorRef;
 use rustc_hash::FxHashMap;
 
 const MOST_AWAKE: usize = 256;
+/// A restart wakes every job. The actors after them take only some hundred messages in each round of the runtime, so
+/// waking more jobs than this in one would fill their mailboxes.
+const WAKES_PER_ROUND: usize = 16;
 
 /// A machine that outlives the actors which run it, one after another.
 struct Kept {
@@ -47,6 +50,7 @@ pub(super) struct JobActors {
     /// Dormant jobs that have mail, in the order in which it came; and that mail.
     due: VecDeque<JobId>,
     mail: FxHashMap<JobId, Vec<JobMessage>>,
+    woken_this_round: usize,
 }
 
 impl JobActors {
@@ -75,19 +79,32 @@ impl JobActors {
     }
 
     /// Starts actors for the jobs that have mail, in the place of idle ones. It gives up at one that is busy, so it must
-    /// be called again after every step.
-    pub(super) fn wake(&mut self, start: impl Fn(Spawned<JobMessage>) -> Option<ActorRef<JobMessage>>) {
-        while !self.due.is_empty() && self.make_way() {
+    /// be called again after every step. Says whether it has just used the round up: then no job is woken until
+    /// [`Self::begin_round`].
+    pub(super) fn wake(&mut self, start: impl Fn(Spawned<JobMessage>) -> Option<ActorRef<JobMessage>>) -> bool {
+        let was_used_up = self.woken_this_round == WAKES_PER_ROUND;
+        while self.woken_this_round < WAKES_PER_ROUND && !self.due.is_empty() && self.make_way() {
             let Some((job, mail)) = self.due.pop_front().and_then(|job| self.mail.remove_entry(&job)) else { continue };
-            let Some(actor) = start(Box::new(Lent(self.machines[&job].clone()))) else { return };
+            let Some(actor) = start(Box::new(Lent(self.machines[&job].clone()))) else { return false };
             mail.into_iter().for_each(|message| drop(actor.send_message(message)));
             self.awake.insert(job, actor);
             self.woken.push_back(job);
+            self.woken_this_round += 1;
         }
         if self.due.is_empty() {
             self.due.shrink_to(MOST_AWAKE);
             self.mail.shrink_to(MOST_AWAKE);
         }
+        !was_used_up && self.woken_this_round == WAKES_PER_ROUND
+    }
+
+    pub(super) fn begin_round(&mut self) {
+        self.woken_this_round = 0;
+    }
+
+    /// Whether some job has not yet handled all that it was sent.
+    pub(super) fn has_mail(&self) -> bool {
+        !self.due.is_empty() || self.awake.keys().any(|job| self.machines[job].unread.load(Ordering::Relaxed) > 0)
     }
 
     /// Says whether there is a place for one more actor.

@@ -27,7 +27,6 @@ use allot_common::{
 use allot_core::{
     effects::{Answer, Effect, Effects, LinkId, Message, Outgoing, Ticket},
     node::NodeMessage,
-    placer::PlacerMessage,
     pools::Errand,
     record::Summary,
     root::{Command, RootMessage},
@@ -73,7 +72,7 @@ pub(crate) struct Ring {
     queue: CommitQueue,
     serial: AtomicU64,
     tickets: Mutex<FxHashMap<Ticket, oneshot::Sender<Result<Answer, Failure>>>>,
-    links: Mutex<FxHashMap<LinkId, mpsc::UnboundedSender<ToLink>>>,
+    links: Mutex<FxHashMap<LinkId, mpsc::UnboundedSender<Box<ToLink>>>>,
 }
 
 impl Ring {
@@ -109,6 +108,13 @@ impl Ring {
         answer.await.map_err(|_| stopping())?
     }
 
+    /// Waits until the jobs from before a restart have all begun.
+    pub(crate) async fn begun(&self) {
+        while self.directory.lock().jobs_have_mail() {
+            tokio::task::yield_now().await;
+        }
+    }
+
     /// Adds a write to the next commit.
     pub(crate) fn write(&self, write: Write) {
         self.queue.batch.lock().writes.push(write);
@@ -132,11 +138,16 @@ impl Ring {
         }
     }
 
-    pub(crate) fn open_link(&self) -> (LinkId, mpsc::UnboundedReceiver<ToLink>) {
+    /// A channel keeps room for 32 messages, so they are boxed.
+    pub(crate) fn open_link(&self) -> (LinkId, mpsc::UnboundedReceiver<Box<ToLink>>) {
         let (link, (sender, receiver)) =
             (LinkId(self.serial.fetch_add(1, Ordering::Relaxed)), mpsc::unbounded_channel());
         self.links.lock().insert(link, sender);
         (link, receiver)
+    }
+
+    pub(crate) fn link_count(&self) -> usize {
+        self.links.lock().len()
     }
 
     pub(crate) fn close_link(&self, link: LinkId) {
@@ -144,17 +155,16 @@ impl Ring {
     }
 
     fn carry_out(self: &Arc<Self>, effects: &mut Effects) {
-        let (mut directory, mut batch, mut gathered) = (self.directory.lock(), self.queue.batch.lock(), false);
+        // In the same order as `send`, which other threads call.
+        let (mut intake, mut directory) = (self.intake.lock(), self.directory.lock());
+        let (mut batch, mut gathered) = (self.queue.batch.lock(), false);
         if directory.is_stopped() {
             return;
         }
         for effect in effects.drain() {
             gathered |= matches!(effect, Effect::Record(_) | Effect::AfterCommit(_));
             match effect {
-                Effect::Send(pass @ Message::Placer(PlacerMessage::Pass)) => {
-                    self.intake.lock().offer(pass).into_iter().for_each(|pass| directory.send(pass))
-                }
-                Effect::Send(message) => directory.send(message),
+                Effect::Send(message) => intake.offer(message).into_iter().for_each(|message| directory.send(message)),
                 Effect::SendAt(at_ms, message) => self.send_at(at_ms, message),
                 Effect::Spawn(spawn) => directory.spawn(self, spawn),
                 Effect::Retire(job) => directory.retire(job),
@@ -164,10 +174,18 @@ impl Ring {
                 Effect::AfterCommit(outgoing) => batch.outgoing.push(outgoing),
             }
         }
-        directory.wake_jobs(self);
-        if gathered {
+        if directory.wake_jobs(self) {
+            tokio::spawn(self.clone().next_round());
+        }
+        if gathered || intake.is_backed_up() {
             self.queue.gathered.notify_one();
         }
+    }
+
+    async fn next_round(self: Arc<Self>) {
+        tokio::task::yield_now().await;
+        self.directory.lock().begin_round();
+        self.carry_out(&mut Effects::default());
     }
 
     fn send_at(self: &Arc<Self>, at_ms: u64, message: Message) {
@@ -220,7 +238,7 @@ impl Ring {
     }
 
     fn to_link(&self, link: LinkId, message: ToLink) {
-        self.links.lock().get(&link).map(|link| link.send(message));
+        self.links.lock().get(&link).map(|link| link.send(Box::new(message)));
     }
 
     /// Reads something for the root, away from the ring.
@@ -239,8 +257,10 @@ impl Ring {
 
     /// Notes how a commit went, and lets in what the store then has room for.
     fn note_health(&self, health: StoreHealth, committed_bytes: usize) {
-        let due = self.intake.lock().advance(committed_bytes, health == StoreHealth::Sound);
+        let mut intake = self.intake.lock();
+        let due = intake.advance(committed_bytes, health == StoreHealth::Sound);
         due.into_iter().for_each(|message| self.directory.lock().send(message));
+        drop(intake);
         if discriminant(&health) != discriminant(&*self.health.borrow()) {
             health.announce();
             self.health.send_replace(health);

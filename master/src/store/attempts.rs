@@ -15,6 +15,8 @@ const KEY: [&str; 4] = ["job", "place", "task", "number"];
 const START: [&str; 10] =
     ["node", "cpus", "mem", "gpus", "level", "paid", "borrowed", "ready_at", "started_at", "may_move"];
 const END: [&str; 7] = ["ended_at", "outcome", "exit_code", "signal", "message", "peak_mem", "cpu_us"];
+/// A commit may start a hundred thousand attempts, whose values take 500 bytes each.
+const ROWS_PER_INSERT: usize = 1024;
 
 static INSERT: LazyLock<Bulk> = LazyLock::new(|| Bulk::insert("attempts", &[&KEY[..], &START, &END].concat()));
 static UPDATE: LazyLock<Bulk> = LazyLock::new(|| Bulk::update("attempts", &KEY, &END));
@@ -27,7 +29,7 @@ pub(super) fn write(db: &mut dyn Database, mut started: Vec<&Attempt>, mut ended
     ended.sort_by_key(|(id, ..)| *id);
     let gpus = started.iter().map(|it| gpus_json(&it.grant)).collect::<Result<Vec<_>>>()?;
     let (mut ended, mut earlier) = (ended.into_iter().peekable(), Vec::new());
-    let mut values = Vec::with_capacity(started.len() * INSERT.columns.len());
+    let mut values = Vec::with_capacity(started.len().min(ROWS_PER_INSERT) * INSERT.columns.len());
     for (attempt, gpus) in started.iter().zip(&gpus) {
         let Attempt { id, node, ref grant, level, paid, borrowed, may_move, ready_ms, started_ms, .. } = **attempt;
         add_key(&mut values, id);
@@ -37,6 +39,10 @@ pub(super) fn write(db: &mut dyn Database, mut started: Vec<&Attempt>, mut ended
         match ended.next_if(|(other, ..)| *other == id) {
             Some(end) => add_end(&mut values, end),
             None => values.extend([Value::Null; END.len()]),
+        }
+        if values.len() == ROWS_PER_INSERT * INSERT.columns.len() {
+            db.insert_rows(&INSERT, &values)?;
+            values.clear();
         }
     }
     db.insert_rows(&INSERT, &values)?;

@@ -14,8 +14,9 @@ fn assert_nothing_is_left(cluster: &Cluster) {
 #[test]
 fn every_workload_is_run_verified_and_judged() {
     let cluster = Cluster::new();
+    // With that many connections, some are served away from the ring's thread.
     let run =
-        cluster.spawn("benchmark --no-peers --runs 1 --scale 0.001 --connections 20 --nodes 1000 --temp . --json");
+        cluster.spawn("benchmark --no-peers --runs 1 --scale 0.001 --connections 80 --nodes 1000 --temp . --json");
     let report = run.finish().exits(0).json();
 
     let mut trials = Vec::new();
