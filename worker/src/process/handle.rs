@@ -60,13 +60,6 @@ struct State {
     signals: Vec<signals::Signal>,
 }
 
-impl State {
-    /// A kill counts from when it is wanted, because a sweep may carry it out before the thread does.
-    fn note_doom(&mut self) {
-        self.signalled |= self.stop == Some(Urgency::Kill) && self.leader.is_some_and(|pid| !spawn::has_exited(pid));
-    }
-}
-
 impl Handle {
     pub(super) fn new(bell: Arc<OwnedFd>, paced: bool) -> Self {
         let allowed = [(); 2].map(|()| AtomicU64::new(if paced { FIRST_ALLOWANCE } else { u64::MAX }));
@@ -101,7 +94,8 @@ impl Handle {
         if let Some(newborn) = Pid::from_raw(self.newborn.load(SeqCst)).filter(|_| urgency > Urgency::Doom) {
             state.signalled |= kill_process(newborn, urgency.signals()[0]).is_ok();
         }
-        state.note_doom();
+        // A kill counts from when it is wanted, because a sweep may carry it out before the thread does.
+        state.signalled |= urgency == Urgency::Kill && state.leader.is_some_and(|pid| !spawn::has_exited(pid));
         self.ring();
     }
 
@@ -152,7 +146,8 @@ impl Handle {
         let mut state = self.state();
         self.newborn.store(0, SeqCst);
         state.leader = Some(pid);
-        state.note_doom();
+        // A sweep may have killed it already.
+        state.signalled |= state.stop == Some(Urgency::Kill);
         drop(state);
         failure.map_or(Ok(pid), |error| self.reap().and(Err(error)))
     }
@@ -192,7 +187,10 @@ impl Handle {
 mod tests {
     use std::process::{Command, Stdio};
 
-    use rustix::event::{EventfdFlags, eventfd};
+    use rustix::{
+        event::{EventfdFlags, eventfd},
+        process::{WaitId, WaitIdOptions, waitid},
+    };
 
     use super::*;
 
@@ -203,6 +201,19 @@ mod tests {
         handle.newborn.store(child.id() as i32, SeqCst);
         handle.stop(Urgency::Doom);
         assert!(child.wait().unwrap().success());
+    }
+
+    #[test]
+    fn a_kill_counts_even_if_the_process_is_dead_before_its_thread_has_seen_it_start() {
+        let handle = Handle::new(Arc::new(eventfd(0, EventfdFlags::CLOEXEC).unwrap()), false);
+        handle.stop(Urgency::Kill);
+        let mut child = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
+        child.kill().unwrap();
+        let pid = Pid::from_child(&child);
+        waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT).unwrap();
+        handle.adopt(|_| Ok(Spawned { pid, failure: None })).unwrap();
+        child.wait().unwrap();
+        assert!(handle.was_signalled());
     }
 
     #[test]
