@@ -34,6 +34,8 @@ use crate::{
 
 /// How long a master that is stopping waits for its store.
 const STOP_PATIENCE: Duration = Duration::from_secs(10);
+/// How long it then waits for workers' connections to take their last messages.
+const RELAY_PATIENCE: Duration = Duration::from_secs(3);
 /// This many failures of the ring, each soon after the last, end the process.
 const MAX_QUICK_RESTARTS: u32 = 5;
 
@@ -146,8 +148,8 @@ pub(crate) async fn live(service: &Arc<Service>, mut vitals: Vitals, stop: impl 
     service.ring.stop();
     let committed = timeout(STOP_PATIENCE, vitals.committer).await;
     service.ring.hang_up();
-    // Connections get a moment to write what the last commit released.
-    sleep(Duration::from_millis(20)).await;
+    // Connections write what the last commit released. Workers are waited for, since that extends their leases.
+    _ = tokio::join!(sleep(Duration::from_millis(20)), timeout(RELAY_PATIENCE, service.ring.relays.closed()));
     drop(serving);
     match committed {
         Ok(Ok(Err(error))) if stopped => bail!("{error:#}; nothing that was acknowledged is lost"),

@@ -33,7 +33,8 @@ async fn sweep(service: &Service, retention_ms: u64) -> Result<(), Failure> {
     ring.committed().await?;
     let [horizon_ms, accounting_ms] =
         [retention_ms, retention_ms.max(ACCOUNTING_MS)].map(|age_ms| ring.calendar.lock().horizon(age_ms));
-    ring.write(ring.calendar.lock().save());
+    let eras = ring.calendar.lock().save();
+    ring.write(eras);
     ring.write(Write::Prune { samples_ms: horizon_ms, accounting_ms });
     let expired = ring.store.read(move |db| listings::finished_before(db, horizon_ms)).await?;
     for batch in expired.chunks(200) {

@@ -85,8 +85,11 @@ pub(crate) async fn serve(service: &Arc<Service>, connection: Connection, versio
             _ => refuse!("a worker must join first"),
         };
     service.ring.send(Message::Root(RootMessage::Join(id, join)));
+    let _counted = service.ring.relays.subscribe();
     let relaying = Box::pin(relay(service.clone(), Connection { reader, writer }, protocol, link));
-    let Some(Ok(relays)) = (service.ring.link_count() > NEAR_LINKS).then(|| &*RELAYS) else { return relaying.await };
+    let Some(Ok(relays)) = (service.ring.relays.receiver_count() > NEAR_LINKS).then(|| &*RELAYS) else {
+        return relaying.await;
+    };
     // It ends with the set, when this future is dropped.
     let mut task = JoinSet::new();
     task.spawn_on(relaying, relays.handle());

@@ -1,4 +1,4 @@
-//! Supervision, with a real store and real connections. Only a message from inside can make an actor panic.
+//! Supervision and stopping, with a real store and real connections. Only a message from inside can make an actor panic.
 
 use allot_common::{
     codec::Growing,
@@ -21,16 +21,28 @@ use tokio::sync::mpsc;
 
 use super::*;
 
+async fn setup(dir: &std::path::Path) -> Arc<Setup> {
+    let flags = MasterOptions::augment_args(clap::Command::new("master")).mut_arg("store", |store| store.env(None));
+    let options = MasterOptions::from_arg_matches(&flags.get_matches_from([
+        "master",
+        "--listen",
+        "127.0.0.1:0",
+        "--http",
+        "off",
+    ]));
+    Arc::new(Setup::new(options.unwrap(), Config::default(), dir.into()).await.unwrap())
+}
+
 async fn dial(dir: &std::path::Path, worker: bool) -> Connection {
     let access = Location { dir: Some(dir.into()), ..Location::default() }.access(ADMIN_ACCESS).unwrap();
     Connection::dial(&access, worker).await.unwrap()
 }
 
-async fn join(dir: &std::path::Path, holding: Vec<AttemptId>) -> Connection {
+async fn join(dir: &std::path::Path, name: &str, holding: Vec<AttemptId>) -> Connection {
     let mut worker = dial(dir, true).await;
     let offer = Offer { cpus: Milli::ONE, ..Offer::default() };
     let join = Join {
-        name: "w".into(),
+        name: name.into(),
         identity: 1,
         session: 1,
         offer,
@@ -61,21 +73,13 @@ async fn succeed(worker: &mut Connection, attempt: AttemptId) {
 #[tokio::test]
 async fn a_panic_in_an_actor_loses_nothing_and_runs_nothing_twice() {
     let dir = tempfile::tempdir().unwrap();
-    let flags = MasterOptions::augment_args(clap::Command::new("master")).mut_arg("store", |store| store.env(None));
-    let options = MasterOptions::from_arg_matches(&flags.get_matches_from([
-        "master",
-        "--listen",
-        "127.0.0.1:0",
-        "--http",
-        "off",
-    ]));
-    let setup = Setup::new(options.unwrap(), Config::default(), dir.path().into()).await.unwrap();
+    let setup = setup(dir.path()).await;
     let (began, mut lives) = mpsc::unbounded_channel();
 
     let scenario = async {
         let first: Arc<Service> = lives.recv().await.unwrap();
         first.submit("test", map_reduce("job".into(), vec![0], vec![0]), None).await.unwrap();
-        let mut worker = join(dir.path(), Vec::new()).await;
+        let mut worker = join(dir.path(), "w", Vec::new()).await;
         let map = next_start(&mut worker).await;
 
         // The root asked for none, so its count of them overflows.
@@ -83,7 +87,7 @@ async fn a_panic_in_an_actor_loses_nothing_and_runs_nothing_twice() {
         while worker.reader.receive::<Frame>().await.is_ok() {}
         lives.recv().await.unwrap();
 
-        let mut worker = join(dir.path(), vec![map]).await;
+        let mut worker = join(dir.path(), "w", vec![map]).await;
         succeed(&mut worker, map).await;
         let reduce = next_start(&mut worker).await;
         assert_eq!((reduce.group, reduce.number), (1, 1));
@@ -98,7 +102,28 @@ async fn a_panic_in_an_actor_loses_nothing_and_runs_nothing_twice() {
         assert_eq!(state, Some(JobState::Succeeded));
     };
     tokio::select! {
-        ended = supervise(Arc::new(setup), |service| began.send(service.clone()).unwrap()) => panic!("{ended:?}"),
+        ended = supervise(setup, |service| began.send(service.clone()).unwrap()) => panic!("{ended:?}"),
         () = scenario => {}
+    }
+}
+
+#[tokio::test]
+async fn a_stop_ends_only_when_each_of_a_crowd_has_been_sent_its_long_lease() {
+    let dir = tempfile::tempdir().unwrap();
+    let setup = setup(dir.path()).await;
+    let (service, vitals) = recover(&setup, Arc::new(standby::wait(&setup, true).await.unwrap())).await.unwrap();
+    let mut workers = Vec::new();
+    let crowd = async {
+        for number in 0..80 {
+            let mut worker = join(dir.path(), &format!("w{number}"), Vec::new()).await;
+            assert!(matches!(worker.reader.receive().await.unwrap(), Frame::Terms(_)));
+            workers.push(worker);
+        }
+    };
+    assert!(live(&service, vitals, crowd).await.unwrap());
+    assert_eq!(service.ring.relays.receiver_count(), 0);
+    for mut worker in workers {
+        let last = worker.reader.receive().await.unwrap();
+        assert!(matches!(last, Frame::Terms(terms) if terms.lease_ms >= 3_600_000), "{last:?}");
     }
 }

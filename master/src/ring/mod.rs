@@ -67,6 +67,8 @@ pub(crate) struct Ring {
     /// The commands of pools that are to be run.
     pub(crate) errands: Mutex<Vec<Errand>>,
     pub(crate) has_errands: Notify,
+    /// Each connection that has sent a `Join` holds a receiver until it has written all that it was given.
+    pub(crate) relays: watch::Sender<()>,
     intake: Mutex<Intake>,
     directory: Mutex<Directory>,
     queue: CommitQueue,
@@ -142,12 +144,10 @@ impl Ring {
     pub(crate) fn open_link(&self) -> (LinkId, mpsc::UnboundedReceiver<Box<ToLink>>) {
         let (link, (sender, receiver)) =
             (LinkId(self.serial.fetch_add(1, Ordering::Relaxed)), mpsc::unbounded_channel());
-        self.links.lock().insert(link, sender);
+        if !self.directory.lock().is_stopped() {
+            self.links.lock().insert(link, sender);
+        }
         (link, receiver)
-    }
-
-    pub(crate) fn link_count(&self) -> usize {
-        self.links.lock().len()
     }
 
     pub(crate) fn close_link(&self, link: LinkId) {
