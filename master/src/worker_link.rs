@@ -1,11 +1,6 @@
 //! A worker's connection: its messages go to its node, and the node's come back.
 
-use std::{
-    io,
-    pin::pin,
-    sync::{Arc, LazyLock},
-    time::Duration,
-};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use allot_common::{
     failure::{Failure, FailureKind},
@@ -25,11 +20,7 @@ use allot_core::{
     node::NodeMessage,
     root::RootMessage,
 };
-use tokio::{
-    runtime::{Builder, Runtime},
-    task::JoinSet,
-    time::{Instant, error::Elapsed, sleep, timeout},
-};
+use tokio::time::{Instant, error::Elapsed, sleep, timeout};
 
 use crate::{
     depot,
@@ -43,12 +34,6 @@ const WRITE_PATIENCE: Duration = Duration::from_secs(30);
 const ACK_LINGER: Duration = Duration::from_millis(20);
 /// A leader that hangs closes no connection, so its workers must leave it about when a standby takes over.
 const SILENCE_WITH_STANDBYS_MS: u64 = 5000;
-/// This many workers are served on the ring's thread, which spares each message the wait for another thread.
-const NEAR_LINKS: usize = 64;
-
-/// The TLS and the sockets of any further workers.
-static RELAYS: LazyLock<io::Result<Runtime>> =
-    LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).thread_name("relays").enable_time().build());
 
 /// How messages travel to and from a worker.
 enum Protocol {
@@ -85,15 +70,8 @@ pub(crate) async fn serve(service: &Arc<Service>, connection: Connection, versio
             _ => refuse!("a worker must join first"),
         };
     service.ring.send(Message::Root(RootMessage::Join(id, join)));
-    let _counted = service.ring.relays.subscribe();
     let relaying = Box::pin(relay(service.clone(), Connection { reader, writer }, protocol, link));
-    let Some(Ok(relays)) = (service.ring.relays.receiver_count() > NEAR_LINKS).then(|| &*RELAYS) else {
-        return relaying.await;
-    };
-    // It ends with the set, when this future is dropped.
-    let mut task = JoinSet::new();
-    task.spawn_on(relaying, relays.handle());
-    task.join_next().await.and_then(Result::ok).unwrap_or(Ok(()))
+    service.ring.relays.run(relaying).await.unwrap_or(Ok(()))
 }
 
 fn stalled(_: Elapsed) -> Failure {

@@ -121,7 +121,7 @@ async fn a_stop_ends_only_when_each_of_a_crowd_has_been_sent_its_long_lease() {
         }
     };
     assert!(live(&service, vitals, crowd).await.unwrap());
-    assert_eq!(service.ring.relays.receiver_count(), 0);
+    assert_eq!(service.ring.relays.count(), 0);
     for mut worker in workers {
         let last = worker.reader.receive().await.unwrap();
         assert!(matches!(last, Frame::Terms(terms) if terms.lease_ms >= 3_600_000), "{last:?}");

@@ -7,6 +7,7 @@ pub(crate) mod health;
 mod intake;
 mod job_actors;
 mod meters;
+mod relays;
 pub(crate) mod start;
 
 use std::{
@@ -42,6 +43,7 @@ use self::{
     health::StoreHealth,
     intake::Intake,
     meters::Meters,
+    relays::Relays,
 };
 use crate::{
     board::Board,
@@ -67,8 +69,7 @@ pub(crate) struct Ring {
     /// The commands of pools that are to be run.
     pub(crate) errands: Mutex<Vec<Errand>>,
     pub(crate) has_errands: Notify,
-    /// Each connection that has sent a `Join` holds a receiver until it has written all that it was given.
-    pub(crate) relays: watch::Sender<()>,
+    pub(crate) relays: Relays,
     intake: Mutex<Intake>,
     directory: Mutex<Directory>,
     queue: CommitQueue,
@@ -256,15 +257,26 @@ impl Ring {
     }
 
     /// Notes how a commit went, and lets in what the store then has room for.
-    fn note_health(&self, health: StoreHealth, committed_bytes: usize) {
+    fn note_health(self: &Arc<Self>, health: StoreHealth, committed_bytes: usize) {
         let mut intake = self.intake.lock();
         let due = intake.advance(committed_bytes, health == StoreHealth::Sound);
-        due.into_iter().for_each(|message| self.directory.lock().send(message));
+        for message in due {
+            match message {
+                Message::Placer(_) => _ = tokio::spawn(self.clone().send_behind_relays(message)),
+                _ => self.directory.lock().send(message),
+            }
+        }
         drop(intake);
         if discriminant(&health) != discriminant(&*self.health.borrow()) {
             health.announce();
             self.health.send_replace(health);
         }
+    }
+
+    /// Passes would otherwise pile assignments up faster than a crowd's connections take them.
+    async fn send_behind_relays(self: Arc<Self>, pass: Message) {
+        self.relays.catch_up().await;
+        self.send(pass);
     }
 }
 

@@ -48,7 +48,7 @@ impl Ring {
             calendar,
             errands: Mutex::default(),
             has_errands: Default::default(),
-            relays: watch::Sender::default(),
+            relays: Default::default(),
             directory: Mutex::default(),
             queue: CommitQueue::default(),
             serial: AtomicU64::new(1),

@@ -24,7 +24,7 @@ use super::{
 use crate::{effects::Effects, messages::Wish};
 
 /// A pass stops after booking some number of tasks and goes to the back of the mailbox, so that queries get through.
-const BOOKINGS_PER_PASS: RangeInclusive<u32> = 1024..=40960;
+const BOOKINGS_PER_PASS: RangeInclusive<u32> = 1024..=28_000;
 /// Within those bounds it books this many for each node, so that a node's tasks share their messages.
 const BOOKINGS_PER_NODE: u32 = 8;
 /// Of those, at most this many are the costly kind: by eviction, or from another lane than the booking before.
