@@ -149,7 +149,10 @@ pub(crate) async fn live(service: &Arc<Service>, mut vitals: Vitals, stop: impl 
     let committed = timeout(STOP_PATIENCE, vitals.committer).await;
     service.ring.hang_up();
     // Connections write what the last commit released. Workers are waited for, since that extends their leases.
-    _ = tokio::join!(sleep(Duration::from_millis(20)), timeout(RELAY_PATIENCE, service.ring.relays.all_ended()));
+    let relays = &service.ring.relays;
+    if tokio::join!(sleep(Duration::from_millis(20)), timeout(RELAY_PATIENCE, relays.all_ended())).1.is_err() {
+        tracing::warn!("{} workers did not take their last messages, and may keep their usual lease", relays.count());
+    }
     drop(serving);
     match committed {
         Ok(Ok(Err(error))) if stopped => bail!("{error:#}; nothing that was acknowledged is lost"),
