@@ -121,6 +121,17 @@ fn limits_hold_for_the_program_and_not_its_runtime() {
 }
 
 #[test]
+fn a_task_in_an_image_gets_the_limits_and_umask_that_the_worker_was_started_with() {
+    with_each_runtime("{}", |Bench { cluster, image, runtime, .. }| {
+        let habits = r#"ulimit -Sn 200; ulimit -Hn 900; ulimit -Su 9000; umask 027; exec "$@""#;
+        let worker = format!("worker --name b --cpus 64 --runtimes {runtime}");
+        cluster.launch(cluster.program("bash", "-c").args([habits, "-", ALLOT]).args(worker.split(' ')));
+        let show = sh("echo $(ulimit -Sn) $(ulimit -Hn) $(ulimit -Su) $(umask)");
+        assert_eq!(cluster.ok(&format!("run {image} --cpus 5 {show}")), "200 900 9000 0027\n");
+    });
+}
+
+#[test]
 fn exec_and_gangs_run_in_the_image() {
     with_each_runtime("{}", |bench| {
         let Bench { cluster, image, runtime, .. } = &*bench;
@@ -188,13 +199,13 @@ fn an_image_that_cannot_be_had_is_a_false_start() {
 #[test]
 fn an_image_waits_for_a_worker_whose_runtime_works() {
     let cluster = Cluster::with_config("{}");
-    cluster.write("bin/podman", "#!/bin/sh\n[ $1 != run ] || { echo 'Error: no user namespaces' >&2; exit 125; }");
+    cluster.write("bin/podman", "#!/bin/sh\n[ $1 != run ] || { echo 'no user namespaces\nError: no logs' >&2; exit 125; }");
     cluster.launch(&mut cluster.program("chmod", "+x bin/podman")).finish().exits(0);
     let worker = |flags: &str| {
         let mut worker = cluster.program(ALLOT, &format!("worker --name a {flags}"));
         cluster.launch(worker.env_remove("ALLOT_RUNTIMES").env("PATH", cluster.path("bin")))
     };
-    worker("--runtimes podman").finish().exits(2).says("podman cannot run a container here: Error: no user namespaces");
+    worker("--runtimes podman").finish().exits(2).says("podman cannot run a container here: no user namespaces; Error");
     worker("").wait_for_stderr("not using podman");
     cluster.wait_for_node("a", "up");
     for (image, lack) in [("tool:1", "a container runtime"), ("tool.sif", "Apptainer"), ("localhost/tool", "Podman")] {

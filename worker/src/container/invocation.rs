@@ -10,6 +10,7 @@ use std::{
 };
 
 use allot_common::image::Runtime;
+use rustix::process::Rlimit;
 use serde::{Deserialize, Serialize};
 
 use crate::host::gpus::Vendor;
@@ -47,6 +48,8 @@ pub(crate) struct Blueprint {
     pub(crate) mounts: Vec<PathBuf>,
     pub(crate) gpus: Option<Vendor>,
     pub(crate) owner: Option<Owner>,
+    /// The limit on open files that the worker was started with.
+    pub(crate) open_files: Rlimit,
 }
 
 impl Invocation {

@@ -10,12 +10,15 @@ use std::{
 };
 
 use allot_common::image::Runtime;
-use procfs::process::Process;
+use procfs::{process::Process, sys::kernel::pid_max};
+use rustix::process::{Resource, Rlimit, getrlimit};
 
 use super::invocation::{Blueprint, Invocation, Owner, Place, quiet};
 use crate::host::gpus::Vendor;
 
 pub(super) const OWN_EXIT_CODE: i32 = 125;
+/// Podman lowers its own limit on processes to this or to `pid_max`, and may be unable to raise it again.
+const MOST_PROCESSES: u64 = 1 << 20;
 /// The folder of notes, in the worker's own.
 const NOTES: &str = "containers";
 /// How the names of the variables begin that Podman itself would act on.
@@ -33,6 +36,7 @@ pub(super) fn begin(
     outer.push(["podman", "run", "--quiet", "--interactive", "--entrypoint=", "--security-opt=label=disable"]);
     // Root in a container has the rights of whoever runs Podman.
     outer.push(["--network=host", "--pid=host", "--ipc=host", "--uts=host", "--user=0:0", "--pids-limit=-1"]);
+    keep_habits(outer, plan);
     outer.push([format!("--name={}", container_name(plan, number)), format!("--label=allot={}", plan.name)]);
     // With `passthrough` the program gets the very files that Podman was given.
     outer.push(if place.has_terminal {
@@ -59,6 +63,19 @@ pub(super) fn begin(
     // Only the probe's image is a folder.
     outer.push(plan.image.starts_with('/').then_some("--rootfs"));
     outer.push([&plan.image]);
+}
+
+/// Podman would set a umask and two limits of its own, and fail where it may not raise those. In version 4.3 it does so
+/// even with `--ulimit=host`.
+fn keep_habits(outer: &mut Invocation, plan: &Blueprint) {
+    let most_processes = pid_max().map_or(MOST_PROCESSES, |most| MOST_PROCESSES.min(most as u64));
+    let limits = [("nofile", plan.open_files, u64::MAX), ("nproc", getrlimit(Resource::Nproc), most_processes)];
+    outer.push(limits.map(|(name, Rlimit { current, maximum }, most)| {
+        let [soft, hard] = [current, maximum].map(|bound| bound.unwrap_or(most).min(most));
+        format!("--ulimit={name}={soft}:{hard}")
+    }));
+    let umask = Process::myself().and_then(|worker| worker.status()).ok().and_then(|status| status.umask);
+    outer.push(umask.map(|mask| format!("--umask={mask:04o}")));
 }
 
 fn container_name(plan: &Blueprint, number: u32) -> String {

@@ -8,6 +8,7 @@ use std::{
 };
 
 use allot_common::{failure::Failure, image::Runtime, refuse, text::printable};
+use rustix::process::{Resource, getrlimit};
 
 use super::{
     containers::Containers,
@@ -49,6 +50,7 @@ fn try_out(runtime: Runtime, home: &Path, identity: u64) -> io::Result<()> {
         mounts: PROGRAM_FOLDERS.map(PathBuf::from).into_iter().filter(|folder| folder.exists()).collect(),
         gpus: None,
         owner: None,
+        open_files: getrlimit(Resource::Nofile),
     };
     plan.mounts.iter().try_for_each(|folder| std::fs::create_dir(format!("{}{}", plan.image, folder.display())))?;
     let containers = Containers::with(runtime, home, plan)?;
@@ -66,6 +68,8 @@ fn try_out(runtime: Runtime, home: &Path, identity: u64) -> io::Result<()> {
     }
     complaints.rewind()?;
     let said = io::read_to_string(complaints.take(4096))?;
-    let last = said.lines().rfind(|line| line.contains(' ')).unwrap_or("it did not end in time, or said nothing");
-    Err(io::Error::other(printable(last).into_owned()))
+    // The cause is often not in the last line.
+    let sentences = Vec::from_iter(said.lines().filter(|line| line.contains(' '))).join("; ");
+    let why = if sentences.is_empty() { "it did not end in time, or said nothing" } else { &sentences };
+    Err(io::Error::other(printable(why).into_owned()))
 }

@@ -28,6 +28,7 @@ pub(super) fn open<'a>(
         mounts: [folder].into_iter().chain(files).map(Into::into).chain(allot.filter(|file| file.exists())).collect(),
         gpus: site.gpus.vendor().filter(|_| !task.devices.is_empty()),
         owner: user.map(User::as_owner),
+        open_files: site.inheritance.open_files,
     };
     Containers::open(&site.runtimes, &site.home, plan).map(Some)
 }
