@@ -38,26 +38,25 @@ impl Bench {
             format!("trap '' TERM; setsid env -i /bin/sleep 600 & echo $! >helper; {}", logged_script("sleep 600"));
         let job = self.cluster.submit(&format!("{} {}", self.image, sh(&script)));
         let first = self.cluster.wait_for_starts(starts + 1)[starts].pid;
-        assert_eq!(self.containers(), usize::from(self.runtime == "podman"));
+        assert_eq!(self.containers().len(), usize::from(self.runtime == "podman"));
         (job, [first, self.cluster.read("helper").trim().parse().unwrap()])
     }
 
-    /// How many containers Podman has on record for this cluster's folder.
-    fn containers(&self) -> usize {
+    /// The ids of the containers that Podman has on record for this cluster's folder.
+    fn containers(&self) -> Vec<String> {
         if self.runtime != "podman" {
-            return 0;
+            return Vec::new();
         }
-        let mut list = self.cluster.program("podman", "ps --all --no-trunc --format {{.Mounts}}");
+        let mut list = self.cluster.program("podman", "ps --all --no-trunc --format {{.ID}}:{{.Mounts}}");
         let listed = self.cluster.launch(&mut list).finish().exits(0).text();
-        listed
-            .lines()
-            .filter(|line| line.contains(self.cluster.path("").to_str().unwrap().trim_end_matches('/')))
-            .count()
+        let folder = self.cluster.path("");
+        let own = listed.lines().filter(|line| line.contains(folder.to_str().unwrap().trim_end_matches('/')));
+        own.map(|line| line.split_once(':').unwrap().0.into()).collect()
     }
 
     #[track_caller]
     fn wait_until_gone(&self, pids: [i32; 2]) {
-        wait_until("the container is gone", || !pids.into_iter().any(is_alive) && self.containers() == 0);
+        wait_until("the container is gone", || !pids.into_iter().any(is_alive) && self.containers().is_empty());
     }
 }
 
@@ -150,7 +149,7 @@ fn exec_and_gangs_run_in_the_image() {
         );
         cluster.open("end");
         cluster.ends_as(job, "succeeded");
-        assert_eq!(bench.containers(), 0);
+        assert!(bench.containers().is_empty());
     });
 }
 
@@ -158,9 +157,13 @@ fn exec_and_gangs_run_in_the_image() {
 fn nothing_is_left_after_a_cancel_a_killed_worker_or_a_lost_lease() {
     with_each_runtime(r#"{"grace": "100ms", "lease": "8s"}"#, |bench| {
         let (job, pids) = bench.start_stubborn_task();
+        let ask_runc = |id| bench.cluster.launch(&mut bench.cluster.program("runc", &format!("state {id}"))).finish();
+        let ids = bench.containers();
+        ids.iter().for_each(|id| drop(ask_runc(id).exits(0)));
         bench.cluster.ok(&format!("cancel {job}"));
         bench.cluster.ends_as(job, "cancelled");
-        assert_eq!((pids.map(is_alive), bench.containers()), ([false; 2], 0));
+        assert_eq!((pids.map(is_alive), bench.containers()), ([false; 2], Vec::new()));
+        ids.iter().for_each(|id| drop(ask_runc(id).exits(1).says("does not exist")));
 
         let flags = format!("--cpus 4 --runtimes {}", bench.runtime);
         for (kills_guardian, kills_child) in [(true, false), (false, true), (true, true)] {
@@ -199,7 +202,10 @@ fn an_image_that_cannot_be_had_is_a_false_start() {
 #[test]
 fn an_image_waits_for_a_worker_whose_runtime_works() {
     let cluster = Cluster::with_config("{}");
-    cluster.write("bin/podman", "#!/bin/sh\n[ $1 != run ] || { echo 'no user namespaces\nError: no logs' >&2; exit 125; }");
+    cluster.write(
+        "bin/podman",
+        "#!/bin/sh\n[ $1 != run ] || { echo 'no user namespaces\nError: no logs' >&2; exit 125; }",
+    );
     cluster.launch(&mut cluster.program("chmod", "+x bin/podman")).finish().exits(0);
     let worker = |flags: &str| {
         let mut worker = cluster.program(ALLOT, &format!("worker --name a {flags}"));

@@ -52,13 +52,15 @@ impl<'a> Family<'a> {
         }
         kill_process_group(self.leader, Signal::KILL).ok();
         // A zombie among them is the child of one that lives, and one that cannot be killed is not waited for.
-        let killed = left.iter().filter(|it| !has_exited(it)).map(|it| processes::signal(it, &[Signal::KILL]));
+        let kill = |it| if self.is_keeper(it) { Ok(()) } else { processes::signal(it, &[Signal::KILL]) };
+        let killed = left.iter().filter(|it| !has_exited(it)).map(kill);
         killed.filter(|result| *result != Err(Errno::PERM)).count() > 0
     }
 
     pub(super) fn signal(&mut self, urgency: Urgency) {
         // The look comes first: once a parent has died, its children are harder to recognise.
-        let members = self.members();
+        let mut members = self.members();
+        members.retain(|member| !self.is_keeper(member));
         let inside = self.setting.containers.filter(|_| urgency < Urgency::Kill);
         if inside.is_none_or(|_| !contained::signal(&members, urgency.signals(), false)) {
             signal(self.leader, &members, urgency.signals());
@@ -160,11 +162,16 @@ impl<'a> Family<'a> {
         own
     }
 
+    /// A container's keeper is spared. It ends with its container, whose cgroups would stay for good without its word.
+    fn is_keeper(&self, process: &Stat) -> bool {
+        self.setting.containers.is_some_and(|containers| containers.are_kept_by(process.pid))
+    }
+
     fn recognises(&mut self, orphan: &Stat, enclosed: Option<&[i32]>) -> bool {
         if self.known.contains(&birth(orphan)) || enclosed.is_some_and(|pids| pids.contains(&orphan.pid)) {
             return true;
         }
-        if self.setting.containers.is_some_and(|containers| containers.are_kept_by(orphan.pid)) {
+        if self.is_keeper(orphan) {
             return true;
         }
         if self.unmarked.contains(&birth(orphan)) {
