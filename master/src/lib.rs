@@ -19,6 +19,7 @@ mod ring;
 mod service;
 mod setup;
 mod shelving;
+mod side_thread;
 mod standby;
 mod store;
 mod switchboard;

@@ -1,6 +1,6 @@
 //! Where the connections that workers dial for execs meet their clients', and the splice between the two.
 
-use std::{collections::HashMap, io, sync::LazyLock, time::Duration};
+use std::{collections::HashMap, time::Duration};
 
 use allot_common::{
     codec::Growing,
@@ -9,21 +9,15 @@ use allot_common::{
     wire::exec::{MAX_PACKET_BYTES, Packet, Pickup},
 };
 use parking_lot::Mutex;
-use tokio::{
-    runtime::{Builder, Runtime},
-    sync::oneshot,
-    time::timeout,
-};
+use tokio::{sync::oneshot, time::timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::credentials::new_secret;
+use crate::{credentials::new_secret, side_thread::SideThread};
 
 /// How long a worker has to take the news that its client has gone.
 const FAREWELL_PATIENCE: Duration = Duration::from_secs(30);
 
-/// Splices have a thread of their own, so that their TLS never holds the ring up.
-static SPLICES: LazyLock<io::Result<Runtime>> =
-    LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).thread_name("splices").enable_time().build());
+static SPLICES: SideThread = SideThread::named("splices");
 
 type Dialled = Result<Connection, Failure>;
 
@@ -71,24 +65,16 @@ impl Drop for Expected<'_> {
 /// Dropping this, as a master that stops does, only closes the connections, and the client then dials again.
 pub(crate) async fn splice(client: Connection, worker: Connection, revoked: CancellationToken) -> Result<(), Failure> {
     let failed = |error| Failure::new(FailureKind::Unavailable, format!("cannot start a thread: {error}"));
-    let wanted = CancellationToken::new();
-    let _guard = wanted.drop_guard_ref();
-    SPLICES.as_ref().map_err(failed)?.spawn(pass_frames(client, worker, revoked, wanted.clone())).await.ok();
+    SPLICES.start().map_err(failed)?.run(pass_frames(client, worker, revoked)).await;
     Ok(())
 }
 
-async fn pass_frames(
-    mut client: Connection,
-    mut worker: Connection,
-    revoked: CancellationToken,
-    wanted: CancellationToken,
-) {
+async fn pass_frames(mut client: Connection, mut worker: Connection, revoked: CancellationToken) {
     client.reader.allow(MAX_PACKET_BYTES);
     worker.reader.allow(MAX_PACKET_BYTES);
     tokio::select! {
         biased;
         () = revoked.cancelled() => {}
-        () = wanted.cancelled() => return,
         () = async {
             tokio::select! {
                 _ = client.reader.forward(&mut worker.writer) => {}

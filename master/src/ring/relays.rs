@@ -1,19 +1,16 @@
 //! Where workers' connections are served: the first few on the ring's thread, and a crowd on one that it shares.
 
-use std::{future::Future, io, sync::LazyLock};
+use std::future::Future;
 
-use tokio::{
-    runtime::{Builder, Runtime},
-    sync::watch,
-    task::{JoinSet, yield_now},
-};
+use tokio::{sync::watch, task::yield_now};
+
+use crate::side_thread::{SideThread, Started};
 
 /// This many workers are served on the ring's thread, which spares each message the wait for another thread.
 const NEAR_LINKS: usize = 64;
 
 /// The TLS and the sockets of any further workers.
-static THREAD: LazyLock<io::Result<Runtime>> =
-    LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).thread_name("relays").enable_time().build());
+static THREAD: SideThread = SideThread::named("relays");
 
 /// The connections that have sent a `Join`. Each holds a receiver until it has written all that it was given.
 #[derive(Default)]
@@ -24,9 +21,7 @@ impl Relays {
     pub(crate) async fn run<T: Send + 'static>(&self, relay: impl Future<Output = T> + Send + 'static) -> Option<T> {
         let _counted = self.0.subscribe();
         let Some(thread) = self.thread() else { return Some(relay.await) };
-        let mut task = JoinSet::new();
-        task.spawn_on(relay, thread.handle());
-        task.join_next().await?.ok()
+        thread.run(relay).await
     }
 
     pub(crate) fn count(&self) -> usize {
@@ -40,13 +35,14 @@ impl Relays {
     /// Gives the crowd's thread a turn to write what it has been given, and one to read the answers that have come.
     /// A worker that has stalled takes no turn, and so holds nothing up.
     pub(super) async fn catch_up(&self) {
-        for thread in [self.thread(); 2].into_iter().flatten() {
-            thread.spawn(yield_now()).await.ok();
+        let Some(thread) = self.thread() else { return };
+        for _ in 0..2 {
+            thread.run(yield_now()).await;
         }
     }
 
-    fn thread(&self) -> Option<&'static Runtime> {
-        (self.count() > NEAR_LINKS).then(|| THREAD.as_ref().ok())?
+    fn thread(&self) -> Option<Started<'static>> {
+        (self.count() > NEAR_LINKS).then(|| THREAD.start().ok())?
     }
 }
 
