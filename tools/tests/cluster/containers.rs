@@ -154,6 +154,26 @@ fn exec_and_gangs_run_in_the_image() {
 }
 
 #[test]
+fn an_exec_in_an_image_hears_its_signals_and_ends_with_its_client() {
+    with_each_runtime(r#"{"grace": "100ms"}"#, |Bench { cluster, image, .. }| {
+        let job = cluster.submit(&format!("{image} {}", logged(&gate("never"))));
+        cluster.wait_for_starts(1);
+        let inner = "trap 'echo usr1 >heard' USR1; echo $PPID $$ >pids; while :; do sleep 0.05; done";
+        let script = format!("trap '' TERM HUP; trap : USR1; sh -c {}; :", shell_words::quote(inner));
+        cluster.write("pids", "");
+        cluster.write("heard", "");
+        let client = cluster.spawn(&format!("exec {job} {}", sh(&script)));
+        wait_until("it has started", || cluster.read("pids").ends_with('\n'));
+        let pids = Vec::from_iter(cluster.read("pids").split_whitespace().map(|pid| pid.parse().unwrap()));
+        signal(client.pid(), Signal::SIGUSR1);
+        wait_until("its group has heard the signal", || !cluster.read("heard").is_empty());
+        signal(client.pid(), Signal::SIGKILL);
+        wait_until("its processes are gone", || !pids.iter().copied().any(is_alive));
+        assert_eq!(cluster.attempts(job)[0]["phase"], "running");
+    });
+}
+
+#[test]
 fn nothing_is_left_after_a_cancel_a_killed_worker_or_a_lost_lease() {
     with_each_runtime(r#"{"grace": "100ms", "lease": "8s"}"#, |bench| {
         let (job, pids) = bench.start_stubborn_task();

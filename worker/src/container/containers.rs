@@ -1,13 +1,14 @@
 //! The containers of one blueprint, under either runtime.
 
 use std::{
-    fs,
+    fs, io,
     os::unix::fs::MetadataExt,
     path::Path,
     sync::atomic::{AtomicU32, Ordering::Relaxed},
 };
 
 use allot_common::image::Runtime;
+use rustix::process::Pid;
 
 use super::{
     apptainer,
@@ -20,7 +21,18 @@ pub(crate) struct Containers {
     runtime: Runtime,
     plan: Blueprint,
     made: AtomicU32,
-    _note: Option<podman::Note>,
+    note: Option<podman::Note>,
+}
+
+/// A container whose processes do not descend from the command that runs it.
+pub(crate) struct Detached(podman::Name);
+
+impl Detached {
+    /// Its first process, which leads a session, once that has started.
+    pub(crate) fn program(&self) -> Option<Pid> {
+        let inside = self.0.kept().into_iter().filter(|process| is_inside(process.pid));
+        Pid::from_raw(inside.min_by_key(|process| process.starttime)?.pid)
+    }
 }
 
 impl Containers {
@@ -31,21 +43,30 @@ impl Containers {
         Self::with(runtime, home, plan).map_err(|error| format!("cannot write to {}: {error}", home.display()))
     }
 
-    pub(super) fn with(runtime: Runtime, home: &Path, plan: Blueprint) -> std::io::Result<Self> {
+    pub(super) fn with(runtime: Runtime, home: &Path, plan: Blueprint) -> io::Result<Self> {
         let note = (runtime == Runtime::Podman).then(|| podman::Note::write(home, &plan)).transpose()?;
-        Ok(Self { runtime, plan, made: AtomicU32::new(0), _note: note })
+        Ok(Self { runtime, plan, made: AtomicU32::new(0), note })
     }
 
     /// The command that runs `inner` in a new container. Its program is to be found on the worker's `PATH`.
-    pub(crate) fn wrap(&self, inner: Invocation, place: &Place) -> Invocation {
+    pub(crate) fn wrap(&self, inner: Invocation, place: &Place) -> io::Result<Invocation> {
         let mut outer = Invocation { words: Vec::new(), variables: own_variables(self.plan.owner.as_ref()) };
         let given = inner.variables.into_iter().filter_map(|(name, value)| Some((name, value?)));
         match self.runtime {
             Runtime::Apptainer => apptainer::begin(&mut outer, &self.plan, place, given),
-            Runtime::Podman => podman::begin(&mut outer, &self.plan, place, given, self.made.fetch_add(1, Relaxed)),
+            Runtime::Podman => {
+                let name = podman::Name::new(&self.plan, self.made.fetch_add(1, Relaxed));
+                self.note.iter().try_for_each(|note| note.add(&name))?;
+                podman::begin(&mut outer, &self.plan, place, given, &name);
+            }
         }
         outer.words.extend(inner.words);
-        outer
+        Ok(outer)
+    }
+
+    /// The container of the command that was wrapped last, if its processes do not descend from that command.
+    pub(crate) fn last_detached(&self) -> Option<Detached> {
+        Some(Detached(podman::Name::new(&self.plan, self.made.load(Relaxed).checked_sub(1)?)))
     }
 
     /// Whether their processes leave the cgroup that the runtime starts in.

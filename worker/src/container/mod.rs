@@ -10,7 +10,7 @@ mod podman;
 mod probe;
 
 pub(crate) use self::{
-    containers::{Containers, is_inside},
+    containers::{Containers, Detached, is_inside},
     invocation::{Blueprint, Invocation, Owner, Place},
     podman::remove_leftovers,
     probe::working_runtimes,

@@ -2,7 +2,8 @@
 
 use std::{
     ffi::OsString,
-    fs, io,
+    fs::{self, File},
+    io::{self, Write},
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     thread::sleep,
@@ -10,11 +11,14 @@ use std::{
 };
 
 use allot_common::image::Runtime;
-use procfs::{process::Process, sys::kernel::pid_max};
-use rustix::process::{Resource, Rlimit, getrlimit};
+use procfs::{
+    process::{Process, Stat},
+    sys::kernel::pid_max,
+};
+use rustix::process::{Resource, Rlimit, getpid, getrlimit};
 
 use super::invocation::{Blueprint, Invocation, Owner, Place, quiet};
-use crate::host::gpus::Vendor;
+use crate::host::{gpus::Vendor, processes};
 
 pub(super) const OWN_EXIT_CODE: i32 = 125;
 /// Podman lowers its own limit on processes to this or to `pid_max`, and may be unable to raise it again.
@@ -25,19 +29,19 @@ const NOTES: &str = "containers";
 const STEERING: [&str; 12] =
     ["PATH", "HOME", "TMPDIR", "USER", "LD_", "XDG_", "DBUS_", "CONTAINER", "PODMAN", "STORAGE_", "REGISTR", "NOTIFY_"];
 
-/// Everything up to the program, for the container with this number.
+/// Everything up to the program.
 pub(super) fn begin(
     outer: &mut Invocation,
     plan: &Blueprint,
     place: &Place,
     variables: impl Iterator<Item = (OsString, OsString)>,
-    number: u32,
+    name: &Name,
 ) {
     outer.push(["podman", "run", "--quiet", "--interactive", "--entrypoint=", "--security-opt=label=disable"]);
     // Root in a container has the rights of whoever runs Podman.
     outer.push(["--network=host", "--pid=host", "--ipc=host", "--uts=host", "--user=0:0", "--pids-limit=-1"]);
-    keep_habits(outer, plan);
-    outer.push([format!("--name={}", container_name(plan, number)), format!("--label=allot={}", plan.name)]);
+    pass_limits_and_umask(outer, plan);
+    outer.push([format!("--name={}", name.0)]);
     // With `passthrough` the program gets the very files that Podman was given.
     outer.push(if place.has_terminal {
         &["--tty", "--log-driver=none", "--detach-keys="][..]
@@ -67,7 +71,7 @@ pub(super) fn begin(
 
 /// Podman would set a umask and two limits of its own, and fail where it may not raise those. In version 4.3 it does so
 /// even with `--ulimit=host`.
-fn keep_habits(outer: &mut Invocation, plan: &Blueprint) {
+fn pass_limits_and_umask(outer: &mut Invocation, plan: &Blueprint) {
     let most_processes = pid_max().map_or(MOST_PROCESSES, |most| MOST_PROCESSES.min(most as u64));
     let limits = [("nofile", plan.open_files, u64::MAX), ("nproc", getrlimit(Resource::Nproc), most_processes)];
     outer.push(limits.map(|(name, Rlimit { current, maximum }, most)| {
@@ -78,22 +82,41 @@ fn keep_habits(outer: &mut Invocation, plan: &Blueprint) {
     outer.push(umask.map(|mask| format!("--umask={mask:04o}")));
 }
 
-fn container_name(plan: &Blueprint, number: u32) -> String {
-    format!("{}_{number}", plan.name)
+/// What one container is called.
+pub(crate) struct Name(String);
+
+impl Name {
+    pub(super) fn new(plan: &Blueprint, number: u32) -> Self {
+        Self(format!("{}_{number}", plan.name))
+    }
+
+    /// The children of the container's `conmon`, which the worker has adopted.
+    pub(super) fn kept(&self) -> Vec<Stat> {
+        let adopted = processes::children(getpid().as_raw_pid()).into_iter();
+        let keepers = adopted.filter(|process| kept_by(process.pid).is_some_and(|name| name == self.0));
+        keepers.flat_map(|keeper| processes::children(keeper.pid)).collect()
+    }
 }
 
 /// The arguments that ask whether the first container was made.
 pub(super) fn has_first(plan: &Blueprint) -> Vec<String> {
-    vec!["container".into(), "exists".into(), container_name(plan, 0)]
+    vec!["container".into(), "exists".into(), Name::new(plan, 0).0]
 }
 
 /// Whether a process is the `conmon` of one of these containers.
 pub(super) fn is_keeper(plan: &Blueprint, pid: i32) -> bool {
-    let words = Process::new(pid).and_then(|process| process.cmdline()).unwrap_or_default();
-    words.windows(2).any(|pair| pair[0] == "-n" && pair[1].rsplit_once('_').is_some_and(|(name, _)| name == plan.name))
+    kept_by(pid).is_some_and(|name| name.rsplit_once('_').is_some_and(|(name, _)| name == plan.name))
 }
 
-/// A file that says whose containers of one name may exist. Dropping it removes them, and then the file.
+/// The name of the container whose `conmon` a process is.
+fn kept_by(pid: i32) -> Option<String> {
+    let mut words = Process::new(pid).and_then(|process| process.cmdline()).ok()?.into_iter();
+    words.next().filter(|program| program.ends_with("conmon"))?;
+    words.skip_while(|word| word != "-n").nth(1)
+}
+
+/// A file with a line for the owner, and one for each container that may exist. Dropping it removes those, and then
+/// the file. Only its name finds a container that Podman was killed while making.
 pub(super) struct Note(PathBuf);
 
 impl Note {
@@ -102,23 +125,29 @@ impl Note {
         let file = home.join(NOTES).join(&plan.name);
         fs::write(&file, serde_json::to_vec(&plan.owner)?).map(|()| Self(file))
     }
+
+    pub(super) fn add(&self, name: &Name) -> io::Result<()> {
+        File::options().append(true).open(&self.0)?.write_all(format!("\n{}", name.0).as_bytes())
+    }
 }
 
 impl Drop for Note {
     fn drop(&mut self) {
-        let name = self.0.file_name().unwrap_or_default().to_string_lossy();
-        let owner: Option<Owner> = fs::read(&self.0).ok().and_then(|text| serde_json::from_slice(&text).ok()).flatten();
+        let text = fs::read_to_string(&self.0).unwrap_or_default();
+        let (owner, names) = text.split_once('\n').unwrap_or_default();
+        let owner: Option<Owner> = serde_json::from_str(owner).ok().flatten();
         let mut remove = quiet(Runtime::Podman, owner.as_ref());
-        remove.args(["rm", "--force", "--time=0", "--volumes", &format!("--filter=label=allot={name}")]);
+        remove.args(["rm", "--force", "--ignore", "--time=0", "--volumes"]).args(names.lines());
         // The sweep at a lease's end kills it too, for as long as that finds anything.
         let is_removed = |pause_ms| {
             sleep(Duration::from_millis(pause_ms));
             remove.status().is_ok_and(|status| status.success())
         };
-        if [0, 100, 400, 2000].into_iter().any(is_removed) {
+        if names.is_empty() || [0, 100, 400, 2000].into_iter().any(is_removed) {
             fs::remove_file(&self.0).ok();
         } else {
-            tracing::warn!("`podman rm` could not remove the containers {name}_*; the next start tries again");
+            let note = self.0.display();
+            tracing::warn!("`podman rm` could not remove the containers in {note}; the next start tries again");
         }
     }
 }

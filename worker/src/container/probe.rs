@@ -55,7 +55,7 @@ fn try_out(runtime: Runtime, home: &Path, identity: u64) -> io::Result<()> {
     plan.mounts.iter().try_for_each(|folder| std::fs::create_dir(format!("{}{}", plan.image, folder.display())))?;
     let containers = Containers::with(runtime, home, plan)?;
     let inner = Invocation { words: ["/bin/sh", "-c", ":"].map(Into::into).into(), variables: Variables::new() };
-    let outer = containers.wrap(inner, &Place { folder: Path::new("/"), has_terminal: false });
+    let outer = containers.wrap(inner, &Place { folder: Path::new("/"), has_terminal: false })?;
     let mut command = quiet(runtime, None);
     change_variables(command.args(&outer.words[1..]).stderr(complaints.try_clone()?), outer.variables);
     let (mut child, give_up) = (command.spawn()?, clock::now() + PATIENCE);

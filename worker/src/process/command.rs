@@ -60,7 +60,7 @@ impl Setting<'_> {
     /// Starts a process in a session of its own. A stream that is not given is `/dev/null`.
     pub(super) fn spawn(&self, words: &[Cow<str>], streams: Three) -> io::Result<Pid> {
         let Inheritance { variables, null, open_files, .. } = &self.site.inheritance;
-        let (files, Invocation { words, variables: own }) = self.invocation(words);
+        let (files, Invocation { words, variables: own }) = self.invocation(words)?;
         let entries = own.iter().filter_map(|(name, value)| Some(entry(name, value.as_ref()?)));
         let entries = entries.collect::<io::Result<Vec<_>>>()?;
         let inherited =
@@ -83,16 +83,17 @@ impl Setting<'_> {
     }
 
     /// The files to try for a command, and what to give them. In an image, those are the runtime's.
-    fn invocation(&self, words: &[Cow<str>]) -> (Vec<PathBuf>, Invocation) {
+    fn invocation(&self, words: &[Cow<str>]) -> io::Result<(Vec<PathBuf>, Invocation)> {
         let inner =
             Invocation { words: words.iter().map(|word| (**word).into()).collect(), variables: self.variables() };
         let only_holds_room = self.task.is_held() && self.program().is_none();
         let Some(containers) = self.containers.filter(|_| !only_holds_room) else {
-            return (self.candidates(&words[0]), inner);
+            return Ok((self.candidates(&words[0]), inner));
         };
-        let mut outer = containers.wrap(inner, &Place { folder: &self.folder(), has_terminal: self.has_terminal() });
+        let mut outer = containers.wrap(inner, &Place { folder: &self.folder(), has_terminal: self.has_terminal() })?;
         outer.variables.extend(self.marks().map(|(name, value)| (name.into(), Some(value.into()))));
-        (env::split_paths(&self.site.inheritance.path).map(|folder| folder.join(&outer.words[0])).collect(), outer)
+        let files = env::split_paths(&self.site.inheritance.path).map(|folder| folder.join(&outer.words[0]));
+        Ok((files.collect(), outer))
     }
 
     fn has_terminal(&self) -> bool {

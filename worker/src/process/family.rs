@@ -52,9 +52,8 @@ impl<'a> Family<'a> {
         }
         kill_process_group(self.leader, Signal::KILL).ok();
         // A zombie among them is the child of one that lives, and one that cannot be killed is not waited for.
-        let kill = |it| if self.is_keeper(it) { Ok(()) } else { processes::signal(it, &[Signal::KILL]) };
-        let killed = left.iter().filter(|it| !has_exited(it)).map(kill);
-        killed.filter(|result| *result != Err(Errno::PERM)).count() > 0
+        let is_awaited = |it: &&Stat| self.is_keeper(it) || processes::signal(it, &[Signal::KILL]) != Err(Errno::PERM);
+        left.iter().filter(|it| !has_exited(it)).filter(is_awaited).count() > 0
     }
 
     pub(super) fn signal(&mut self, urgency: Urgency) {
@@ -162,7 +161,7 @@ impl<'a> Family<'a> {
         own
     }
 
-    /// A container's keeper is spared. It ends with its container, whose cgroups would stay for good without its word.
+    /// A container's keeper is left to end by itself. Unless it records the exit, Podman never deletes the cgroups.
     fn is_keeper(&self, process: &Stat) -> bool {
         self.setting.containers.is_some_and(|containers| containers.are_kept_by(process.pid))
     }

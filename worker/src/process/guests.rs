@@ -14,6 +14,7 @@ use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};
 use tokio::sync::oneshot;
 
 use super::{ends::Three, spawn};
+use crate::container::Detached;
 
 /// A client that waits for its process.
 pub(super) struct Arrival {
@@ -45,6 +46,7 @@ pub(super) fn ending_of(status: ExitStatus) -> ExecEnding {
 struct Guest {
     key: u64,
     pid: Pid,
+    container: Option<Detached>,
     tell: oneshot::Sender<ExecEnding>,
 }
 
@@ -77,21 +79,23 @@ impl Guests {
         Some(self.waiting.remove(at))
     }
 
-    pub(super) fn add(&mut self, arrival: Arrival, pid: Pid, ends: Three) {
-        self.running.push(Guest { key: arrival.call.exec.key, pid, tell: arrival.connect(pid, ends) });
+    pub(super) fn add(&mut self, arrival: Arrival, pid: Pid, container: Option<Detached>, ends: Three) {
+        self.running.push(Guest { key: arrival.call.exec.key, pid, container, tell: arrival.connect(pid, ends) });
     }
 
     pub(super) fn pids(&self) -> impl Iterator<Item = Pid> {
         self.running.iter().map(|guest| guest.pid)
     }
 
-    pub(super) fn pid(&self, key: u64) -> Option<Pid> {
-        self.running.iter().find(|guest| guest.key == key).map(|guest| guest.pid)
+    /// The process that a guest's signals are meant for: the first in its container, or else itself.
+    pub(super) fn program(&self, key: u64) -> Option<Pid> {
+        let guest = self.running.iter().find(|guest| guest.key == key)?;
+        guest.container.as_ref().and_then(Detached::program).or(Some(guest.pid))
     }
 
     /// Signals a guest's process group, as a terminal would.
     pub(super) fn signal(&self, key: u64, signal: Signal) {
-        self.pid(key).map(|pid| kill_process_group(pid, signal));
+        self.program(key).map(|pid| kill_process_group(pid, signal));
     }
 
     /// Reaps a guest that has exited, tells its client, and gives what it used.

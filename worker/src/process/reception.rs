@@ -12,12 +12,15 @@ use super::{
     output::Pump,
     user::with_rights_of,
 };
+use crate::container::Containers;
 
 /// Starts the guests that wait.
 pub(super) fn admit_guests(setting: &Setting, run: RunId) {
     while let Some(arrival) = next_arrival(setting, false) {
         match start_guest(&Setting { exec: Some(&arrival.call.exec), ..*setting }, run) {
-            Ok((pid, ours)) => setting.handle.guests().add(arrival, pid, ours),
+            Ok((pid, ours)) => {
+                setting.handle.guests().add(arrival, pid, setting.containers.and_then(Containers::last_detached), ours)
+            }
             Err(why) => drop(arrival.answer.send(Err(why))),
         }
     }

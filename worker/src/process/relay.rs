@@ -57,7 +57,7 @@ struct Relay {
 impl Relays {
     pub(super) fn take(&mut self, id: ExecId, step: ExecStep, site: Arc<Site>, handle: Option<Arc<Handle>>) {
         let guests = handle.as_ref().map(|handle| handle.guests());
-        let pid = guests.as_ref().and_then(|guests| guests.pid(id.key));
+        let pid = guests.as_ref().and_then(|guests| guests.program(id.key));
         match step {
             ExecStep::Open(call) => {
                 let (sender, secrets) = watch::channel(call.secret.clone());
