@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, Write},
+    io::{self, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
 };
 
@@ -102,8 +102,10 @@ impl Disk {
     /// Keeps zeros ahead of the log's end, since a sync takes twice as long if its file has grown. SQLite reads no
     /// further than the last valid frame, and keeps no lock on this file that closing it could drop.
     fn lengthen_log(&self, log_bytes: u64) -> io::Result<()> {
-        if self.log.metadata()?.len() < log_bytes + log_bytes / 8 {
-            File::options().append(true).open(&self.log)?.write_all(&vec![0; log_bytes as usize / 4])?;
+        let mut log = File::options().append(true).open(&self.log)?;
+        // After a `stat`, Linux gives the next write a time of its own, which its sync would then have to store too.
+        if log.seek(SeekFrom::End(0))? < log_bytes + log_bytes / 8 {
+            log.write_all(&vec![0; log_bytes as usize / 4])?;
         }
         Ok(())
     }
