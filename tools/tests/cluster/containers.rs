@@ -158,12 +158,11 @@ fn an_exec_in_an_image_hears_its_signals_and_ends_with_its_client() {
     with_each_runtime(r#"{"grace": "100ms"}"#, |Bench { cluster, image, .. }| {
         let job = cluster.submit(&format!("{image} {}", logged(&gate("never"))));
         cluster.wait_for_starts(1);
-        let inner = "trap 'echo usr1 >heard' USR1; echo $PPID $$ >pids; while :; do sleep 0.05; done";
+        let inner = "trap 'echo usr1 >heard' USR1; echo $PPID $$ >pids; echo ready >&2; while :; do sleep 0.05; done";
         let script = format!("trap '' TERM HUP; trap : USR1; sh -c {}; :", shell_words::quote(inner));
-        cluster.write("pids", "");
         cluster.write("heard", "");
         let client = cluster.spawn(&format!("exec {job} {}", sh(&script)));
-        wait_until("it has started", || cluster.read("pids").ends_with('\n'));
+        client.wait_for_stderr("ready");
         let pids = Vec::from_iter(cluster.read("pids").split_whitespace().map(|pid| pid.parse().unwrap()));
         signal(client.pid(), Signal::SIGUSR1);
         wait_until("its group has heard the signal", || !cluster.read("heard").is_empty());
@@ -171,6 +170,24 @@ fn an_exec_in_an_image_hears_its_signals_and_ends_with_its_client() {
         wait_until("its processes are gone", || !pids.iter().copied().any(is_alive));
         assert_eq!(cluster.attempts(job)[0]["phase"], "running");
     });
+}
+
+#[test]
+fn a_signal_for_an_exec_waits_until_podman_has_started_its_program() {
+    let Some(image) = or_skip(env::var("ALLOT_TEST_PODMAN").ok(), "ALLOT_TEST_PODMAN names no image") else { return };
+    let cluster = Cluster::with_config("{}");
+    let hold = format!("case $* in *'sleep 601') echo starting >&2; {};; esac", gate("start"));
+    cluster.write("bin/podman", format!("#!/bin/sh\ntrap 'exit 0' TERM\n{hold}\nPATH=${{PATH#*:}} exec podman \"$@\""));
+    cluster.launch(&mut cluster.program("chmod", "+x bin/podman")).finish().exits(0);
+    let path = format!("{}:{}", cluster.path("bin").display(), env::var("PATH").unwrap());
+    cluster.launch(cluster.program(ALLOT, "worker --name a --runtimes podman").env("PATH", path));
+    let job = cluster.submit(&format!("--image {image} {}", logged(&gate("never"))));
+    cluster.wait_for_starts(1);
+    let client = cluster.spawn(&format!("exec {job} -- sleep 601"));
+    client.wait_for_stderr("starting");
+    signal(client.pid(), Signal::SIGTERM);
+    cluster.open("start");
+    client.finish().exits(143);
 }
 
 #[test]

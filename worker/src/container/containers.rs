@@ -8,6 +8,7 @@ use std::{
 };
 
 use allot_common::image::Runtime;
+use procfs::process::{Stat, StatFlags};
 use rustix::process::Pid;
 
 use super::{
@@ -30,7 +31,9 @@ pub(crate) struct Detached(podman::Name);
 impl Detached {
     /// Its first process, which leads a session, once that has started.
     pub(crate) fn program(&self) -> Option<Pid> {
-        let inside = self.0.kept().into_iter().filter(|process| is_inside(process.pid));
+        // The runtime's own process moves in first, and loads the program last.
+        let is_loaded = |process: &Stat| process.flags & StatFlags::PF_FORKNOEXEC.bits() == 0;
+        let inside = self.0.children_of_keeper().into_iter().filter(|it| is_inside(it.pid) && is_loaded(it));
         Pid::from_raw(inside.min_by_key(|process| process.starttime)?.pid)
     }
 }
@@ -66,7 +69,8 @@ impl Containers {
 
     /// The container of the command that was wrapped last, if its processes do not descend from that command.
     pub(crate) fn last_detached(&self) -> Option<Detached> {
-        Some(Detached(podman::Name::new(&self.plan, self.made.load(Relaxed).checked_sub(1)?)))
+        let last = self.made.load(Relaxed).checked_sub(1).filter(|_| self.runtime == Runtime::Podman)?;
+        Some(Detached(podman::Name::new(&self.plan, last)))
     }
 
     /// Whether their processes leave the cgroup that the runtime starts in.

@@ -91,7 +91,7 @@ impl Name {
     }
 
     /// The children of the container's `conmon`, which the worker has adopted.
-    pub(super) fn kept(&self) -> Vec<Stat> {
+    pub(super) fn children_of_keeper(&self) -> Vec<Stat> {
         let adopted = processes::children(getpid().as_raw_pid()).into_iter();
         let keepers = adopted.filter(|process| kept_by(process.pid).is_some_and(|name| name == self.0));
         keepers.flat_map(|keeper| processes::children(keeper.pid)).collect()
@@ -133,7 +133,7 @@ impl Note {
 
 impl Drop for Note {
     fn drop(&mut self) {
-        let text = fs::read_to_string(&self.0).unwrap_or_default();
+        let Ok(text) = fs::read_to_string(&self.0) else { return };
         let (owner, names) = text.split_once('\n').unwrap_or_default();
         let owner: Option<Owner> = serde_json::from_str(owner).ok().flatten();
         let mut remove = quiet(Runtime::Podman, owner.as_ref());

@@ -70,9 +70,10 @@ pub(crate) async fn guard(
 
     let ended = watch(&briefing, signals, options.stop_on_stdin_eof).await;
     sweep(home.identity, &briefing.strangers, || None);
+    // Podman would take a zombie for a keeper that lives, and wait for it.
+    reap(getpid());
     remove_leftovers(&home.folder);
     briefing.cgroup.iter().for_each(Subtree::remove);
-    reap(getpid());
     match ended {
         Ok(code) => Ok(code),
         Err(error) => {

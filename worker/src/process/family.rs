@@ -103,7 +103,7 @@ impl<'a> Family<'a> {
     pub(super) fn pass_on(&mut self, wanted: signals::Signal) {
         let Some(chosen) = Signal::from_named_raw(wanted.number()) else { return };
         if wanted.execs_only {
-            return self.setting.handle.guests().pids().for_each(|guest| _ = kill_process_group(guest, chosen));
+            return self.setting.handle.guests().programs().for_each(|guest| _ = kill_process_group(guest, chosen));
         }
         match (wanted.main_only, self.setting.task.is_held()) {
             (main_only, false) if self.setting.containers.is_some() => {

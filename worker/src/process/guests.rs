@@ -10,7 +10,7 @@ use allot_common::wire::{
     exec::{Call, ExecEnding},
     worker::Consumption,
 };
-use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use tokio::sync::oneshot;
 
 use super::{ends::Three, spawn};
@@ -50,6 +50,13 @@ struct Guest {
     tell: oneshot::Sender<ExecEnding>,
 }
 
+impl Guest {
+    /// The process that its signals are meant for: the first in its container, or else itself.
+    fn program(&self) -> Pid {
+        self.container.as_ref().and_then(Detached::program).unwrap_or(self.pid)
+    }
+}
+
 /// It is behind a lock, under which alone guests are reaped: so their ids and groups are nobody else's.
 #[derive(Default)]
 pub(super) struct Guests {
@@ -87,15 +94,21 @@ impl Guests {
         self.running.iter().map(|guest| guest.pid)
     }
 
-    /// The process that a guest's signals are meant for: the first in its container, or else itself.
-    pub(super) fn program(&self, key: u64) -> Option<Pid> {
-        let guest = self.running.iter().find(|guest| guest.key == key)?;
-        guest.container.as_ref().and_then(Detached::program).or(Some(guest.pid))
+    pub(super) fn programs(&self) -> impl Iterator<Item = Pid> {
+        self.running.iter().map(Guest::program)
     }
 
-    /// Signals a guest's process group, as a terminal would.
-    pub(super) fn signal(&self, key: u64, signal: Signal) {
-        self.program(key).map(|pid| kill_process_group(pid, signal));
+    pub(super) fn program(&self, key: u64) -> Option<Pid> {
+        self.find(key).map(Guest::program)
+    }
+
+    /// Whether a guest's container has no program yet, or none any more.
+    pub(super) fn lacks_program(&self, key: u64) -> bool {
+        self.find(key).and_then(|guest| guest.container.as_ref()).is_some_and(|it| it.program().is_none())
+    }
+
+    fn find(&self, key: u64) -> Option<&Guest> {
+        self.running.iter().find(|guest| guest.key == key)
     }
 
     /// Reaps a guest that has exited, tells its client, and gives what it used.

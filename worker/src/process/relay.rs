@@ -20,7 +20,7 @@ use allot_worker_core::{
 use rustix::{
     buffer::spare_capacity,
     io::{ioctl_fionbio, read, write},
-    process::Signal,
+    process::{Pid, Signal, kill_process_group},
     termios::{SpecialCodeIndex, tcgetattr},
 };
 use tokio::{
@@ -41,6 +41,8 @@ use super::{
 const MAX_LEFT_BYTES: usize = 2 << 20;
 /// A terminal's input has no end, only a key for it, which each program that reads has to be sent anew.
 const END_KEY_PAUSE: Duration = Duration::from_millis(250);
+/// The pause between looks at a container that is starting.
+const START_PAUSE: Duration = Duration::from_millis(50);
 
 type End = Option<AsyncFd<OwnedFd>>;
 
@@ -68,8 +70,11 @@ impl Relays {
             ExecStep::Refuse(secret, why) => {
                 tokio::spawn(async move { pick_up(&site, Pickup { secret, refusal: Some(why) }).await });
             }
-            ExecStep::HangUp => match pid {
-                Some(pid) => signal_descendants(pid, &[Signal::HUP, Signal::TERM, Signal::CONT]),
+            ExecStep::HangUp => match pid.and(handle.clone()) {
+                Some(handle) => {
+                    let hang_up = |pid| signal_descendants(pid, &[Signal::HUP, Signal::TERM, Signal::CONT]);
+                    tokio::spawn(async move { signal_program(&handle, id.key, hang_up).await });
+                }
                 // It has not started, and now never will.
                 None => drop(self.0.remove(&id)),
             },
@@ -77,6 +82,15 @@ impl Relays {
             ExecStep::Close => drop(self.0.remove(&id)),
         }
     }
+}
+
+/// Waits for a program that is still starting: Podman would exit at a signal, with 0, and leave its container behind.
+async fn signal_program(handle: &Handle, key: u64, send: impl Fn(Pid)) {
+    while handle.guests().lacks_program(key) {
+        sleep(START_PAUSE).await;
+    }
+    let guests = handle.guests();
+    guests.program(key).into_iter().for_each(send);
 }
 
 async fn pick_up(site: &Site, pickup: Pickup) -> Result<Connection, Failure> {
@@ -210,8 +224,9 @@ impl Relay {
             match (alert, terminal, &self.handle) {
                 (ToProcess::Resize(size), Some(terminal), _) => drop(resize(terminal, size)),
                 (ToProcess::Signal(number), _, Some(handle)) => {
-                    Signal::from_named_raw(number)
-                        .inspect(|signal| handle.guests().signal(self.call.exec.key, *signal));
+                    let Some(signal) = Signal::from_named_raw(number) else { continue };
+                    // To its group, as from a terminal.
+                    signal_program(handle, self.call.exec.key, |pid| _ = kill_process_group(pid, signal)).await;
                 }
                 _ => {}
             }
