@@ -97,7 +97,8 @@ pub(super) async fn bytes(body: Body, limit: usize) -> Result<Vec<u8>> {
     let stalled = |_| Error::new(StatusCode::REQUEST_TIMEOUT, "the rest of the body did not come");
     let (mut pieces, mut bytes) = (body.into_data_stream(), Vec::new());
     while let Some(piece) = timeout(BODY_PATIENCE, pieces.next()).await.map_err(stalled)? {
-        bytes.extend(piece.map_err(|error| Failure::bad_input(format!("cannot read the body: {error}")))?);
+        let piece = piece.map_err(|error| Failure::bad_input(format!("cannot read the body: {error}")))?;
+        bytes.extend_from_slice(&piece);
         if bytes.len() > limit {
             return Err(too_large());
         }
