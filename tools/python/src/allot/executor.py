@@ -84,7 +84,8 @@ class Executor(concurrent.futures.Executor):
         # The executor that this one is a view of. It is kept alive, because its end closes the job.
         self._owner: Executor | None = None
         self._is_shut = False
-        self._on_local = cluster._host(self._open) if isinstance(cluster, LocalCluster) else None
+        if isinstance(cluster, LocalCluster):
+            cluster._jobs.append(self._open)
         weakref.finalize(self, self._open.close).atexit = False
 
     def _group(self, options: CallOptions) -> dict[str, Any]:
@@ -139,10 +140,7 @@ class Executor(concurrent.futures.Executor):
             future = CallFuture[Any](self._open.collector)
             future.set_exception(error)
             return future
-        future = self._open.add_call(self._place, name, function, arguments)
-        if self._on_local is not None:
-            self._on_local.add(future)
-        return future
+        return self._open.add_call(self._place, name, function, arguments)
 
     def map(
         self, fn: Callable[..., T], *iterables: Iterable[Any], timeout: float | None = None, chunksize: int = 1

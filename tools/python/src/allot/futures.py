@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from itertools import count, groupby
 from typing import Any, TypeAlias, TypeVar
+from weakref import WeakSet
 
 from .errors import AllotError, CallFailed
 from .files import Files
@@ -104,6 +105,8 @@ class Collector:
         self.transport, self.job, self.packer = transport, job, Packer(Files(transport, account), job)
         self.groups: list[str] = []
         self.pending: dict[CallId, CallFuture[Any]] = {}
+        self.downloads = WeakSet[_Download]()
+        """The large results that futures still stand for."""
         self.flush: Callable[[float], bool] = lambda _: True
         """Waits up to so many seconds until the master has all calls, and says whether it has."""
         self.error: BaseException | None = None
@@ -171,7 +174,10 @@ class Collector:
     def _outcome(self, value: dict[str, Any], failure: str | None) -> Any:
         if content := value.get("content"):
             download = _Download(lambda: self.packer.download(content))
-            return download if failure is None else exception_of(download.get(), failure)
+            if failure is not None:
+                return exception_of(download.get(), failure)
+            self.downloads.add(download)
+            return download
         if not value.get("bytes"):
             return CallFailed(f"the call failed: {failure}")
         loaded = pickle.loads(b64decode(value["bytes"]))

@@ -5,10 +5,8 @@ import shutil
 import subprocess
 import sysconfig
 import tempfile
-import weakref
-from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any, Self
+from typing import Self
 
 from .client import Client
 from .errors import BadInput, Unavailable
@@ -40,11 +38,6 @@ class LocalCluster:
         self.dir = os.fsdecode(started.rstrip(b"\n"))
         self.client = Client(dir=self.dir, patience=10)
         self._jobs = list[OpenJob]()
-        self._futures = weakref.WeakSet[Future[Any]]()
-
-    def _host(self, job: OpenJob) -> weakref.WeakSet[Future[Any]]:
-        self._jobs.append(job)
-        return self._futures
 
     def close(self) -> None:
         """Cancels calls that have not ended, downloads the results that futures still stand for, and stops it."""
@@ -54,10 +47,9 @@ class LocalCluster:
                 if job.collector.pending:
                     job.cancel()
                 job.finish(wait=True)
-            for future in list(self._futures):
-                with suppress(Exception):
-                    if future.done() and not future.cancelled() and future.exception() is None:
-                        future.result()
+                for download in list(job.collector.downloads):
+                    with suppress(Exception):
+                        download.get()
         finally:
             if self._process.returncode is None:
                 self._process.terminate()

@@ -10,7 +10,7 @@ import time
 import warnings
 from base64 import b64encode
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import suppress
 from typing import Any
@@ -73,14 +73,15 @@ class OpenJob:
             raise BadInput("a call is past the limit of 10,000 futures and large values; combine them in several steps")
         input = b64encode(pickle.dumps((tuple(parts), function.packet, arguments.packet), 5)).decode()
         call: dict[str, Any] = {"name": name, "input": input}
-        size, parents = len(input) + 100, []
+        size = len(input) + 100
+        parents: Sequence[CallFuture[Any]] = ()
         if parts:
             parents = [part for part in parts.values() if isinstance(part, CallFuture)]
             call["parts"] = [
                 {"result": it._id} if isinstance(it, CallFuture) else {"content": it} for it in parts.values()
             ]
             size += len(repr(call["parts"]))
-        future = CallFuture[Any](self.collector, parents)
+        future: CallFuture[Any] = CallFuture(self.collector, parents)
         with self._changed:
             while self._unsent_bytes > _BACKLOG_BYTES:
                 self._changed.wait()
