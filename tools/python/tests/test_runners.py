@@ -2,14 +2,16 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from allot import CallFailed, Executor
+from allot import CallFailed, Executor, runner
 from processes import until
 from work import at_gate
 
@@ -101,3 +103,20 @@ def test_calls_run_in_an_image(cluster, monkeypatch, runtime):
         assert isinstance(pool.submit(os._exit, 1).exception(), CallFailed)
         assert pool.submit(abs, -1).result() == 1
     assert [pool.job.logs(tasks=task) for task in range(3)] == [b"1\n", b"1048576\n", b"2\n"]
+
+
+@pytest.mark.parametrize("size", [1, 3, 7, 1000])
+def test_a_runner_gets_whole_frames_however_they_are_cut(size):
+    frames = [b"folder", b"", bytes(range(256)), b"x"]
+    stream = b"".join(len(frame).to_bytes(4, "little") + frame for frame in frames)
+    # Each read of this kind of socket gives what one write sent.
+    reader, writer = socket.socketpair(type=socket.SOCK_SEQPACKET)
+
+    def write():
+        with writer:
+            for at in range(0, len(stream), size):
+                writer.send(stream[at : at + size])
+
+    with reader, ThreadPoolExecutor() as pool:
+        pool.submit(write)
+        assert list(runner._frames(reader.fileno())) == frames

@@ -11,39 +11,44 @@ import struct
 import sys
 import time
 import traceback
+from functools import partial
 from types import FunctionType
 from typing import Any, Callable, Dict, Iterator, List, Optional, Tuple
 
 INLINE_BYTES = 32 << 10
 _MESSAGE_CHARACTERS = 1000
 _PLAIN = (type(None), bool, float)
+_LENGTH = struct.Struct("<I")
+# The task, the attempt, and the length of the input, which is never a file.
+_REQUEST = struct.Struct("<IIxI")
+# Whether it failed, whether its value is in the file, the processor time, and the length of the message.
+_ANSWER = struct.Struct("<??QI")
 
 
 def load(packet: Any) -> Any:
-    """In a pickle this stands for what the call is given apart. `_Parts` puts its own method in its place."""
+    """In a pickle this stands for what the call is given apart. `_Unpickler` puts `_load` in its place."""
     raise pickle.UnpicklingError("only a runner can read this")
 
 
-class _Parts:
-    """A call's parts by their keys: bytes, or the path of a file."""
-
-    def __init__(self, parts: Dict[Any, Any]) -> None:
-        self._parts = parts
-
-    def load(self, packet: Any) -> Any:
-        body, buffers = packet
-        source = body if isinstance(body, bytes) else self._parts[body]
-        with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
-            unpickler = _Unpickler(file, buffers=[_read(self._parts[key]) for key in buffers])
-            unpickler.parts = self
-            return unpickler.load()
+def _load(parts: Dict[Any, Any], packet: Any) -> Any:
+    """`parts` are a call's, by their keys: bytes, or the path of a file."""
+    body, buffers = packet
+    # Making an unpickler of our own takes longer than most calls' arguments do.
+    if isinstance(body, bytes) and not buffers and b"allot.runner" not in body:
+        return pickle.loads(body)
+    source = body if isinstance(body, bytes) else parts[body]
+    with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
+        unpickler = _Unpickler(file, buffers=[_read(parts[key]) for key in buffers])
+        unpickler.parts = parts
+        return unpickler.load()
 
 
 class _Unpickler(pickle.Unpickler):
-    parts: _Parts
+    parts: Dict[Any, Any]
 
     def find_class(self, module: str, name: str) -> Any:
-        return self.parts.load if (module, name) == ("allot.runner", "load") else super().find_class(module, name)
+        is_ours = (module, name) == ("allot.runner", "load")
+        return partial(_load, self.parts) if is_ours else super().find_class(module, name)
 
 
 def _read(path: str) -> bytearray:
@@ -98,19 +103,22 @@ class _Runner:
             return message, self._pack((where, text, self._portable(error)))
 
     def _unpack(self, request: bytes) -> Tuple[Callable[..., Any], Any, Any]:
-        items = self._items(request)
-        keys, function_packet, arguments = pickle.loads(next(items))
-        parts = _Parts(dict(zip(keys, items)))
-        function = self._functions.get(function_packet) or parts.load(function_packet)
-        args, kwargs = parts.load(arguments)
-        if isinstance(function, FunctionType) and not function.__closure__ and function_packet not in self._functions:
-            if len(self._functions) >= 100:
-                self._functions.clear()
-            self._functions[function_packet] = function
+        parts_at = _REQUEST.size + _REQUEST.unpack_from(request)[2]
+        keys, packet, arguments = pickle.loads(request[_REQUEST.size : parts_at])
+        parts = dict(zip(keys, self._parts(request, parts_at))) if keys else {}
+        function = self._functions.get(packet) or self._load_function(parts, packet)
+        args, kwargs = _load(parts, arguments)
         return function, args, kwargs
 
-    def _items(self, request: bytes) -> Iterator[Any]:
-        at = 8
+    def _load_function(self, parts: Dict[Any, Any], packet: Any) -> Any:
+        function = _load(parts, packet)
+        if isinstance(function, FunctionType) and not function.__closure__:
+            if len(self._functions) >= 100:
+                self._functions.clear()
+            self._functions[packet] = function
+        return function
+
+    def _parts(self, request: bytes, at: int) -> Iterator[Any]:
         while at < len(request):
             is_file, length = struct.unpack_from("<?I", request, at)
             at += 5 + length
@@ -168,27 +176,37 @@ def _start(
         return lambda _: (problem, b"")
 
 
+def _frames(pipe: int) -> Iterator[bytes]:
+    """A buffered file would cost each call more than this does."""
+    held = b""
+    while True:
+        end = 4 + _LENGTH.unpack_from(held)[0] if len(held) >= 4 else 4
+        if len(held) >= end:
+            yield held[4:end]
+            held = held[end:]
+        else:
+            piece = os.read(pipe, 4096)
+            if not piece:
+                return
+            held += piece
+
+
 def main(version: Tuple[int, int], path: List[str]) -> None:
     """Takes the client's version, and the folders to import from first."""
     # A call that reads its standard input must not get the next calls.
-    requests = open(os.dup(0), "rb")  # noqa: SIM115
+    requests = _frames(os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-
-    def receive() -> Optional[bytes]:
-        head = requests.read(4)
-        return requests.read(int.from_bytes(head, "little")) if head else None
-
-    folder = os.fsdecode(receive() or b"")
-    answers = open(os.path.join(folder, "answers"), "wb")  # noqa: SIM115
+    folder = os.fsdecode(next(requests))
+    answers = os.open(os.path.join(folder, "answers"), os.O_WRONLY)
     for number, name in enumerate(("stdout", "stderr"), 1):
         if os.path.exists(os.path.join(folder, name)):
             os.dup2(os.open(os.path.join(folder, name), os.O_WRONLY), number)
     faulthandler.enable()
     call, pid, last_attempt = _start(folder, version, path), os.getpid(), 0
 
-    for request in iter(receive, None):
+    for request in requests:
         request = request or bytes(_read(os.path.join(folder, "request")))
-        task, attempt = struct.unpack_from("<II", request)
+        task, attempt, _ = _REQUEST.unpack_from(request)
         os.environ["ALLOT_TASK"] = str(task)
         if attempt != last_attempt:
             os.environ["ALLOT_ATTEMPT"], last_attempt = str(attempt), attempt
@@ -196,8 +214,9 @@ def main(version: Tuple[int, int], path: List[str]) -> None:
         if os.getpid() != pid:
             # The call has forked, and only one of the two may answer.
             os._exit(0)
-        message = (error or "")[:_MESSAGE_CHARACTERS].encode(errors="replace")
-        head = struct.pack("<??QI", error is not None, value is None, time.process_time_ns() // 1000, len(message))
+        message = error[:_MESSAGE_CHARACTERS].encode(errors="replace") if error else b""
+        head = _ANSWER.pack(error is not None, value is None, time.process_time_ns() // 1000, len(message))
         answer = head + message + (value or b"")
-        answers.write(len(answer).to_bytes(4, "little") + answer)
-        answers.flush()
+        unsent = _LENGTH.pack(len(answer)) + answer
+        while unsent:
+            unsent = unsent[os.write(answers, unsent) :]
