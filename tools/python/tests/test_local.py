@@ -27,6 +27,24 @@ def test_a_local_cluster_leaves_only_results(monkeypatch):
         LocalCluster(workers=0)
 
 
+def test_closing_cancels_every_job_before_it_downloads(cluster):
+    def cancelled(folder, job):
+        return Client(dir=folder).job(job).status().tasks.cancelled
+
+    with LocalCluster(workers=1) as local:
+        held, pool = Executor(local, hold=True), Executor(local)
+        held.submit(int)
+        where = (local.dir, held.job.id)
+
+        class Witness:
+            def __reduce__(self):
+                return cancelled, where
+
+        large = pool.submit(lambda: (Witness(), bytes(1 << 20)))
+        assert large.exception() is None
+    assert large.result()[0] == 1
+
+
 def test_a_grid_search_gives_the_same_scores(farm):
     def scores():
         search = GridSearchCV(SVC(), {"C": [0.1, 1, 10]}, cv=3).fit(*load_digits(return_X_y=True))

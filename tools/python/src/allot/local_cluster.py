@@ -41,15 +41,15 @@ class LocalCluster:
 
     def close(self) -> None:
         """Cancels calls that have not ended, downloads the results that futures still stand for, and stops it."""
+        jobs, self._jobs = self._jobs, []
         try:
-            while self._jobs:
-                job = self._jobs.pop()
+            for job in jobs:
                 if job.collector.pending:
                     job.cancel()
                 job.finish(wait=True)
-                for download in list(job.collector.downloads):
-                    with suppress(Exception):
-                        download.get()
+            for download in [download for job in jobs for download in job.collector.downloads]:
+                with suppress(Exception):
+                    download.get()
         finally:
             if self._process.returncode is None:
                 self._process.terminate()
