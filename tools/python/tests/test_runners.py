@@ -2,12 +2,11 @@
 
 import os
 import signal
-import socket
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -106,17 +105,9 @@ def test_calls_run_in_an_image(cluster, monkeypatch, runtime):
 
 
 @pytest.mark.parametrize("size", [1, 3, 7, 1000])
-def test_a_runner_gets_whole_frames_however_they_are_cut(size):
+def test_a_runner_gets_whole_frames_however_they_are_cut(monkeypatch, size):
     frames = [b"folder", b"", bytes(range(256)), b"x"]
     stream = b"".join(len(frame).to_bytes(4, "little") + frame for frame in frames)
-    # Each read of this kind of socket gives what one write sent.
-    reader, writer = socket.socketpair(type=socket.SOCK_SEQPACKET)
-
-    def write():
-        with writer:
-            for at in range(0, len(stream), size):
-                writer.send(stream[at : at + size])
-
-    with reader, ThreadPoolExecutor() as pool:
-        pool.submit(write)
-        assert list(runner._frames(reader.fileno())) == frames
+    pieces = (stream[at : at + size] for at in range(0, len(stream), size))
+    monkeypatch.setattr(runner, "os", SimpleNamespace(read=lambda *_: next(pieces, b"")))
+    assert list(runner._frames(0)) == frames
