@@ -6,7 +6,7 @@ use std::env;
 use serde_json::json;
 
 use crate::harness::{
-    ALLOT, Cluster, Process, Signal, children_of, column, gate, is_alive, logged, logged_script, or_skip, sh, signal,
+    ALLOT, Cluster, Process, Signal, Victim, column, gate, is_alive, logged, logged_script, or_skip, sh, signal,
     wait_until,
 };
 
@@ -203,15 +203,11 @@ fn nothing_is_left_after_a_cancel_a_killed_worker_or_a_lost_lease() {
         ids.iter().for_each(|id| drop(ask_runc(id).exits(1).says("does not exist")));
 
         let flags = format!("--cpus 4 --runtimes {}", bench.runtime);
-        for (kills_guardian, kills_child) in [(true, false), (false, true), (true, true)] {
+        for victim in [Victim::Guardian, Victim::Proper, Victim::Both] {
             let (job, pids) = bench.start_stubborn_task();
             bench.cluster.ok(&format!("pause {job}"));
-            let both = [(bench.worker.pid(), kills_guardian), (children_of(bench.worker.pid())[0], kills_child)];
-            for which in [Signal::SIGSTOP, Signal::SIGKILL] {
-                both.iter().filter(|(_, kills)| *kills).for_each(|(pid, _)| signal(*pid, which));
-            }
-            bench.worker.finish();
-            if !(kills_guardian && kills_child) {
+            victim.kill(&bench.worker);
+            if victim != Victim::Both {
                 bench.wait_until_gone(pids);
             }
             wait_until("the node is down", || bench.cluster.node("a")["state"] != "up");

@@ -134,7 +134,7 @@ fn a_frozen_leader_is_replaced_and_changes_nothing_when_it_wakes() {
     let pair = Pair::start(database, "");
     let job = pair.start_work();
     // The gate's tasks report to the frozen leader, which finds their results waiting when it wakes.
-    pair.resume_after("SIGSTOP", || pair.leader.signal(Signal::SIGSTOP));
+    pair.resume_after("SIGSTOP", || pair.leader.freeze());
     pair.assert_all_ran_once(job);
     let before = pair.contents();
     pair.leader.signal(Signal::SIGCONT);

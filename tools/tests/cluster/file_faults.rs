@@ -8,7 +8,7 @@ use crate::{
     files::{bytes_in, check_lifetime, files_in, here, noise},
     full_disk::SmallDisk,
     harness::{
-        Cluster, Database, Process, Proxy, Signal, children_of, column, full_size, gate, or_skip, sh, wait_until,
+        Cluster, Database, Process, Proxy, Signal, column, full_size, gate, or_skip, sh, wait_until, worker_proper,
     },
 };
 
@@ -182,7 +182,7 @@ fn round_trip(cluster: &Cluster, worker: &Process) -> [u64; 3] {
     }
     client.finish().exits(0);
     cluster.launch(&mut cluster.program("diff", "-rq in out")).finish().exits(0);
-    let peaks = [peak, peak_mib(cluster.master().pid()), peak_mib(children_of(worker.pid())[0])];
+    let peaks = [peak, peak_mib(cluster.master().pid()), peak_mib(worker_proper(&worker))];
     println!("the client, the master and the worker took at most {peaks:?} MiB");
     peaks
 }

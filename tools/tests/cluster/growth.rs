@@ -16,7 +16,7 @@ use allot_common::{
 };
 use serde_json::json;
 
-use crate::harness::{Cluster, Wire, children_of, full_size, gate, logged, sh, wait_until};
+use crate::harness::{Cluster, Wire, full_size, gate, logged, sh, wait_until, worker_proper};
 
 const MIB: u64 = 1 << 20;
 
@@ -56,7 +56,7 @@ fn observed<T>(cluster: &Cluster, what: &str, work: impl FnOnce() -> T) -> T {
 #[test]
 fn a_flood_of_output_with_a_stalled_follower_takes_little_memory() {
     let cluster = Cluster::with_config(if full_size() { "{}" } else { r#"{"max_output": "1M"}"# });
-    let worker = children_of(cluster.worker("a", "--cpus 2").pid())[0];
+    let worker = worker_proper(&cluster.worker("a", "--cpus 2"));
     let peaks = || [cluster.master().pid(), worker].map(|pid| memory(pid, "VmHWM") / MIB);
     let before = peaks();
     let bytes = scaled(64, 1024) * MIB;

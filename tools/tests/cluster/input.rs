@@ -5,7 +5,7 @@ use std::{
     process::Stdio,
 };
 
-use crate::harness::{ALLOT, Cluster, Process, Signal, children_of, full_size, gate, sh, wait_until};
+use crate::harness::{ALLOT, Cluster, Process, Signal, full_size, gate, sh, wait_until, worker_proper};
 
 fn feed(cluster: &Cluster, arguments: &str) -> (Process, PipeWriter) {
     let (reader, writer) = std::io::pipe().unwrap();
@@ -42,7 +42,7 @@ fn much_input_takes_little_memory() {
     let worker = cluster.worker("a", "--cpus 1");
     let (run, mut input) = feed(&cluster, "-- wc -c");
     let (mebibyte, count) = (vec![0; 1 << 20], if full_size() { 5000 } else { 200 });
-    let peaks = || [run.pid(), cluster.master().pid(), children_of(worker.pid())[0]].map(peak_kib);
+    let peaks = || [run.pid(), cluster.master().pid(), worker_proper(&worker)].map(peak_kib);
     input.write_all(&mebibyte).unwrap();
     let before = peaks();
     (1..count).for_each(|_| input.write_all(&mebibyte).unwrap());

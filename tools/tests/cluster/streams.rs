@@ -60,7 +60,7 @@ fn a_reader_that_has_missed_output_says_so_and_fails() {
     let mut cluster = small_store();
     let run = cluster.spawn(&format!("run {}", sh(&format!("echo here; {}; {COUNT}", gate("go")))));
     wait_until("the task runs", || run.stdout() == "here\n");
-    run.signal(Signal::SIGSTOP);
+    run.freeze();
     cluster.kill_master();
     cluster.restart_master();
     cluster.open("go");

@@ -9,7 +9,7 @@ use nix::unistd::gethostname;
 use serde_json::json;
 
 use crate::harness::{
-    ALLOT, Cluster, Process, Proxy, Signal, children_of, column, gate, is_alive, logged, signal, wait_until,
+    ALLOT, Cluster, Process, Proxy, Signal, Victim, column, gate, is_alive, logged, signal, wait_until, worker_proper,
 };
 
 const SHORT_LEASE: &str = r#"{"lease": "4s"}"#;
@@ -35,10 +35,6 @@ fn assert_moved_to_b(cluster: &Cluster, job: u64, first_outcome: &str) {
     assert_eq!(column(&attempts, "outcome"), json!([first_outcome, "succeeded"]));
     assert_eq!(column(&attempts, "node"), json!(["a", "b"]));
     assert_eq!(cluster.ledger().starts().len(), 2);
-}
-
-fn worker_proper(guardian: &Process) -> i32 {
-    children_of(guardian.pid())[0]
 }
 
 #[test]
@@ -127,10 +123,10 @@ fn a_stale_result_is_ignored() {
 /// The lease and the grace period both outlast the tests' patience.
 #[test]
 fn a_killed_worker_takes_its_tree_along_and_the_task_moves_at_once() {
-    for victim in [Process::pid, worker_proper] {
+    for victim in [Victim::Guardian, Victim::Proper] {
         let cluster = Cluster::with_config(r#"{"grace": "1h"}"#);
         let (job, worker) = start_on_a(&cluster, "");
-        signal(victim(&worker), Signal::SIGKILL);
+        victim.kill(&worker);
         assert_moved_to_b(&cluster, job, "lost");
         cluster.wait_for_node("a", "gone");
     }
@@ -171,10 +167,7 @@ fn a_worker_that_lost_both_processes_cleans_up_when_it_comes_back() {
     let worker = cluster.worker("a", "--cpus 1");
     let job = cluster.submit(&exclusive_task());
     wait_until("the grandchild has started", || cluster.path("deep").exists());
-    let proper = worker_proper(&worker);
-    worker.signal(Signal::SIGSTOP);
-    signal(proper, Signal::SIGKILL);
-    worker.end(Signal::SIGKILL);
+    Victim::Both.kill(&worker);
     cluster.wait_for_node("a", "unreachable");
     cluster.worker("a", "--cpus 1");
     cluster.ends_as(job, "succeeded");

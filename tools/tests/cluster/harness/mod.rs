@@ -10,6 +10,7 @@ mod process;
 mod proxy;
 mod skip;
 mod wire;
+mod worker;
 
 use std::{
     cell::RefCell,
@@ -33,6 +34,7 @@ pub(crate) use self::{
     proxy::Proxy,
     skip::or_skip,
     wire::{Wire, runtime},
+    worker::{Victim, worker_proper},
 };
 
 pub(crate) const ALLOT: &str = env!("CARGO_BIN_EXE_allot");

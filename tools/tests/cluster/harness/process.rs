@@ -94,6 +94,16 @@ impl Process {
         signal(self.pid(), which);
     }
 
+    /// Sends SIGSTOP, and waits until all its threads have stopped.
+    #[track_caller]
+    pub(crate) fn freeze(&self) {
+        self.signal(Signal::SIGSTOP);
+        let process = procfs::process::Process::new(self.pid()).unwrap();
+        wait_until(&format!("`{}` has stopped", self.line), || {
+            process.tasks().unwrap().flatten().all(|thread| thread.stat().is_ok_and(|stat| stat.state == 'T'))
+        });
+    }
+
     /// Waits for its end.
     #[track_caller]
     pub(crate) fn finish(&self) -> Finished {
