@@ -182,7 +182,7 @@ fn round_trip(cluster: &Cluster, worker: &Process) -> [u64; 3] {
     }
     client.finish().exits(0);
     cluster.launch(&mut cluster.program("diff", "-rq in out")).finish().exits(0);
-    let peaks = [peak, peak_mib(cluster.master().pid()), peak_mib(worker_proper(&worker))];
+    let peaks = [peak, peak_mib(cluster.master().pid()), peak_mib(worker_proper(worker))];
     println!("the client, the master and the worker took at most {peaks:?} MiB");
     peaks
 }
