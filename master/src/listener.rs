@@ -16,7 +16,10 @@ use allot_common::{
         v1,
     },
 };
-use futures_util::FutureExt;
+use futures_util::{
+    FutureExt, TryFutureExt,
+    future::{BoxFuture, OptionFuture},
+};
 use tokio::{
     net::{TcpListener, TcpStream},
     task::JoinSet,
@@ -32,6 +35,9 @@ use crate::{
 
 /// Tasks wait this long for a reader that is suspended, or whose machine has lost power.
 const READER_SILENCE: Duration = Duration::from_secs(3600);
+
+/// The rest of an exec's connection. It watches the token itself, because it has to tell the worker of a revocation.
+type Splice = BoxFuture<'static, Result<(), Failure>>;
 
 /// Serves each connection on a task of its own. They all end when this future is dropped.
 pub(crate) async fn accept<F: Future<Output = Result<(), Failure>> + Send + 'static>(
@@ -63,15 +69,12 @@ pub(crate) async fn accept<F: Future<Output = Result<(), Failure>> + Send + 'sta
 pub(crate) async fn serve(service: Arc<Service>, socket: TcpStream) -> Result<(), Failure> {
     let (connection, who, Hello { worker, version, .. }) = Box::pin(greet(&service, socket)).await?;
     let served = match worker {
-        true => worker_link::serve(&service, connection, version).boxed(),
+        true => worker_link::serve(&service, connection, version).map_ok(|()| None).boxed(),
         false => serve_client(&service, &who, connection).boxed(),
     };
-    // Biased, so that an admin who revokes their own token still gets the answer.
-    tokio::select! {
-        biased;
-        result = served => result,
-        () = who.revoked.cancelled() => Ok(()),
-    }
+    // This is biased, so that an admin who revokes their own token still gets the answer.
+    let splice = who.revoked.run_until_cancelled(served).await.transpose()?.flatten();
+    OptionFuture::from(splice).await.unwrap_or(Ok(()))
 }
 
 async fn greet(service: &Service, socket: TcpStream) -> Result<(Connection, Arc<Principal>, Hello), Failure> {
@@ -116,14 +119,18 @@ async fn admit(service: &Service, hello: &Hello) -> Result<Arc<Principal>, Failu
 }
 
 /// One request at a time: the next is not read until the answer is written, so a slow client only slows itself.
-async fn serve_client(service: &Arc<Service>, who: &Principal, connection: Connection) -> Result<(), Failure> {
+async fn serve_client(
+    service: &Arc<Service>,
+    who: &Principal,
+    connection: Connection,
+) -> Result<Option<Splice>, Failure> {
     let Connection { mut reader, mut writer } = connection;
     reader.allow(MAX_FRAME_BYTES);
     let mut attendance = None;
     loop {
         let next = reader.receive::<Growing<Request>>();
         let Ok(next) = (if attendance.is_some() { timeout(READER_SILENCE, next).await } else { Ok(next.await) }) else {
-            return Ok(());
+            return Ok(None);
         };
         let request = match next {
             Ok(Growing(Request::Exec(job, exec))) => {
@@ -131,7 +138,9 @@ async fn serve_client(service: &Arc<Service>, who: &Principal, connection: Conne
             }
             Ok(Growing(Request::Files)) => {
                 writer.send(&Growing(Response::Done)).await?;
-                return depot::link::serve(&service.depot, who.token.role.clone(), Connection { reader, writer }).await;
+                return depot::link::serve(&service.depot, who.token.role.clone(), Connection { reader, writer })
+                    .await
+                    .map(|()| None);
             }
             Ok(Growing(request)) => request,
             Err(failure) => return writer.send(&Growing(Response::Failed(failure.clone()))).await.and(Err(failure)),
@@ -142,7 +151,7 @@ async fn serve_client(service: &Arc<Service>, who: &Principal, connection: Conne
         let result = tokio::select! {
             result = service.serve(who, request, &mut writer) => result,
             // A client says nothing while it waits, so this is its hanging up.
-            _ = reader.receive::<Growing<Request>>(), if endless => return Ok(()),
+            _ = reader.receive::<Growing<Request>>(), if endless => return Ok(None),
         };
         attendance = reads.filter(|_| result.is_ok()).map(|job| service.ring.board.attend(job)).or(attendance);
         writer.send(&Growing(result.map_or_else(Response::Failed, |()| Response::Done))).await?;
@@ -155,14 +164,14 @@ async fn serve_exec(
     job: JobId,
     exec: Exec,
     mut client: Connection,
-) -> Result<(), Failure> {
+) -> Result<Option<Splice>, Failure> {
     match service.exec(who, job, exec).await {
         Ok((attempt, worker)) => {
             // The splice finds out if the client has gone.
             client.writer.send(&Growing(Response::Connected(attempt))).await.ok();
-            switchboard::splice(client, worker, who.revoked.clone()).await
+            Ok(Some(switchboard::splice(client, worker, who.revoked.clone()).boxed()))
         }
-        Err(failure) => client.writer.send(&Growing(Response::Failed(failure))).await,
+        Err(failure) => client.writer.send(&Growing(Response::Failed(failure))).await.map(|()| None),
     }
 }
 

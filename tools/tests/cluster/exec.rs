@@ -23,7 +23,11 @@ fn holding(options: &str) -> Cluster {
 
 /// Starts an exec whose script first prints a process id, and gives that too.
 fn start(cluster: &Cluster, script: &str) -> (Process, i32) {
-    let exec = cluster.spawn(&format!("exec 1 {}", sh(script)));
+    start_with(cluster, "", script)
+}
+
+fn start_with(cluster: &Cluster, flags: &str, script: &str) -> (Process, i32) {
+    let exec = cluster.spawn(&format!("{flags} exec 1 {}", sh(script)));
     let pid = wait_for("the process has started", || exec.stdout().split_once('\n')?.0.parse().ok());
     (exec, pid)
 }
@@ -86,12 +90,27 @@ fn only_the_account_and_admins_may_and_it_is_audited() {
     let audit = cluster.json("audit 1");
     assert_eq!(column(&audit, "by"), json!(["own", "admin", "admin"]));
     assert_eq!(audit[0]["action"], "exec main[0] --rank 0 -- cat -");
+}
 
-    let exec = cluster.spawn(&format!("--access own.access exec 1 {}", sh("echo $$; exec sleep 1000")));
-    let pid = wait_for("the process has started", || exec.stdout().strip_suffix('\n')?.parse().ok());
+#[test]
+fn a_revoked_tokens_programs_are_stopped_without_the_wait_that_an_absent_client_gets() {
+    let mut cluster = Cluster::with_config(r#"{"accounts": {"own": {}}}"#);
+    cluster.worker("a", "--cpus 1");
+    hold(&cluster, "--account own", 1);
+    cluster.ok("token create --account own --out own.access");
+    let script = "echo $$; exec sleep 1000";
+    let (absent, awaited) = start(&cluster, script);
+    absent.freeze();
+    cluster.kill_master();
+    cluster.restart_master();
+    cluster.wait_for_node("a", "up");
+    let execs = [(); 8].map(|()| start_with(&cluster, "--access own.access", script));
     cluster.ok("token revoke own");
-    exec.finish().exits(3).says("revoked");
-    wait_until("the process has gone", || !is_alive(pid));
+    for (exec, pid) in execs {
+        exec.finish().exits(3).says("revoked");
+        wait_until("the process has gone", || !is_alive(pid));
+    }
+    assert!(is_alive(awaited));
 }
 
 #[test]
