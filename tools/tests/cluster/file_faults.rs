@@ -8,7 +8,8 @@ use crate::{
     files::{bytes_in, check_lifetime, files_in, here, noise},
     full_disk::SmallDisk,
     harness::{
-        Cluster, Database, Process, Proxy, Signal, column, full_size, gate, or_skip, sh, wait_until, worker_proper,
+        Cluster, Database, Process, Proxy, Signal, Victim, column, full_size, gate, or_skip, sh, signal, wait_until,
+        worker_proper,
     },
 };
 
@@ -24,13 +25,16 @@ fn an_upload_outlasts_a_killed_client_a_broken_connection_and_a_killed_master() 
     let stored = |cluster: &Cluster| bytes_in(&cluster.path("state/files"));
     let first = cluster.spawn("submit --key k --send data --fetch copy -- cp data copy");
     wait_until("a chunk has arrived", || stored(&cluster) > 0);
-    first.end(Signal::SIGKILL);
+    // It may have ended by now.
+    signal(first.pid(), Signal::SIGKILL);
+    first.finish();
 
     let proxy = Proxy::to(cluster.address());
     proxy.drop_reply_after(6 << 20);
     let second =
         cluster.spawn(&format!("--master {} run --key k --send data --fetch copy -- cp data copy", proxy.address));
-    wait_until("more has arrived", || stored(&cluster) > 50 << 20);
+    // Its second connection is the upload's, which waits for a master.
+    wait_until("more has arrived", || proxy.connections() >= 2 && stored(&cluster) > 50 << 20);
     cluster.kill_master();
     cluster.restart_master();
     second.finish().exits(0);
@@ -53,7 +57,7 @@ fn a_result_waits_for_its_master_and_is_made_again_if_its_worker_dies() {
         cluster.open("end");
         worker.wait_for_stderr("have to wait");
         if worker_dies {
-            worker.end(Signal::SIGKILL);
+            Victim::Guardian.kill(&worker);
         }
         cluster.restart_master();
         if worker_dies {

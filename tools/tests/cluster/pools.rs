@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    harness::{Cluster, Signal, column, gate, is_alive, logged, sh, wait_for, wait_until},
+    harness::{Cluster, Signal, column, gate, is_alive, logged, sh, signal, wait_for, wait_until},
     http_client::Http,
 };
 
@@ -147,7 +147,8 @@ fn a_worker_that_offers_less_than_the_config_says_is_named_and_a_dead_one_replac
         json!(["sh", "-c", format!("ALLOT_WORKER_FLAGS=\"--name=$ALLOT_NODE --cpus=1\" {COMMANDS}/local start")]);
     let cluster = Cluster::with_config(&config(json!({"min": 1, "start": start})));
     cluster.wait_for_pool_error("pool-p-1 has less room than the config says");
-    crate::harness::signal(cluster.read("state/pools/p/pool-p-1.pid").trim().parse().unwrap(), Signal::SIGKILL);
+    let pid = wait_for("its pid is written", || cluster.read("state/pools/p/pool-p-1.pid").trim().parse().ok());
+    signal(pid, Signal::SIGKILL);
     wait_until("it is replaced", || column(&cluster.json("nodes"), "name") == json!(["pool-p-2"]));
 }
 

@@ -2,7 +2,7 @@
 
 use allot_common::net::access::Access;
 
-use crate::harness::{ALLOT, Cluster, Database, Proxy, Signal, gate, logged, sh};
+use crate::harness::{ALLOT, Cluster, Database, Proxy, Signal, gate, logged, sh, wait_until};
 
 /// What `analyze` says once it has connected to an empty database.
 const REACHED: &str = "no master has run on it";
@@ -18,7 +18,10 @@ fn a_store_moves_to_postgresql_under_a_running_task_and_comes_back_as_a_backup()
     cluster.allot(&format!("store copy {store}")).exits(2).says("stop it before");
     cluster.end_master(Signal::SIGTERM);
     assert_eq!(cluster.json(&format!("store copy {store}"))["rows"]["jobs"], 2);
-    cluster.allot(&format!("store copy {store}")).exits(2).says("holds a store already");
+    // The first copy's lock lasts until the server notices its end.
+    wait_until("a second copy is refused", || {
+        cluster.allot(&format!("store copy {store}")).exits(2).stderr.contains("holds a store already")
+    });
 
     let token = |cluster: &Cluster| Access::read(&cluster.path("state/admin.access")).unwrap().token;
     let before = token(&cluster);

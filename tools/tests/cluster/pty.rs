@@ -15,6 +15,8 @@ impl<'a> Terminal<'a> {
         or_skip(Command::new("tmux").arg("-V").output().ok(), "tmux is not installed")?;
         let mut terminal = Self { cluster, modes: String::new() };
         terminal.tmux("-f /dev/null new-session -d -x 200 -y 30 dash");
+        // tmux sets the modes after it has forked.
+        wait_until("the shell prompts", || !terminal.tmux("capture-pane -p").trim().is_empty());
         terminal.modes = terminal.modes();
         Some(terminal)
     }

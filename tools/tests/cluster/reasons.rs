@@ -8,6 +8,7 @@ use crate::harness::{Cluster, column, sh};
 fn job_wait_and_why_name_what_made_tasks_be_skipped() {
     let cluster = Cluster::with_cores(2);
     cluster.submit(&format!("--array 1-9 {}", sh("[ {task} != 2 ] && [ {task} != 7 ]")));
+    cluster.ends_as(1, "failed");
     cluster.submit("--where nowhere -- true");
     cluster.ok("cancel 2");
     for (options, cause) in [

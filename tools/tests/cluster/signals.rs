@@ -45,9 +45,9 @@ fn a_signal_reaches_all_processes_of_the_chosen_tasks_or_only_the_first() {
 fn a_warning_comes_before_the_deadline_and_the_job_s_grace_after_it() {
     let cluster = Cluster::with_config(r#"{"grace": "1h"}"#);
     cluster.worker("a", "--cpus 1");
-    let job = cluster.submit(&format!("--time-limit 4s --signal USR1@2s --grace 1s {}", sh(&listener("it"))));
+    let job = cluster.submit(&format!("--time-limit 4s --signal USR1@2s --grace 3s {}", sh(&listener("it"))));
     let group = cluster.json("job 1")["groups"][0].take();
-    assert_eq!(json!([group["signal"], group["grace_ms"]]), json!(["USR1@2s", 1000]));
+    assert_eq!(json!([group["signal"], group["grace_ms"]]), json!(["USR1@2s", 3000]));
     cluster.ends_as(job, "failed");
     assert_eq!(cluster.read("heard"), "it USR1\nit TERM\n");
     assert_eq!(column(&cluster.attempts(job), "outcome"), json!(["timed-out"]));

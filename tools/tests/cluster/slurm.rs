@@ -233,8 +233,9 @@ fn tasks_that_ignore_signals_are_killed() {
     let cluster = cluster([""; 3]);
     let script = r#"
         echo 'trap "" TERM INT; touch up$SLURM_PROCID; [ $SLURM_PROCID = 1 ] && until [ -e up0 ]; do sleep 0.1; done && exit 3; sleep 600' >task
-        SLURM_KILL_BAD_EXIT=1 try srun -Q -w n1 -n2 sh task; rm up0
-        srun -Q -w n1 --quit-on-interrupt sh task & until_ '[ -e up0 ]'; kill -INT $!; try wait $!"#;
+        SLURM_KILL_BAD_EXIT=1 try srun -Q -w n1 -n2 sh task
+        srun -Q -w n1 --quit-on-interrupt sh -c 'trap "" TERM INT; echo up; sleep 600' >said &
+        until_ '[ -s said ]'; kill -INT $!; try wait $!"#;
     let killed = "srun: error: n1: task 0: Killed\n";
     check(
         &cluster,

@@ -16,7 +16,8 @@ fn shell(cluster: &Cluster, script: &str) -> Finished {
 fn input_that_no_task_will_get_draws_a_warning_and_stays_unread() {
     let cluster = Cluster::with_cores(1);
     cluster.write("list", "a\nb\nc\n");
-    assert_eq!(shell(&cluster, r#"echo hi | { "$0" run -- cat; cat; }"#).says(WARNING).text(), "hi\n");
+    let piped = r#"{ echo hi; : >sent; } | { until [ -e sent ]; do sleep 0.01; done; "$0" run -- cat; cat; }"#;
+    assert_eq!(shell(&cluster, piped).says(WARNING).text(), "hi\n");
     assert_eq!(shell(&cluster, r#"{ "$0" run -- cat; cat; } <list"#).says(WARNING).text(), "a\nb\nc\n");
     shell(&cluster, r#""$0" submit -- cat <list"#).says(WARNING);
     let in_a_loop = shell(&cluster, r#"cat list | while read x; do "$0" run -- echo $x; done"#);

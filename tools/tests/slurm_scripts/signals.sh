@@ -1,6 +1,7 @@
 cat >task.sh <<'END'
 trap 'echo task USR1' USR1
-touch started; until [ -e stop ]; do sleep 0.1; done 2>/dev/null
+: >started; until [ -e stop ]; do sleep 0.1; done 2>/dev/null
+exit 0
 END
 cat >job.sh <<'END'
 #!/bin/bash

@@ -16,7 +16,7 @@ pub(crate) enum Victim {
 }
 
 impl Victim {
-    /// Sends SIGKILL, and waits for the guardian's end.
+    /// Sends SIGKILL, and waits until both processes have ended.
     #[track_caller]
     pub(crate) fn kill(self, guardian: &Process) {
         let proper = worker_proper(guardian);
@@ -32,5 +32,6 @@ impl Victim {
             }
         }
         guardian.finish();
+        wait_until("the worker proper has ended", || !is_alive(proper));
     }
 }
