@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from allot import Executor
-from processes import until
+from processes import PATIENCE_S
 from work import at_gate, node
 
 
@@ -72,15 +72,21 @@ def test_a_module_that_is_pickled_by_value_is_taken_as_it_is(farm):
         assert [pool.submit(read).result() for settings.number in (1, 2)] == [1, 2]
 
 
-def test_a_large_result_that_cannot_be_unpickled_fails_its_await(farm):
+@pytest.mark.parametrize("ends_first", [False, True])
+def test_a_large_result_that_cannot_be_unpickled_fails_its_await(farm, ends_first):
     class Broken:
         def __reduce__(self):
             return int, ("x" * 40_000,)
 
     async def call(pool):
-        await asyncio.get_running_loop().run_in_executor(pool, lambda: (at_gate(gate), Broken()))
+        future = pool.submit(lambda: (at_gate(gate), Broken()))
+        if ends_first:
+            gate.touch()
+            assert future.exception() is None
+        awaited = asyncio.wrap_future(future)
+        gate.touch()
+        await asyncio.wait_for(awaited, PATIENCE_S)
 
     gate = farm.folder / "gate"
     with Executor() as pool, pytest.raises(ValueError, match="invalid literal"):
-        pool.submit(lambda: (until(gate.with_suffix(".reached").exists), gate.touch()))
         asyncio.run(call(pool))

@@ -45,6 +45,13 @@ class CallFuture(Future[T], Remote):
         downloaded: T = value.get(None if timeout is None else start + timeout - time.monotonic())
         return downloaded
 
+    def exception(self, timeout: float | None = None) -> BaseException | None:
+        error = super().exception(timeout)
+        # A callback that came after the result still expects `result` not to fail if this gives None.
+        if error is None and self._is_awaited and isinstance(value := super().result(), _Download):
+            return value.start().exception(timeout)
+        return error
+
     def add_done_callback(self, fn: Callable[[Future[T]], object]) -> None:
         self._is_awaited = True
         super().add_done_callback(fn)
@@ -71,13 +78,16 @@ class _Download:
         self._value: Future[Any] | None = None
 
     def get(self, timeout: float | None = None) -> Any:
-        """Past the timeout the download goes on. One that has failed is tried again."""
+        """Past the timeout the download goes on."""
+        return self.start().result(timeout)
+
+    def start(self) -> Future[Any]:
+        """Only one that has failed is tried again."""
         with self._lock:
             if not self._value or (self._value.done() and self._value.exception() is not None):
                 self._value = Future()
                 threading.Thread(target=self._run, args=[self._value], daemon=True).start()
-            value = self._value
-        return value.result(timeout)
+            return self._value
 
     def _run(self, value: Future[Any]) -> None:
         try:
