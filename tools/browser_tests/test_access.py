@@ -50,7 +50,7 @@ def sign_out(page: Page) -> dict[str, str]:
 
 def test_signing_out_ends_the_sign_in_on_the_master(cluster: Cluster, page: Page) -> None:
     cookie = sign_out(page)
-    assert page.context.cookies() == []
+    until(lambda: page.context.cookies() == [])
     cluster.crash_master()
     cluster.start_master()
     expect_no_way_back_in(page, cookie)

@@ -35,7 +35,7 @@ def test_tasks_that_never_ran_are_no_progress(cluster: Cluster, page: Page) -> N
 
 def test_a_task_that_is_being_stopped_says_so(cluster: Cluster, page: Page) -> None:
     cluster.add_worker()
-    job = cluster.submit(command=["sh", "-c", f"trap '' TERM; touch ready; {after_file('go')}"])
+    job = cluster.submit(command=["sh", "-c", f"trap '' TERM; touch ready; {after_file('go')}"], grace=300)
     page.goto(cluster.url(f"/jobs/{job}"))
     until((cluster.folder / "ready").exists)
     cluster.run("cancel", str(job))
@@ -76,7 +76,7 @@ def test_a_flagged_node_is_on_the_overview_and_can_be_resumed(cluster: Cluster, 
     expect(page.get_by_role("link", name="Nodes connected")).to_contain_text("1 flagged")
     page.goto(cluster.url("/nodes?state=flagged"))
     page.get_by_role("button", name="Resume").click()
-    until(lambda: cluster.run("audit")[0]["action"] == "node resume node-1")
+    until(lambda: [entry["action"] for entry in cluster.run("audit")] == ["node resume node-1"])
     page.unroute_all(behavior="ignoreErrors")
 
 

@@ -224,6 +224,7 @@ class Fleet(unittest.TestCase):
 
         os.kill(self.ssh_to(self.a), signal.SIGKILL)
         wait_for("the successor to be refused", lambda: "is already running here" in self.log.read_text())
+        wait_for("the task's stop", lambda: self.allot("tasks", job)[0]["attempts"][0]["phase"] == "stopping")
         self.assertEqual(len(self.a.ledger("start")), 1)
         self.a.release()
         self.allot("wait", job)

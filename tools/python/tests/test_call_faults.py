@@ -47,7 +47,7 @@ def slow(n):
     while not os.path.exists("gate"):
         time.sleep(0.01)
     return 10 // n
-pool = allot.Executor(detach=sys.argv[1] == "detach", abandon_after=1)
+pool = allot.Executor(detach=sys.argv[1] == "detach", abandon_after=5)
 futures = [pool.submit(slow, n) for n in range(3)]
 while not futures[0].running():
     time.sleep(0.01)

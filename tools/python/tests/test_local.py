@@ -13,7 +13,7 @@ from sklearn.svm import SVC
 
 import allot.joblib  # noqa: F401
 from allot import BadInput, Client, Executor, LocalCluster
-from processes import ALLOT
+from processes import ALLOT, until
 from work import node
 
 
@@ -34,6 +34,7 @@ def test_closing_cancels_every_job_before_it_downloads(cluster):
     with LocalCluster(workers=1) as local:
         held, pool = Executor(local, hold=True), Executor(local)
         held.submit(int)
+        until(lambda: held.job.status().tasks.total == 1)
         where = (local.dir, held.job.id)
 
         class Witness:

@@ -1,6 +1,7 @@
 """Where calls run, and what becomes of one that goes wrong."""
 
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 
 from allot import CallFailed, Executor, runner
-from processes import until
+from processes import PATIENCE_S
 from work import at_gate
 
 IMAGES = {runtime: os.environ.get(f"ALLOT_TEST_{runtime.upper()}") for runtime in ("podman", "apptainer")}
@@ -22,8 +23,9 @@ def test_a_runner_stays_warm_and_belongs_to_one_job(farm):
         assert len({pool.submit(os.getpid).result() for _ in range(5)}) == 1
         assert other.submit(os.getpid).result() != pool.submit(os.getpid).result()
         assert pool.submit(lambda: (sys.executable, os.getcwd())).result() == (sys.executable, os.getcwd())
-        os.kill(pid := pool.submit(os.getpid).result(), signal.SIGKILL)
-        until(lambda: not Path(f"/proc/{pid}").exists() or ") Z " in Path(f"/proc/{pid}/stat").read_text())
+        with open(os.pidfd_open(pid := pool.submit(os.getpid).result())) as ended:
+            os.kill(pid, signal.SIGKILL)
+            assert select.select([ended], [], [], PATIENCE_S)[0]
         assert pool.submit(os.getpid).result() != pid
 
 
