@@ -86,11 +86,15 @@ fn an_attempt_shows_its_phase() {
 fn a_job_sets_what_its_groups_used_beside_what_they_booked() {
     let cluster = Cluster::with_config("{}");
     cluster.worker("a", "--cpus 4 --mem 16G");
-    cluster.ok("run --array 30,40,90 --cpus 4 --mem 8G -- dd if=/dev/zero of=/dev/null bs={task}M count=1");
+    // A brief peak counts only above the worker's own size, which is about 40 MiB in a debug build.
+    cluster.ok("run --array 100,150,190 --cpus 4 --mem 8G -- dd if=/dev/zero of=/dev/null bs={task}M count=1");
     let used = &cluster.json("job 1")["groups"][0]["used"];
-    assert!((40..50).contains(&mib(&used["median_mem"])) && (90..100).contains(&mib(&used["highest_mem"])), "{used}");
+    assert!(
+        (150..160).contains(&mib(&used["median_mem"])) && (190..200).contains(&mib(&used["highest_mem"])),
+        "{used}"
+    );
     let text = cluster.ok("job 1");
-    assert!(text.contains("8 GiB booked; over 3 attempts") && text.contains("--mem 128M would do"), "{text}");
+    assert!(text.contains("8 GiB booked; over 3 attempts") && text.contains("--mem 256M would do"), "{text}");
 }
 
 #[test]
