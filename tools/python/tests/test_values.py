@@ -85,8 +85,10 @@ def test_a_large_result_that_cannot_be_unpickled_fails_its_await(farm, ends_firs
             assert future.exception() is None
         awaited = asyncio.wrap_future(future)
         gate.touch()
-        await asyncio.wait_for(awaited, PATIENCE_S)
+        with pytest.raises(ValueError, match="invalid literal") as failure:
+            await asyncio.wait_for(awaited, PATIENCE_S)
+        assert future.exception(0) is failure.value
 
     gate = farm.folder / "gate"
-    with Executor() as pool, pytest.raises(ValueError, match="invalid literal"):
+    with Executor() as pool:
         asyncio.run(call(pool))

@@ -45,15 +45,10 @@ class CallFuture(Future[T], Remote):
         downloaded: T = value.get(None if timeout is None else start + timeout - time.monotonic())
         return downloaded
 
-    def exception(self, timeout: float | None = None) -> BaseException | None:
-        error = super().exception(timeout)
-        # A callback that came after the result still expects `result` not to fail if this gives None.
-        if error is None and self._is_awaited and isinstance(value := super().result(), _Download):
-            return value.start().exception(timeout)
-        return error
-
     def add_done_callback(self, fn: Callable[[Future[T]], object]) -> None:
-        self._is_awaited = True
+        if not self._is_awaited:
+            self._is_awaited = True
+            super().add_done_callback(_download)
         super().add_done_callback(fn)
 
     def running(self) -> bool:
@@ -78,16 +73,13 @@ class _Download:
         self._value: Future[Any] | None = None
 
     def get(self, timeout: float | None = None) -> Any:
-        """Past the timeout the download goes on."""
-        return self.start().result(timeout)
-
-    def start(self) -> Future[Any]:
-        """Only one that has failed is tried again."""
+        """Past the timeout the download goes on. One that has failed is tried again."""
         with self._lock:
             if not self._value or (self._value.done() and self._value.exception() is not None):
                 self._value = Future()
                 threading.Thread(target=self._run, args=[self._value], daemon=True).start()
-            return self._value
+            value = self._value
+        return value.result(timeout)
 
     def _run(self, value: Future[Any]) -> None:
         try:
@@ -244,6 +236,15 @@ class Collector:
             texts = [f"{start}-{end - 1}" for start, end in ranges.ends.items()]
             for at in range(0, len(texts), _RANGES_PER_REQUEST):
                 yield place, {"group": self.groups[place], "tasks": ",".join(texts[at : at + _RANGES_PER_REQUEST])}
+
+
+def _download(future: Future[Any]) -> None:
+    """For a first callback that came too late for the collector to do this."""
+    if not future.cancelled() and future.exception() is None:
+        try:
+            future.result()
+        except Exception as error:
+            future._exception = error
 
 
 def _set_cancelled(future: Future[Any]) -> None:
