@@ -16,10 +16,7 @@ use allot_common::{
         v1,
     },
 };
-use futures_util::{
-    FutureExt, TryFutureExt,
-    future::{BoxFuture, OptionFuture},
-};
+use futures_util::{FutureExt, TryFutureExt, future::BoxFuture};
 use tokio::{
     net::{TcpListener, TcpStream},
     task::JoinSet,
@@ -72,9 +69,11 @@ pub(crate) async fn serve(service: Arc<Service>, socket: TcpStream) -> Result<()
         true => worker_link::serve(&service, connection, version).map_ok(|()| None).boxed(),
         false => serve_client(&service, &who, connection).boxed(),
     };
-    // This is biased, so that an admin who revokes their own token still gets the answer.
-    let splice = who.revoked.run_until_cancelled(served).await.transpose()?.flatten();
-    OptionFuture::from(splice).await.unwrap_or(Ok(()))
+    // `run_until_cancelled` polls the work first, so an admin who revokes their own token still gets the answer.
+    match who.revoked.run_until_cancelled(served).await.unwrap_or(Ok(None))? {
+        Some(splice) => splice.await,
+        None => Ok(()),
+    }
 }
 
 async fn greet(service: &Service, socket: TcpStream) -> Result<(Connection, Arc<Principal>, Hello), Failure> {

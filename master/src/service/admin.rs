@@ -91,7 +91,7 @@ impl Service {
             Answer::Pools(pools) => pools,
             other => return Err(unexpected(&other)),
         };
-        // A crash must not undo what has been shown.
+        // While the store works, a crash cannot undo what is shown.
         self.ring.caught_up().await;
         for moment in pools.iter_mut().flat_map(|pool| [&mut pool.last_error_at, &mut pool.retry_at]).flatten() {
             moment.ms = self.ring.clock.date_of(moment.ms);

@@ -99,6 +99,7 @@ fn a_revoked_tokens_programs_are_stopped_without_the_wait_that_an_absent_client_
     hold(&cluster, "--account own", 1);
     cluster.ok("token create --account own --out own.access");
     let script = "echo $$; exec sleep 1000";
+    // The worker waits a minute for this client, so its program outlives those that are stopped at once.
     let (absent, awaited) = start(&cluster, script);
     absent.freeze();
     cluster.kill_master();
