@@ -8,7 +8,7 @@ use crate::{
     files::{bytes_in, check_lifetime, files_in, here, noise},
     full_disk::SmallDisk,
     harness::{
-        Cluster, Database, Process, Proxy, Signal, Victim, column, full_size, gate, or_skip, sh, signal, wait_until,
+        Cluster, Database, Process, Proxy, Signal, Victim, column, full_size, gate, or_skip, sh, wait_until,
         worker_proper,
     },
 };
@@ -23,18 +23,19 @@ fn an_upload_outlasts_a_killed_client_a_broken_connection_and_a_killed_master() 
     let mut cluster = Cluster::with_cores(1);
     cluster.write("data", noise(100, 1));
     let stored = |cluster: &Cluster| bytes_in(&cluster.path("state/files"));
-    let first = cluster.spawn("submit --key k --send data --fetch copy -- cp data copy");
+    let stalling = Proxy::to(cluster.address());
+    stalling.black_hole_after(30 << 20);
+    let first = cluster
+        .spawn(&format!("--master {} submit --key k --send data --fetch copy -- cp data copy", stalling.address));
     wait_until("a chunk has arrived", || stored(&cluster) > 0);
-    // It may have ended by now.
-    signal(first.pid(), Signal::SIGKILL);
-    first.finish();
+    first.end(Signal::SIGKILL);
+    drop(stalling);
 
     let proxy = Proxy::to(cluster.address());
     proxy.drop_reply_after(6 << 20);
     let second =
         cluster.spawn(&format!("--master {} run --key k --send data --fetch copy -- cp data copy", proxy.address));
-    // Its second connection is the upload's, which waits for a master.
-    wait_until("more has arrived", || proxy.connections() >= 2 && stored(&cluster) > 50 << 20);
+    wait_until("more has arrived", || stored(&cluster) > 50 << 20);
     cluster.kill_master();
     cluster.restart_master();
     second.finish().exits(0);

@@ -27,6 +27,7 @@ struct State {
     mode: Mode,
     sockets: Vec<TcpStream>,
     connections: usize,
+    black_hole_after: Option<usize>,
     drop_reply_after: Option<usize>,
 }
 
@@ -66,6 +67,11 @@ impl Proxy {
     /// Passes nothing on, not even a close. What was held back arrives after [`Self::heal`].
     pub(crate) fn black_hole(&self) {
         self.set(Mode::BlackHole);
+    }
+
+    /// Becomes a black hole when a dialler has sent this many bytes.
+    pub(crate) fn black_hole_after(&self, bytes: usize) {
+        self.shared.state.lock().unwrap().black_hole_after = Some(bytes);
     }
 
     pub(crate) fn heal(&self) {
@@ -118,7 +124,11 @@ fn pump(shared: &Shared, mut from: TcpStream, mut to: TcpStream, sent: &AtomicUs
     loop {
         let count = from.read(&mut buffer).unwrap_or(0);
         let so_far = sent.fetch_add(if is_reply { 0 } else { count }, Ordering::SeqCst);
-        let mut state = shared.changed.wait_while(shared.state.lock().unwrap(), |s| s.mode == Mode::BlackHole).unwrap();
+        let mut state = shared.state.lock().unwrap();
+        if state.black_hole_after.take_if(|bytes| so_far >= *bytes).is_some() {
+            state.mode = Mode::BlackHole;
+        }
+        state = shared.changed.wait_while(state, |s| s.mode == Mode::BlackHole).unwrap();
         let dropped = state.drop_reply_after.take_if(|bytes| is_reply && so_far >= *bytes).is_some();
         drop(state);
         if count == 0 || dropped || to.write_all(&buffer[..count]).is_err() {
